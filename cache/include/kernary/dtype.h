@@ -1,0 +1,53 @@
+#pragma once
+
+#include <kernary/export.h>
+
+#include <complex>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <string_view>
+#include <type_traits>
+
+namespace kernary {
+
+/// An element type. The number counts bits.
+enum class DType : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128 };
+
+/// Bytes in one element.
+KERNARY_API std::size_t size_of(DType dtype);
+KERNARY_API std::string_view to_string(DType dtype);
+KERNARY_API std::ostream& operator<<(std::ostream& stream, DType dtype);
+/// Accepts "f32", "float32", "torch.float32", "np.float32" and so on.
+KERNARY_API DType parse_dtype(std::string_view text);
+
+/// The dtype of a C++ element type.
+template <class Element>
+consteval DType dtype_of() {
+  using T = std::remove_cv_t<Element>;
+  if constexpr (std::is_same_v<T, bool>) {
+    return DType::boolean;
+  } else if constexpr (std::is_same_v<T, std::uint8_t>) {
+    return DType::u8;
+  } else if constexpr (std::is_same_v<T, std::int8_t>) {
+    return DType::i8;
+  } else if constexpr (std::is_same_v<T, std::int16_t>) {
+    return DType::i16;
+  } else if constexpr (std::is_same_v<T, std::int32_t>) {
+    return DType::i32;
+  } else if constexpr (std::is_same_v<T, std::int64_t> || std::is_same_v<T, long long>) {
+    return DType::i64;
+  } else if constexpr (std::is_same_v<T, float>) {
+    return DType::f32;
+  } else if constexpr (std::is_same_v<T, double>) {
+    return DType::f64;
+  } else if constexpr (std::is_same_v<T, std::complex<float>>) {
+    return DType::c64;
+  } else {
+    static_assert(std::is_same_v<T, std::complex<double>>,
+                  "this type has no dtype: pass a void* and name the dtype");
+    return DType::c128;
+  }
+}
+
+}  // namespace kernary
