@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "cache/guard.h"
+#include "cache/scanner.h"
+
+namespace kernary {
+
+/// Reads a guard or a call, not yet bound to its op. Throws with the column of a mistake.
+Guard parse_guard(std::string_view text);
+/// Reads one argument's value from the middle of some other text.
+Value parse_value(Scanner& scanner);
+
+/// For a bound guard this is its canonical text, which parses and binds to an equal guard.
+std::string to_string(const Guard& guard);
+std::string to_string(const Value& value);
+/// "cpu", "cuda:1", or "cuda" for any index.
+std::string device_text(const TensorPattern& tensor);
+
+/// A line of a manifest or a recording, trimmed and without its `#` comment.
+std::string_view without_comment(std::string_view line);
+
+}  // namespace kernary

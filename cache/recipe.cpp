@@ -1,0 +1,146 @@
+#include "cache/recipe.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cache/kernel_abi.h"
+#include "cache/text.h"
+
+namespace kernary {
+namespace {
+
+using Json = nlohmann::json;
+using Source = Recipe::Operand::Source;
+
+constexpr int recipe_version = 1;
+constexpr auto operator_names =
+    std::to_array<std::string_view>({"+", "*", "ceil_divide", "%", "min", "max", "<"});
+constexpr auto source_names = std::to_array<std::string_view>(
+    {"tensor", "output", "integer", "real", "workspace", "status"});
+
+template <class Enum, std::size_t count>
+Enum named(const std::array<std::string_view, count>& names, const Json& json) {
+  const auto& name = json.get_ref<const std::string&>();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) fail("a recipe uses '{}', which this release does not know", name);
+  return static_cast<Enum>(found - names.begin());
+}
+
+}  // namespace
+
+// nlohmann/json finds these by argument-dependent lookup, so they cannot be in an unnamed namespace.
+// NOLINTBEGIN(misc-use-anonymous-namespace)
+
+static void to_json(Json& json, const Expr& expr) {
+  if (expr.is_number()) {
+    json = expr.number();
+  } else if (expr.operands().empty()) {
+    json = expr.symbol_name();
+  } else {
+    json = Json::array({operator_names.at(static_cast<std::size_t>(expr.op())), expr.operands()[0],
+                        expr.operands()[1]});
+  }
+}
+
+static void from_json(const Json& json, Expr& expr) {
+  if (json.is_number_integer()) {
+    expr = json.get<std::int64_t>();
+  } else if (json.is_string()) {
+    expr = Expr::symbol(json.get<std::string>());
+  } else {
+    expr = Expr::apply(named<Expr::Operator>(operator_names, json.at(0)), json.at(1).get<Expr>(),
+                       json.at(2).get<Expr>());
+  }
+}
+
+static void to_json(Json& json, const Recipe::Output& output) {
+  json = {{"dtype", to_string(output.dtype)}, {"sizes", output.sizes}, {"strides", output.strides}};
+  if (!output.argument.empty()) json["argument"] = output.argument;
+}
+
+static void from_json(const Json& json, Recipe::Output& output) {
+  output.dtype = parse_dtype(json.at("dtype").get<std::string>());
+  json.at("sizes").get_to(output.sizes);
+  json.at("strides").get_to(output.strides);
+  output.argument = json.value("argument", "");
+}
+
+static void to_json(Json& json, const Recipe::Operand& operand) {
+  const Recipe::Operand plain;
+  json = {{"source", source_names.at(static_cast<std::size_t>(operand.source))}};
+  if (!operand.argument.empty()) json["argument"] = operand.argument;
+  if (operand.index != plain.index) json["index"] = operand.index;
+  if (operand.min != plain.min) json["min"] = operand.min;
+  if (operand.max != plain.max) json["max"] = operand.max;
+}
+
+static void from_json(const Json& json, Recipe::Operand& operand) {
+  const Recipe::Operand plain;
+  operand = {named<Source>(source_names, json.at("source")), json.value("argument", ""),
+             json.value("index", plain.index), json.value("min", plain.min),
+             json.value("max", plain.max)};
+}
+
+static void to_json(Json& json, const Recipe::Launch& launch) {
+  json = {
+      {"function", launch.function}, {"operands", launch.operands}, {"integers", launch.integers}};
+  if (launch.condition != 1) json["condition"] = launch.condition;
+  if (const auto* range = std::get_if<Recipe::Range>(&launch.geometry)) {
+    json["units"] = range->units;
+    json["grain"] = range->grain;
+  } else {
+    const auto& grid = std::get<Recipe::Grid>(launch.geometry);
+    json["blocks"] = grid.blocks;
+    json["threads"] = grid.threads;
+    json["shared_bytes"] = grid.shared_bytes;
+  }
+}
+
+static void from_json(const Json& json, Recipe::Launch& launch) {
+  json.at("function").get_to(launch.function);
+  json.at("operands").get_to(launch.operands);
+  json.at("integers").get_to(launch.integers);
+  launch.condition = json.value("condition", Expr(1));
+  if (json.contains("units")) {
+    launch.geometry = Recipe::Range{json.at("units").get<Expr>(), json.at("grain").get<Expr>()};
+  } else {
+    Recipe::Grid grid;
+    json.at("blocks").get_to(grid.blocks);
+    json.at("threads").get_to(grid.threads);
+    json.at("shared_bytes").get_to(grid.shared_bytes);
+    launch.geometry = grid;
+  }
+}
+
+// NOLINTEND(misc-use-anonymous-namespace)
+
+std::string to_json(const Recipe& recipe) {
+  Json json = {{"version", recipe_version},
+               {"abi", KERNARY_KERNEL_ABI_VERSION},
+               {"outputs", recipe.outputs},
+               {"launches", recipe.launches},
+               {"in_place", recipe.in_place}};
+  if (recipe.workspace_bytes != 0) json["workspace_bytes"] = recipe.workspace_bytes;
+  if (!recipe.errors.empty()) json["errors"] = recipe.errors;
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Recipe parse_recipe(std::string_view json) {
+  try {
+    const Json root = Json::parse(json);
+    if (root.at("version") != recipe_version || root.at("abi") != KERNARY_KERNEL_ABI_VERSION) {
+      fail("a recipe is from a newer release of Kernary");
+    }
+    Recipe recipe;
+    root.at("outputs").get_to(recipe.outputs);
+    root.at("launches").get_to(recipe.launches);
+    root.at("in_place").get_to(recipe.in_place);
+    recipe.workspace_bytes = root.value("workspace_bytes", Expr(0));
+    recipe.errors = root.value("errors", std::vector<std::string>());
+    return recipe;
+  } catch (const Json::exception& error) {
+    fail("a recipe is malformed: {}", error.what());
+  }
+}
+
+}  // namespace kernary

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <kernary/dtype.h>
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "cache/expr.h"
+
+namespace kernary {
+
+/// How to run a call that matches a guard, as data. docs/formats.md gives the stored form.
+struct Recipe {
+  struct Output {
+    DType dtype = DType::f32;
+    std::vector<Expr> sizes;
+    std::vector<Expr> strides;
+    std::string argument;  ///< The argument that receives it. Empty if the runtime allocates it.
+    friend bool operator==(const Output&, const Output&) = default;
+  };
+
+  /// A value that can change from one call to the next, while the metadata stays the same.
+  struct Operand {
+    enum class Source : std::uint8_t {
+      tensor,     ///< The address of `argument`, or of its item `index` if it is a list.
+      output,     ///< The address of output `index`.
+      integer,    ///< The number `argument` as an i64, which must be from `min` to `max`.
+      real,       ///< The number `argument` as an f64.
+      workspace,  ///< The address of the scratch memory.
+      status,     ///< The address of an i32 that the kernel sets to n to raise `errors[n - 1]`.
+    };
+    Source source = Source::tensor;
+    std::string argument{};
+    std::int64_t index = 0;
+    std::int64_t min = std::numeric_limits<std::int64_t>::min();
+    std::int64_t max = std::numeric_limits<std::int64_t>::max();
+    friend bool operator==(const Operand&, const Operand&) = default;
+  };
+
+  /// A CPU launch: so many units of work, of which a thread should get `grain` at least.
+  struct Range {
+    Expr units;
+    Expr grain;
+    friend bool operator==(const Range&, const Range&) = default;
+  };
+
+  /// A GPU launch.
+  struct Grid {
+    std::array<Expr, 3> blocks;
+    std::array<Expr, 3> threads;
+    Expr shared_bytes;
+    friend bool operator==(const Grid&, const Grid&) = default;
+  };
+
+  struct Launch {
+    std::string function;
+    Expr condition = 1;  ///< The launch is skipped if this is 0.
+    std::vector<Operand> operands;
+    std::vector<Expr> integers;
+    std::variant<Range, Grid> geometry;
+    friend bool operator==(const Launch&, const Launch&) = default;
+  };
+
+  std::vector<Output> outputs;
+  Expr workspace_bytes;
+  std::vector<Launch> launches;
+  std::vector<std::string> errors;
+  /// Whether an output may be the very elements of an input. No other overlap is ever allowed.
+  bool in_place = false;
+
+  friend bool operator==(const Recipe&, const Recipe&) = default;
+};
+
+std::string to_json(const Recipe& recipe);
+/// Throws if the text is malformed, or uses a version or a name that this release does not know.
+Recipe parse_recipe(std::string_view json);
+
+}  // namespace kernary
