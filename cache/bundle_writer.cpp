@@ -1,0 +1,46 @@
+#include "cache/bundle_writer.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "cache/files.h"
+#include "cache/tables.h"
+
+namespace kernary {
+
+BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents) {
+  std::vector<Entry>& entries = contents.entries;
+  std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
+    return std::tie(a.guard, a.target, b.revision, a.artifact, a.source, a.recipe) <
+           std::tie(b.guard, b.target, a.revision, b.artifact, b.source, b.recipe);
+  });
+  const auto repeats = std::ranges::unique(entries, [](const Entry& a, const Entry& b) {
+    return a.guard == b.guard && a.target == b.target;
+  });
+  entries.erase(repeats.begin(), repeats.end());
+
+  std::set<std::string_view> used;
+  for (const Entry& entry : entries) used.insert(entry.artifact);
+  std::erase_if(contents.artifacts, [&](const auto& item) { return !used.contains(item.first); });
+
+  Replacement file(path);
+  {
+    sqlite::Database database(file.path(), sqlite::Database::Mode::existing);
+    // The rename makes the file safe, so SQLite needs neither a journal on disk nor to sync.
+    database.execute(
+        "PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE; PRAGMA secure_delete = ON;"
+        "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
+    database.transaction([&] {
+      tables::create_tables(database);
+      for (const auto& [name, op] : contents.ops) tables::write(database, op);
+      for (const auto& [key, artifact] : contents.artifacts) tables::write(database, artifact);
+      for (const Entry& entry : entries) tables::write(database, entry);
+      tables::create_indexes(database);
+    });
+  }
+  file.commit();
+  return {entries.size(), contents.artifacts.size()};
+}
+
+}  // namespace kernary

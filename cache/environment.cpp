@@ -1,0 +1,34 @@
+#include "cache/environment.h"
+
+#include <charconv>
+#include <cstdio>
+#include <cstdlib>
+
+#include "cache/text.h"
+
+namespace kernary {
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): we never set one.
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::optional<std::int64_t> positive_environment(const char* name) {
+  const auto text = environment(name);
+  if (!text) return std::nullopt;
+  const std::string_view digits = trim(*text);
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+  if (error != std::errc() || end != digits.end() || value < 1) {
+    fail("{} must be a positive integer, not '{}'", name, *text);
+  }
+  return value;
+}
+
+void print_diagnostic(std::string_view message) {
+  const std::string line = fmt::format("kernary: {}\n", message);
+  static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
+}
+
+}  // namespace kernary

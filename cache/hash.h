@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace kernary {
+
+/// Collects values so that no two different sequences give the same bytes, then hashes them.
+class Hasher {
+ public:
+  Hasher& add(std::int64_t number);
+  Hasher& add(std::string_view text);
+
+  /// BLAKE2b-256 in hex. Names things: equal digests are taken to mean equal content.
+  [[nodiscard]] std::string digest() const;
+  /// XXH3. Finds things and detects damage, but never decides that two things are equal.
+  [[nodiscard]] std::int64_t checksum() const;
+
+ private:
+  std::string bytes_;
+};
+
+/// The start of a digest, for messages.
+inline std::string abbreviated(std::string_view digest) { return std::string(digest.substr(0, 12)); }
+
+}  // namespace kernary

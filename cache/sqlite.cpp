@@ -1,0 +1,128 @@
+#include "cache/sqlite.h"
+
+#include <sqlite3.h>
+
+#include "cache/text.h"
+
+namespace kernary::sqlite {
+namespace {
+
+/// How long to wait for another process's lock before going on without the file.
+constexpr int busy_milliseconds = 3000;
+
+std::string uri_of(const std::filesystem::path& path) {
+  std::string uri = "file://";
+  for (const char c : std::filesystem::absolute(path).string()) {
+    uri += c == '?' || c == '#' || c == '%' ? fmt::format("%{:02X}", int{c}) : std::string(1, c);
+  }
+  return uri;
+}
+
+Failure::Cause cause_of(int status) {
+  switch (status & 0xFF) {
+    case SQLITE_NOTADB:
+      return Failure::Cause::not_a_database;
+    case SQLITE_CORRUPT:
+      return Failure::Cause::corrupt;
+    case SQLITE_BUSY:
+      return Failure::Cause::busy;
+    default:
+      return Failure::Cause::other;
+  }
+}
+
+/// SQLite takes a null pointer for NULL, even with a length of 0.
+const char* never_null(std::string_view bytes) { return bytes.empty() ? "" : bytes.data(); }
+
+}  // namespace
+
+Query::Query(Database& database, sqlite3_stmt* statement)
+    : database_(&database), statement_(statement, sqlite3_reset) {}
+
+void Query::bind(int position, std::int64_t value) {
+  database_->check(sqlite3_bind_int64(statement_.get(), position, value));
+}
+
+void Query::bind(int position, std::string_view value) {
+  database_->check(sqlite3_bind_text64(statement_.get(), position, never_null(value), value.size(),
+                                       SQLITE_STATIC, SQLITE_UTF8));
+}
+
+void Query::bind(int position, Blob value) {
+  database_->check(sqlite3_bind_blob64(statement_.get(), position, never_null(value.bytes),
+                                       value.bytes.size(), SQLITE_STATIC));
+}
+
+bool Query::next() {
+  const int status = sqlite3_step(statement_.get());
+  if (status != SQLITE_ROW && status != SQLITE_DONE) database_->check(status);
+  return status == SQLITE_ROW;
+}
+
+std::int64_t Query::integer(int column) const {
+  return sqlite3_column_int64(statement_.get(), column);
+}
+
+std::string Query::bytes(int column) const {
+  const auto* data = static_cast<const char*>(sqlite3_column_blob(statement_.get(), column));
+  if (data == nullptr) return {};
+  return {data, static_cast<std::size_t>(sqlite3_column_bytes(statement_.get(), column))};
+}
+
+Database::Database(const std::filesystem::path& path, Mode mode)
+    : name_(path.string()), connection_(nullptr, sqlite3_close_v2) {
+  if (mode == Mode::immutable) {
+    open(uri_of(path) + "?immutable=1", SQLITE_OPEN_READONLY);
+  } else {
+    open(uri_of(path), SQLITE_OPEN_READWRITE | (mode == Mode::create ? SQLITE_OPEN_CREATE : 0));
+  }
+}
+
+Database::Database(std::string name, std::span<const std::byte> content)
+    : name_(std::move(name)), connection_(nullptr, sqlite3_close_v2) {
+  open(":memory:", SQLITE_OPEN_READWRITE);
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the READONLY flag forbids writes.
+  auto* bytes = const_cast<unsigned char*>(reinterpret_cast<const unsigned char*>(content.data()));
+  check(sqlite3_deserialize(connection_.get(), "main", bytes, std::ssize(content),
+                            std::ssize(content), SQLITE_DESERIALIZE_READONLY));
+}
+
+void Database::open(const std::string& uri, int flags) {
+  sqlite3* connection = nullptr;
+  const int status = sqlite3_open_v2(uri.c_str(), &connection,
+                                     flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
+  connection_.reset(connection);
+  check(status);
+  sqlite3_busy_timeout(connection, busy_milliseconds);
+  // The file may come from anywhere, so its schema gets no say.
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_VIEW, 0, nullptr);
+  sqlite3_db_config(connection, SQLITE_DBCONFIG_ENABLE_TRIGGER, 0, nullptr);
+}
+
+void Database::check(int status) const {
+  if (status == SQLITE_OK) return;
+  throw Failure(fmt::format("{}: {}", name_, sqlite3_errmsg(connection_.get())), cause_of(status));
+}
+
+void Database::execute(const std::string& sql) {
+  check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
+}
+
+void Database::roll_back() noexcept {
+  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
+
+sqlite3_stmt* Database::prepared(std::string_view sql) {
+  if (const auto found = statements_.find(sql); found != statements_.end()) {
+    return found->second.get();
+  }
+  sqlite3_stmt* statement = nullptr;
+  check(sqlite3_prepare_v3(connection_.get(), sql.data(), static_cast<int>(sql.size()),
+                           SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
+  statements_.try_emplace(std::string(sql), statement, sqlite3_finalize);
+  return statement;
+}
+
+}  // namespace kernary::sqlite

@@ -1,0 +1,64 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "cache/records.h"
+#include "cache/sqlite.h"
+
+namespace kernary {
+
+inline constexpr std::int64_t format_version = 1;
+
+/// The entries, artifacts and ops in one SQLite file. Safe to share between threads and processes.
+/// Every method may throw `sqlite::Failure`.
+class Store {
+ public:
+  /// Throws if the file is missing, is no bundle, or is from a newer format.
+  static std::unique_ptr<Store> open_bundle(const std::filesystem::path& path);
+  /// The memory must outlive the store.
+  static std::unique_ptr<Store> open_bundle(std::string name, std::span<const std::byte> content);
+  /// Creates the file if it is missing. Its folder must exist.
+  static std::unique_ptr<Store> open_cache(const std::filesystem::path& path);
+
+  explicit Store(sqlite::Database database) : database_(std::move(database)) {}
+
+  [[nodiscard]] const std::string& name() const { return database_.name(); }
+
+  std::vector<std::int64_t> masks(std::int64_t signature);
+  /// Sorted.
+  std::vector<std::int64_t> buckets(std::int64_t signature, std::int64_t mask);
+  std::vector<Entry> entries_at(const GuardKey& key);
+  std::vector<Entry> entries_like(std::int64_t signature, std::int64_t limit);
+  std::vector<Entry> entries_of(std::string_view op, std::int64_t limit);
+  /// In the order of storing. `visit` may use the store.
+  void for_each_entry(const std::function<void(const Entry&)>& visit);
+  std::int64_t entry_count();
+
+  std::optional<Artifact> artifact(std::string_view key);
+  /// The keys that start with a prefix, sorted.
+  std::vector<std::string> artifact_keys(std::string_view prefix = {});
+  /// The keys of what any compiler made of a program.
+  std::vector<std::string> artifacts_of(std::string_view program);
+  /// The distinct programs of a family.
+  std::vector<std::string> programs_in(std::string_view family);
+
+  std::optional<OpRecord> op(std::string_view name);
+  std::vector<OpRecord> ops();
+
+  /// Stores the entry and its artifact together, or neither. Each replaces an older copy.
+  void insert(const Entry& entry, const Artifact* artifact);
+  void insert(const Artifact& artifact);
+
+  /// What SQLite's own integrity check finds wrong.
+  std::vector<std::string> structural_damage();
+
+ private:
+  std::mutex mutex_;
+  sqlite::Database database_;
+};
+
+}  // namespace kernary
