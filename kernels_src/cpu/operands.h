@@ -1,0 +1,133 @@
+// What the CPU loop templates iterate over. Dimension 0 is the innermost.
+#pragma once
+
+#include "../prelude/element.h"
+
+namespace kernary::detail {
+
+/// How a tensor moves along a dimension.
+enum class Step {
+  dense,       ///< On to the next element in memory.
+  fixed,       ///< Not at all: it is broadcast.
+  strided,     ///< By a stride that is known at run time.
+  transposed,  ///< As `strided`, while it is dense along dimension 1.
+};
+
+/// A position in a loop nest.
+template <int rank>
+struct Odometer {
+  i64 sizes[rank];
+  i64 index[rank];
+
+  /// Goes to the position that is so many steps from the start.
+  void seek(i64 steps) {
+#pragma unroll
+    for (int dim = 0; dim < rank - 1; ++dim) {
+      // Most calls start at 0, and a division would be much of a small call's time.
+      const i64 rest = steps < sizes[dim] ? 0 : steps / sizes[dim];
+      index[dim] = steps - rest * sizes[dim];
+      steps = rest;
+    }
+    index[rank - 1] = steps;
+  }
+
+  /// Takes one step along a dimension, and carries into those outside it.
+  template <int dim>
+  void advance() {
+    if constexpr (dim < rank) {
+      if (++index[dim] < sizes[dim]) return;
+      index[dim] = 0;
+      advance<dim + 1>();
+    }
+  }
+};
+
+template <int rank>
+Odometer<rank> odometer(const i64* sizes) {
+  Odometer<rank> result;
+#pragma unroll
+  for (int dim = 0; dim < rank; ++dim) {
+    result.sizes[dim] = sizes[dim];
+    result.index[dim] = 0;
+  }
+  return result;
+}
+
+/// Elements along the innermost loop.
+template <class E>
+struct Line {
+  char* start;
+  i64 stride;
+
+  auto operator[](i64 i) const { return E::read(start + i * stride * E::bytes); }
+  template <class Result>
+  void set(i64 i, Result result) const {
+    E::write(start + i * stride * E::bytes, result);
+  }
+};
+
+/// An operand with one value everywhere: a number or a constant.
+template <class T>
+struct Same {
+  static constexpr i64 element_bytes = 0;
+  T value;
+
+  T operator[](i64) const { return value; }
+  template <int rank>
+  Same line(const Odometer<rank>&) const {
+    return *this;
+  }
+};
+template <class T>
+Same(T) -> Same<T>;
+
+/// `outer` is the step along dimension 1, where `dense` means that each row follows the last.
+template <class E, Step inner, Step outer = Step::strided>
+struct Tensor {
+  static constexpr i64 element_bytes = E::bytes;
+  void* data;
+  const i64* strides;
+
+  i64 inner_stride() const {
+    return inner == Step::dense ? 1 : inner == Step::fixed ? 0 : strides[0];
+  }
+
+  template <int rank>
+  char* address(const Odometer<rank>& at) const {
+    i64 offset = at.index[0] * inner_stride();
+#pragma unroll
+    for (int dim = 1; dim < rank; ++dim) offset += at.index[dim] * strides[dim];
+    return static_cast<char*>(data) + offset * E::bytes;
+  }
+
+  template <int rank>
+  auto line(const Odometer<rank>& at) const {
+    if constexpr (inner == Step::fixed) {
+      return Same{E::read(address(at))};
+    } else {
+      return Line<E>{address(at), inner_stride()};
+    }
+  }
+};
+
+/// Stack memory for a copy of so many of an operand's elements. Left uninitialised.
+template <class Operand, i64 count>
+struct Scratch {
+  alignas(64) char bytes[max(Operand::element_bytes * count, 1)];
+  Scratch() {}
+};
+
+template <class E>
+void copy_element(char* to, const char* from) {
+  __builtin_memcpy(to, from, E::bytes);
+}
+
+/// The innermost loop of every template.
+template <class Body, class Output, class... Inputs>
+void run_line(i64 count, Body body, Output output, Inputs... inputs) {
+  // Safe because the runtime lets an output overlap an input only element for element.
+#pragma clang loop vectorize(assume_safety) interleave_count(1)
+  for (i64 i = 0; i < count; ++i) output.set(i, body(inputs[i]...));
+}
+
+}  // namespace kernary::detail

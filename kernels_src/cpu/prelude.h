@@ -1,0 +1,25 @@
+// Everything that a CPU kernel is compiled after. The worker precompiles it.
+#pragma once
+
+#include "../prelude/spellings.h"
+#include "kernel_abi.h"
+#include "rows.h"
+#include "short_rows.h"
+#include "tiles.h"
+
+#define __host__
+#define __device__
+#define __forceinline__ inline
+
+#define KERNARY_KERNEL(name)                                                     \
+  extern "C" __attribute__((visibility("default"))) void name(                   \
+      const KernaryOperand* __restrict operands, const i64* __restrict integers, \
+      i64 begin, i64 end)
+
+namespace kernary::detail {
+
+inline void report(Status status, void* word) {
+  if (status.code != 0) __atomic_store_n(static_cast<i32*>(word), status.code, __ATOMIC_RELAXED);
+}
+
+}  // namespace kernary::detail

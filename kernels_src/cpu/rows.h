@@ -1,0 +1,25 @@
+// The general elementwise loop: vector code along each row. A unit of work is one element.
+#pragma once
+
+#include "operands.h"
+
+namespace kernary::detail {
+
+template <int rank, class Body, class... Operands>
+void rows(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands) {
+  Odometer<rank> at = odometer<rank>(sizes);
+  at.seek(begin);
+  if constexpr (rank == 1) {
+    run_line(end - begin, body, operands.line(at)...);
+  } else {
+    while (begin < end) {
+      const i64 count = min(at.sizes[0] - at.index[0], end - begin);
+      run_line(count, body, operands.line(at)...);
+      begin += count;
+      at.index[0] = 0;
+      at.template advance<1>();
+    }
+  }
+}
+
+}  // namespace kernary::detail

@@ -1,0 +1,37 @@
+#pragma kernary elementwise div(Tensor self, Tensor other, *, none rounding_mode=none) \
+    to_float precise(other)
+template <class T>
+T div(T self, T other) {
+  return self / other;
+}
+
+template <class T>
+T integer_quotient(T self, T other, bool toward_floor) {
+  // The machine traps on a zero divisor, and on the lowest value divided by -1.
+  if (other == 0) return 0;
+  if (std::is_signed_v<T> && other == T(-1)) return -self;
+  const T quotient = self / other;
+  return quotient - (toward_floor && self % other != 0 && (self < 0) != (other < 0));
+}
+
+/// As Python's `//`: consistent with the exact remainder, which floor(self / other) is not.
+template <class T>
+T floored_quotient(T self, T other) {
+  if (other == 0) return self / other;
+  const T rest = fmod(self, other);
+  const T whole = (self - rest) / other - (rest != 0 && (rest < 0) != (other < 0));
+  if (whole == 0) return copysign(T(0), self / other);
+  return floor(whole) + (whole - floor(whole) > T(0.5));
+}
+
+#pragma kernary elementwise div(Tensor self, Tensor other, *, str<"trunc"|"floor"> rounding_mode) \
+    dtypes(int, float) wrap(self, other) precise(other) fails("integer division by zero")
+template <class T>
+T div(T self, T other, Choice rounding_mode, Status& status) {
+  if constexpr (is_integer<T>) {
+    status.fail_if(other == 0);
+    return integer_quotient(self, other, rounding_mode == "floor");
+  } else {
+    return rounding_mode == "floor" ? floored_quotient(self, other) : trunc(self / other);
+  }
+}

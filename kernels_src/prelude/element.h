@@ -1,0 +1,102 @@
+// Between the bytes of a tensor and the values that a body sees.
+#pragma once
+
+#include "complex.h"
+#include "half.h"
+
+namespace kernary::detail {
+
+using f16 = Half;
+using bf16 = BrainFloat;
+
+template <class T>
+constexpr bool is_narrow = is_same<T, f16> || is_same<T, bf16>;
+/// The type that a dtype is computed in.
+template <class T>
+using Wide = If<is_narrow<T>, f32, T>;
+
+template <class To, class From>
+To cast(From value) {
+  if constexpr (is_same<To, From>) {
+    return value;
+  } else if constexpr (is_narrow<From>) {
+    return cast<To>(value.widened());
+  } else if constexpr (is_complex<From> && is_complex<To>) {
+    return To(value.re, value.im);
+  } else if constexpr (is_complex<From>) {
+    return is_same<To, bool> ? cast<To>(value != From()) : cast<To>(value.re);
+  } else if constexpr (is_narrow<To>) {
+    return To::from(static_cast<f32>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+/// No pointer is assumed to be aligned, even to its element.
+template <class T>
+struct [[gnu::packed]] Unaligned {
+  T value;
+};
+
+template <class T>
+T load(const char* address) {
+  if constexpr (is_same<T, bool>) {
+    return *address != 0;
+  } else if constexpr (is_narrow<T>) {
+    return {load<u16>(address)};
+  } else if constexpr (is_complex<T>) {
+    using Part = decltype(T::re);
+    return {load<Part>(address), load<Part>(address + sizeof(Part))};
+  } else {
+    return reinterpret_cast<const Unaligned<T>*>(address)->value;
+  }
+}
+
+template <class T>
+void store(char* address, T value) {
+  if constexpr (is_narrow<T>) {
+    store(address, value.bits);
+  } else if constexpr (is_complex<T>) {
+    store(address, value.re);
+    store(address + sizeof(value.re), value.im);
+  } else {
+    reinterpret_cast<Unaligned<T>*>(address)->value = value;
+  }
+}
+
+/// Elements that are kept as `Stored` and take part as `Used`, which rounds them. The flags are
+/// the tensor's Negative and Conjugate dispatch keys.
+template <class Stored, class Used, bool negative = false, bool conjugate = false>
+struct Element {
+  static constexpr i64 bytes = sizeof(Stored);
+
+  static Wide<Used> read(const char* address) {
+    const Wide<Stored> value = apply_keys(cast<Wide<Stored>>(load<Stored>(address)));
+    if constexpr (is_same<Stored, Used>) {
+      return value;
+    } else {
+      return cast<Wide<Used>>(cast<Used>(value));
+    }
+  }
+
+  template <class Result>
+  static void write(char* address, Result result) {
+    using Rounded = If<is_same<Stored, Used>, Wide<Used>, Used>;
+    store(address, cast<Stored>(apply_keys(cast<Wide<Stored>>(cast<Rounded>(result)))));
+  }
+
+ private:
+  static Wide<Stored> apply_keys(Wide<Stored> value) {
+    if constexpr (negative) value = -value;
+    if constexpr (conjugate) value = conj(value);
+    return value;
+  }
+};
+
+/// A plain number that takes part as `Used`.
+template <class Used, class Given>
+Wide<Used> number(Given value) {
+  return cast<Wide<Used>>(cast<Used>(value));
+}
+
+}  // namespace kernary::detail

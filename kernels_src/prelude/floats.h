@@ -1,0 +1,102 @@
+// What the maths functions are built from. They have no branches, so that loops vectorise.
+#pragma once
+
+#include "types.h"
+
+namespace kernary::detail {
+
+template <class T>
+using Bits = If<is_same<T, f32>, u32, u64>;
+template <class T>
+constexpr int fraction_bits = is_same<T, f32> ? 23 : 52;
+template <class T>
+constexpr int exponent_bias = is_same<T, f32> ? 127 : 1023;
+template <class T>
+constexpr T infinity = __builtin_huge_valf();
+template <class T>
+constexpr T not_a_number = __builtin_nanf("");
+
+/// What a maths function computes in: as in <cmath>, integers become doubles.
+template <class... T>
+using Real = If<is_floating<decltype((T() + ...))>, decltype((T() + ...)), f64>;
+
+template <class T>
+concept Arithmetic = is_floating<T> || is_integer<T> || is_same<T, long double>;
+
+/// The first constant for f32, and the second for f64.
+template <class T, class Single, class Double>
+constexpr const auto& per_type(const Single& single, const Double& wide) {
+  if constexpr (is_same<T, f32>) {
+    return single;
+  } else {
+    return wide;
+  }
+}
+
+#if defined(__FMA__) || defined(__aarch64__)
+constexpr bool has_fma = true;
+#else
+constexpr bool has_fma = false;
+#endif
+
+/// a * b + c, in one rounding where the target can.
+template <class T>
+T multiply_add(T a, T b, T c) {
+  if constexpr (has_fma) {
+    return __builtin_elementwise_fma(a, b, c);
+  } else {
+    return a * b + c;
+  }
+}
+
+template <class T, int count>
+T polynomial(T x, const T (&terms)[count]) {
+  T sum = terms[0];
+#pragma unroll
+  for (int i = 1; i < count; ++i) sum = multiply_add(sum, x, terms[i]);
+  return sum;
+}
+
+/// These two pass a NaN in `x` through.
+template <class T>
+T at_most(T x, T limit) {
+  return limit < x ? limit : x;
+}
+template <class T>
+T at_least(T x, T limit) {
+  return limit > x ? limit : x;
+}
+
+/// 2^(biased - exponent_bias). Bits of `biased` above the exponent and sign fields are ignored.
+template <class T>
+T power_of_two(Bits<T> biased) {
+  return bit_cast<T>(biased << fraction_bits<T>);
+}
+
+/// An unevaluated sum, for twice the precision of a double.
+struct Sum {
+  f64 high;
+  f64 low;
+};
+
+inline Sum exact_sum(f64 a, f64 b) {
+  const f64 sum = a + b;
+  const f64 b_part = sum - a;
+  return {sum, (a - (sum - b_part)) + (b - b_part)};
+}
+
+/// The leading 26 bits of a double.
+inline f64 upper_half(f64 x) { return bit_cast<f64>(bit_cast<u64>(x) >> 27 << 27); }
+
+inline Sum exact_product(f64 a, f64 b) {
+  const f64 product = a * b;
+  if constexpr (has_fma) {
+    return {product, multiply_add(a, b, -product)};
+  } else {
+    const f64 a1 = upper_half(a);
+    const f64 b1 = upper_half(b);
+    return {product, ((a1 * b1 - product) + a1 * (b - b1) + (a - a1) * b1) + (a - a1) * (b - b1)};
+  }
+}
+
+}  // namespace kernary::detail
