@@ -43,3 +43,5 @@ function(kernary_expose_folder target scope folder)
 endfunction()
 
 add_subdirectory(cache)
+add_subdirectory(kernels_src)
+add_subdirectory(compiler)

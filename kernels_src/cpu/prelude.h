@@ -10,6 +10,7 @@
 #define __host__
 #define __device__
 #define __forceinline__ inline
+#define KERNARY_FAST_MATH _Pragma("clang fp contract(fast) reassociate(on) reciprocal(on)")
 
 #define KERNARY_KERNEL(name)                                                     \
   extern "C" __attribute__((visibility("default"))) void name(                   \

@@ -1,0 +1,116 @@
+#include "compiler/llvm_worker/frontend.h"
+
+#include <clang/CodeGen/CodeGenAction.h>
+#include <clang/Frontend/CompilerInstance.h>
+#include <clang/Frontend/FrontendActions.h>
+#include <clang/Frontend/TextDiagnosticPrinter.h>
+#include <clang/Serialization/ASTWriter.h>
+#include <llvm/Support/VirtualFileSystem.h>
+
+#include <algorithm>
+#include <stdexcept>
+
+#include "compiler/protocol.h"
+
+namespace kernary::worker {
+namespace {
+
+using FileSystem = llvm::IntrusiveRefCntPtr<llvm::vfs::InMemoryFileSystem>;
+
+constexpr const char* precompiled_path = "/prelude.pch";
+
+void add_file(const FileSystem& files, llvm::StringRef path, const std::string& content) {
+  files->addFile(path, 0, llvm::MemoryBuffer::getMemBuffer(content, path));
+}
+
+FileSystem file_system(std::initializer_list<std::span<const std::string>> lists) {
+  auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
+  files->setCurrentWorkingDirectory("/");
+  for (const auto& list : lists) {
+    for (std::size_t i = 0; i + 1 < list.size(); i += 2) add_file(files, list[i], list[i + 1]);
+  }
+  return files;
+}
+
+/// Precompiles into memory.
+class PrecompileAction : public clang::ASTFrontendAction {
+ public:
+  [[nodiscard]] std::string result() const { return {buffer_->Data.data(), buffer_->Data.size()}; }
+
+ protected:
+  std::unique_ptr<clang::ASTConsumer> CreateASTConsumer(clang::CompilerInstance& compiler,
+                                                        llvm::StringRef /*file*/) override {
+    return std::make_unique<clang::PCHGenerator>(
+        compiler.getPreprocessor(), compiler.getModuleCache(), precompiled_path, "", buffer_,
+        llvm::ArrayRef<std::shared_ptr<clang::ModuleFileExtension>>());
+  }
+  clang::TranslationUnitKind getTranslationUnitKind() override { return clang::TU_Prefix; }
+
+ private:
+  std::shared_ptr<clang::PCHBuffer> buffer_ = std::make_shared<clang::PCHBuffer>();
+};
+
+void run(clang::FrontendAction& action, const Machine& machine, const FileSystem& files,
+         std::initializer_list<const char*> inputs) {
+  std::vector<const char*> arguments = {
+      "-triple", machine.triple.c_str(), "-target-cpu", machine.cpu.c_str(),
+      // The language.
+      "-xc++", "-std=c++20", "-ffreestanding", "-nostdsysteminc", "-nobuiltininc", "-fno-rtti",
+      "-fgnuc-version=4.2.1", "-fno-threadsafe-statics",
+      // The same values on every target, and no undefined overflow.
+      "-ffp-contract=off", "-fwrapv", "-relaxed-aliasing", "-fno-strict-float-cast-overflow",
+      // Code to be optimised elsewhere, and mapped at any address.
+      "-O2", "-disable-llvm-passes", "-discard-value-names", "-mrelocation-model", "pic",
+      "-pic-level", "2", "-fvisibility=hidden",
+      // Warnings are never shown, so those that mean a wrong result are errors.
+      "-Wno-everything", "-Werror=return-type", "-Werror=uninitialized", "-Werror=date-time",
+      "-Werror=infinite-recursion", "-ferror-limit", "5", "-ftemplate-backtrace-limit", "1"};
+  for (const std::string& option : machine.options) arguments.push_back(option.c_str());
+  arguments.insert(arguments.end(), inputs);
+
+  std::string diagnostics;
+  llvm::raw_string_ostream stream(diagnostics);
+  clang::CompilerInstance compiler;
+  clang::DiagnosticsEngine argument_errors(new clang::DiagnosticIDs, new clang::DiagnosticOptions,
+                                           new clang::IgnoringDiagConsumer);
+  if (!clang::CompilerInvocation::CreateFromArgs(compiler.getInvocation(), arguments,
+                                                 argument_errors)) {
+    throw std::runtime_error("this version of Clang refuses the worker's options");
+  }
+  compiler.createDiagnostics(
+      new clang::TextDiagnosticPrinter(stream, &compiler.getDiagnosticOpts()));
+  compiler.setVerboseOutputStream(llvm::nulls());
+  compiler.createFileManager(files);
+  if (!compiler.ExecuteAction(action)) throw std::runtime_error(diagnostics);
+}
+
+}  // namespace
+
+const std::string& Frontend::precompiled(const Machine& machine,
+                                         std::span<const std::string> prelude) {
+  if (!std::ranges::equal(prelude, prelude_)) {
+    prelude_.assign(prelude.begin(), prelude.end());
+    precompiled_.clear();
+  }
+  if (!precompiled_.contains(machine.cpu)) {
+    PrecompileAction action;
+    run(action, machine, file_system({prelude}), {prelude.front().c_str()});
+    precompiled_[machine.cpu] = action.result();
+  }
+  return precompiled_[machine.cpu];
+}
+
+std::unique_ptr<llvm::Module> Frontend::compile(llvm::LLVMContext& context, const Machine& machine,
+                                                const std::string& source,
+                                                std::span<const std::string> prelude,
+                                                std::span<const std::string> headers) {
+  const FileSystem files = file_system({prelude, headers});
+  add_file(files, precompiled_path, precompiled(machine, prelude));
+  add_file(files, protocol::main_path, source);
+  clang::EmitLLVMOnlyAction action(&context);
+  run(action, machine, files,
+      {"-include-pch", precompiled_path, "-fno-validate-pch", protocol::main_path});
+  return action.takeModule();
+}
+
+}  // namespace kernary::worker

@@ -1,0 +1,102 @@
+#include "compiler/op_definition.h"
+
+#include <algorithm>
+
+#include "cache/files.h"
+#include "cache/scanner.h"
+#include "cache/text.h"
+#include "compiler/directives.h"
+#include "compiler/embedded.h"
+
+namespace kernary {
+namespace {
+
+/// The built-in that an embedded file holds: "add" for "ops/add.cpp". Empty for other files.
+std::string_view built_in_name(const EmbeddedFile& file) {
+  constexpr std::string_view folder = "ops/";
+  if (!file.path.starts_with(folder)) return {};
+  return file.path.substr(folder.size(), file.path.rfind('.') - folder.size());
+}
+
+}  // namespace
+
+std::vector<Declaration> declarations_in(const std::filesystem::path& path,
+                                         std::string_view source) {
+  std::vector<Declaration> declarations;
+  for (const Directive& directive : find_directives(source)) {
+    Scanner in(directive.text);
+    if (!in.accept("pragma") || !in.accept("kernary")) continue;
+    try {
+      declarations.push_back(parse_declaration(in.rest()));
+    } catch (const Error& error) {
+      fail("{}:{}: {}", path.string(), directive.line, error.what());
+    }
+  }
+  return declarations;
+}
+
+std::vector<std::string_view> built_in_names() {
+  std::vector<std::string_view> names;
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (const std::string_view name = built_in_name(file); !name.empty()) names.push_back(name);
+  }
+  return names;
+}
+
+OpDefinition::OpDefinition(std::vector<Declaration> overloads, bool built_in)
+    : overloads_(std::move(overloads)), built_in_(built_in) {
+  for (const Declaration& overload : overloads_) schemas_.push_back(overload.schema);
+}
+
+OpDefinition OpDefinition::from_source(const std::filesystem::path& path, std::string content,
+                                       std::string_view name, bool built_in) {
+  std::vector<Declaration> overloads = declarations_in(path, content);
+  std::erase_if(overloads, [&](const Declaration& overload) { return overload.name != name; });
+  if (overloads.empty()) fail("{} no longer declares the op {}", path.string(), name);
+  std::vector<std::string> folders;
+  for (const Declaration& overload : overloads) {
+    std::ranges::copy(overload.include_folders, std::back_inserter(folders));
+  }
+  OpDefinition op(std::move(overloads), built_in);
+  op.sources_ = std::make_shared<Sources>(path, std::move(content), folders);
+  op.source_digest_ = op.sources_->digest();
+  return op;
+}
+
+OpDefinition OpDefinition::from_file(const std::filesystem::path& path, std::string_view name) {
+  return from_source(path, read_text_file(path), name, false);
+}
+
+std::optional<OpDefinition> OpDefinition::built_in(std::string_view name) {
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (!name.empty() && built_in_name(file) == name) {
+      return from_source(fmt::format("/kernary/{}", file.path), std::string(file.content), name,
+                         true);
+    }
+  }
+  return std::nullopt;
+}
+
+OpDefinition OpDefinition::from_bundle(const OpRecord& record) {
+  std::vector<Declaration> overloads;
+  for (const std::string_view line : split(record.declarations, '\n')) {
+    overloads.push_back(parse_declaration(line));
+  }
+  if (overloads.empty()) fail("a bundle has no declaration of {}", record.name);
+  OpDefinition op(std::move(overloads), record.built_in);
+  op.source_digest_ = record.source;
+  return op;
+}
+
+std::int64_t OpDefinition::revision() const {
+  return std::ranges::max_element(overloads_, {}, &Declaration::revision)->revision;
+}
+
+OpRecord OpDefinition::record() const {
+  return {.name = name(),
+          .built_in = built_in_,
+          .source = source_digest_,
+          .declarations = join(overloads_, "\n", [](const Declaration& d) { return d.text; })};
+}
+
+}  // namespace kernary
