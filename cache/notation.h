@@ -19,7 +19,12 @@ std::string to_string(const Value& value);
 /// "cpu", "cuda:1", or "cuda" for any index.
 std::string device_text(const TensorPattern& tensor);
 
-/// A line of a manifest or a recording, trimmed and without its `#` comment.
-std::string_view without_comment(std::string_view line);
+struct Line {
+  std::size_t number;  ///< From 1.
+  std::string_view text;
+};
+
+/// The lines of a manifest or a recording that hold anything, without their `#` comments.
+std::vector<Line> lines_of(std::string_view text);
 
 }  // namespace kernary

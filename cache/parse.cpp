@@ -257,6 +257,21 @@ std::string argument_name(Scanner& in) {
   return std::string(name);
 }
 
+std::string_view without_comment(std::string_view line) {
+  char quote = 0;
+  for (std::size_t i = 0; i < line.size(); ++i) {
+    if (quote == 0 && line[i] == '#') return trim(line.substr(0, i));
+    if (quote != 0 && line[i] == '\\') {
+      ++i;
+    } else if (line[i] == quote) {
+      quote = 0;
+    } else if (quote == 0 && (line[i] == '"' || line[i] == '\'')) {
+      quote = line[i];
+    }
+  }
+  return trim(line);
+}
+
 }  // namespace
 
 Value parse_value(Scanner& scanner) { return ValueParser(scanner).value(); }
@@ -280,19 +295,16 @@ Guard parse_guard(std::string_view text) {
   return guard;
 }
 
-std::string_view without_comment(std::string_view line) {
-  char quote = 0;
-  for (std::size_t i = 0; i < line.size(); ++i) {
-    if (quote == 0 && line[i] == '#') return trim(line.substr(0, i));
-    if (quote != 0 && line[i] == '\\') {
-      ++i;
-    } else if (line[i] == quote) {
-      quote = 0;
-    } else if (quote == 0 && (line[i] == '"' || line[i] == '\'')) {
-      quote = line[i];
+std::vector<Line> lines_of(std::string_view text) {
+  std::vector<Line> lines;
+  for (std::size_t number = 1; !text.empty(); ++number) {
+    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    if (const auto line = without_comment(text.substr(0, end)); !line.empty()) {
+      lines.push_back({number, line});
     }
+    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
   }
-  return trim(line);
+  return lines;
 }
 
 }  // namespace kernary

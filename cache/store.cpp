@@ -53,6 +53,14 @@ std::vector<Entry> Store::entries_like(std::int64_t signature, std::int64_t limi
       tables::read_entry);
 }
 
+std::vector<Entry> Store::entries_sized(std::string_view op, std::int64_t bucket,
+                                        std::int64_t limit) {
+  const std::scoped_lock lock(mutex_);
+  return all_rows(
+      database_.query("SELECT * FROM entries WHERE op = ? AND bucket = ? LIMIT ?", op, bucket, limit),
+      tables::read_entry);
+}
+
 std::vector<Entry> Store::entries_of(std::string_view op, std::int64_t limit) {
   const std::scoped_lock lock(mutex_);
   return all_rows(database_.query("SELECT * FROM entries WHERE op = ? LIMIT ?", op, limit),
@@ -79,9 +87,9 @@ void Store::for_each_entry(const std::function<void(const Entry&)>& visit) {
   }
 }
 
-std::int64_t Store::entry_count() {
+std::vector<std::string> Store::targets() {
   const std::scoped_lock lock(mutex_);
-  return database_.integer("SELECT count(*) FROM entries");
+  return all_rows(database_.query("SELECT DISTINCT target FROM entries"), first_text);
 }
 
 std::optional<Artifact> Store::artifact(std::string_view key) {
@@ -131,7 +139,10 @@ std::vector<OpRecord> Store::ops() {
 void Store::insert(const Entry& entry, const Artifact* artifact) {
   const std::scoped_lock lock(mutex_);
   database_.transaction([&] {
-    if (artifact != nullptr) tables::write(database_, *artifact);
+    if (artifact != nullptr &&
+        database_.integer("SELECT 1 FROM artifacts WHERE key = ?", artifact->key) == 0) {
+      tables::write(database_, *artifact);
+    }
     database_
         .query(
             "DELETE FROM entries WHERE signature = ? AND mask = ? AND bucket = ? AND guard = ?"

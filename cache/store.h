@@ -33,10 +33,13 @@ class Store {
   std::vector<std::int64_t> buckets(std::int64_t signature, std::int64_t mask);
   std::vector<Entry> entries_at(const GuardKey& key);
   std::vector<Entry> entries_like(std::int64_t signature, std::int64_t limit);
+  /// Those of an op with these sizes, whatever their dtypes and devices.
+  std::vector<Entry> entries_sized(std::string_view op, std::int64_t bucket, std::int64_t limit);
   std::vector<Entry> entries_of(std::string_view op, std::int64_t limit);
   /// In the order of storing. `visit` may use the store.
   void for_each_entry(const std::function<void(const Entry&)>& visit);
-  std::int64_t entry_count();
+  /// The distinct targets of the entries.
+  std::vector<std::string> targets();
 
   std::optional<Artifact> artifact(std::string_view key);
   /// The keys that start with a prefix, sorted.
@@ -49,8 +52,9 @@ class Store {
   std::optional<OpRecord> op(std::string_view name);
   std::vector<OpRecord> ops();
 
-  /// Stores the entry and its artifact together, or neither. Each replaces an older copy.
+  /// Stores the entry, and its artifact if that is missing: both, or neither.
   void insert(const Entry& entry, const Artifact* artifact);
+  /// Replaces any older copy, which may be damaged.
   void insert(const Artifact& artifact);
 
   /// What SQLite's own integrity check finds wrong.

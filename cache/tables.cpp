@@ -51,7 +51,7 @@ void create_tables(sqlite::Database& database) {
 void create_indexes(sqlite::Database& database) {
   database.execute(
       "CREATE INDEX entries_by_key ON entries (signature, mask, bucket);"
-      "CREATE INDEX entries_by_op ON entries (op);"
+      "CREATE INDEX entries_by_op ON entries (op, bucket);"
       "CREATE INDEX artifacts_by_program ON artifacts (program);"
       "CREATE INDEX artifacts_by_family ON artifacts (family);");
 }

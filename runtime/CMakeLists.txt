@@ -1,0 +1,26 @@
+find_path(KERNARY_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(kernary_runtime STATIC ${sources})
+kernary_expose_folder(kernary_runtime PUBLIC runtime)
+target_include_directories(kernary_runtime PUBLIC include)
+target_include_directories(kernary_runtime SYSTEM PUBLIC ${KERNARY_DLPACK_INCLUDE})
+target_link_libraries(kernary_runtime PUBLIC kernary_compiler)
+
+# The library that users link: the three layers, with only the public headers' symbols visible.
+add_library(kernary SHARED $<TARGET_OBJECTS:kernary_runtime> $<TARGET_OBJECTS:kernary_compiler>
+                           $<TARGET_OBJECTS:kernary_cache>)
+add_library(kernary::kernary ALIAS kernary)
+target_link_libraries(kernary PRIVATE kernary_runtime)
+target_compile_features(kernary PUBLIC cxx_std_20)
+target_include_directories(kernary INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cache/include>
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<INSTALL_INTERFACE:include>)
+# Its threads and thread-exit hooks outlive a dlclose, so its code must too.
+target_link_options(kernary PRIVATE LINKER:-z,nodelete)
+set_target_properties(kernary PROPERTIES VERSION ${PROJECT_VERSION}
+  SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+install(TARGETS kernary EXPORT kernary DESTINATION lib)
+install(DIRECTORY include/ DESTINATION include)

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <kernary/argument.h>
+
+#include <cstdint>
+#include <cstring>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "cache/kernel_abi.h"
+#include "cache/packed_meta.h"
+#include "cache/schema.h"
+
+namespace kernary {
+
+/// The most arguments in one call, and the most operands in one launch.
+inline constexpr std::size_t max_operands = 64;
+
+/// The arguments of a call as the caller gave them: not yet named, ordered or completed.
+class Arguments {
+ public:
+  /// What a later call's arguments must be for it to run the same way. Excludes addresses, and
+  /// those numbers that the guard leaves free.
+  using Key = std::vector<std::int64_t>;
+
+  explicit Arguments(std::span<const Argument> items) : items_(items) {}
+
+  /// Throws if there are more than `max_operands`.
+  [[nodiscard]] Guard to_guard(std::string_view op) const;
+
+  /// `guard` is the one that the call matched.
+  [[nodiscard]] Key key(const Binding& call, const Guard& guard) const;
+  /// Equal for any two calls that one key accepts.
+  [[nodiscard]] std::uint64_t hash(std::uint64_t seed) const;
+  /// Compares the whole key.
+  [[nodiscard]] bool fit(const Key& key) const;
+
+  /// Writes each tensor's address and each number, by position.
+  void copy_values(KernaryOperand* values) const {
+    for (const Argument& item : items_) (values++)->integer = item.value_;
+  }
+
+ private:
+  using Type = Argument::Type;
+
+  static bool is_tensor(const Argument& item) { return item.type_ <= Type::out; }
+  static std::int64_t tag(const Argument& item) {
+    return (std::ssize(item.name_) * 256) + static_cast<std::int64_t>(item.type_);
+  }
+  static std::span<const std::int64_t> tensor_words(const Argument& item) {
+    return PackedMeta::words(*static_cast<const TensorMeta*>(item.object_));
+  }
+  /// The content of a list or a text.
+  static std::string_view content(const Argument& item) {
+    const std::size_t unit = item.type_ == Type::integers ? sizeof(std::int64_t) : 1;
+    return {static_cast<const char*>(item.object_), static_cast<std::size_t>(item.value_) * unit};
+  }
+  static Value value_of(const Argument& item);
+
+  /// Compares bytes with the key, which pads them to whole words, and moves past them.
+  static bool take_bytes(const std::int64_t*& key, std::string_view bytes) {
+    const auto* stored = reinterpret_cast<const char*>(key);
+    key += (bytes.size() + 7) / 8;
+    for (const char byte : bytes) {
+      if (byte != *stored++) return false;
+    }
+    return true;
+  }
+
+  std::span<const Argument> items_;
+};
+
+// Each length is compared before what it measures, so a key is never read past its end.
+inline bool Arguments::fit(const Key& key) const {
+  const std::int64_t* next = key.data();
+  if (*next++ != std::ssize(items_)) return false;
+  for (const Argument& item : items_) {
+    if (*next++ != tag(item) || !take_bytes(next, item.name_)) return false;
+    if (is_tensor(item)) {
+      const std::span<const std::int64_t> words = tensor_words(item);
+      for (std::size_t i = 0; i < words.size(); i += 2) {
+        if (((words[i] ^ next[i]) | (words[i + 1] ^ next[i + 1])) != 0) return false;
+      }
+      next += words.size();
+      continue;
+    }
+    if ((item.value_ & next[0]) != next[1]) return false;
+    next += 2;
+    if (item.type_ >= Type::integers && !take_bytes(next, content(item))) return false;
+  }
+  return true;
+}
+
+inline std::uint64_t Arguments::hash(std::uint64_t seed) const {
+  constexpr std::uint64_t golden_ratio = 0x9E37'79B9'7F4A'7C15;
+  std::uint64_t hash = seed;
+  for (const Argument& item : items_) {
+    // Cheap steps within an argument, and one multiplication for each.
+    auto folded = static_cast<std::uint64_t>(tag(item));
+    if (is_tensor(item)) {
+      for (const std::int64_t word : tensor_words(item)) {
+        folded = std::rotl(folded, 13) + static_cast<std::uint64_t>(word);
+      }
+    }
+    hash = (std::rotl(hash, 32) ^ folded) * golden_ratio;
+  }
+  return (hash ^ (hash >> 32)) * golden_ratio;
+}
+
+}  // namespace kernary

@@ -1,0 +1,50 @@
+#include "runtime/background.h"
+
+#include <algorithm>
+
+namespace kernary {
+
+Background::~Background() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Background::start(const std::string& key, std::function<void()> job) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto failure = failures_.extract(key)) std::rethrow_exception(failure.mapped());
+  if (std::ranges::any_of(queue_, [&](const auto& queued) { return queued.first == key; })) return;
+  if (!thread_.joinable()) thread_ = std::thread(&Background::work, this);
+  queue_.emplace_back(key, std::move(job));
+  changed_.notify_all();
+}
+
+void Background::wait() {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return queue_.empty(); });
+}
+
+void Background::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    if (stopping_) return;
+    const auto& [key, job] = queue_.front();
+    std::exception_ptr failure;
+    lock.unlock();
+    try {
+      job();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    lock.lock();
+    if (failure) failures_[key] = std::move(failure);
+    queue_.pop_front();
+    changed_.notify_all();
+  }
+}
+
+}  // namespace kernary

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <atomic>
+#include <future>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <span>
+#include <string>
+
+#include "cache/local_cache.h"
+#include "compiler/driver.h"
+
+namespace kernary {
+
+/// Gets the artifact for a program: from memory, from a store, or last of all from a compiler.
+/// Safe to share between threads, which never compile one program twice.
+class Builder {
+ public:
+  using Log = std::function<void(std::string_view)>;
+
+  /// All must outlive it. `log` may be empty.
+  Builder(Driver& driver, LocalCache& cache, std::span<const std::unique_ptr<Store>> bundles, Log log)
+      : driver_(driver), cache_(cache), bundles_(bundles), log_(std::move(log)) {}
+
+  /// Null if it would take a compile.
+  std::shared_ptr<const Artifact> at_hand(const Program& program);
+  /// Throws a `CompileError`. A failure is not remembered. `purpose` is for the log.
+  std::shared_ptr<const Artifact> build(const Program& program, std::string_view purpose);
+
+  /// The specialised variant, unless its size has been seen to keep changing.
+  Variant choose(Variants variants);
+
+  [[nodiscard]] std::uint64_t compiles() const { return compiles_; }
+
+ private:
+  struct Slot {
+    std::string family;
+    std::shared_future<std::shared_ptr<const Artifact>> artifact;
+  };
+
+  std::optional<Artifact> stored(const Program& program);
+  Artifact compile(const Program& program, std::string_view purpose);
+  bool is_worth_compiling(const Program& specialized);
+
+  Driver& driver_;
+  LocalCache& cache_;
+  std::span<const std::unique_ptr<Store>> bundles_;
+  Log log_;
+  std::mutex mutex_;
+  std::map<std::string, Slot> slots_;  ///< By program digest.
+  std::atomic<std::uint64_t> compiles_ = 0;
+};
+
+/// The compiles that any cache in this process has started, for the test kit.
+struct CompileHistory {
+  std::uint64_t count = 0;
+  std::string last_purpose;
+};
+CompileHistory compile_history();
+
+}  // namespace kernary

@@ -1,0 +1,97 @@
+#include "runtime/candidate.h"
+
+#include <algorithm>
+#include <set>
+#include <tuple>
+
+#include "cache/environment.h"
+#include "cache/hash.h"
+#include "cache/notation.h"
+#include "cache/text.h"
+#include "compiler/program.h"
+
+namespace kernary {
+namespace {
+
+std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op, bool bundled) {
+  // A bundle is to outlive changes to a built-in that leave its results right.
+  if (bundled && op.is_built_in()) {
+    if (entry.revision >= op.revision()) return std::nullopt;
+    return Difference{"", Field::source, fmt::format("revision {}", entry.revision),
+                      fmt::format("revision {}", op.revision())};
+  }
+  if (entry.source == op.source_digest()) return std::nullopt;
+  return Difference{"", Field::source, abbreviated(entry.source), abbreviated(op.source_digest())};
+}
+
+}  // namespace
+
+Candidate::Candidate(Entry entry, Guard guard, std::optional<Target> target, Store* bundle)
+    : entry_(std::move(entry)),
+      guard_(std::move(guard)),
+      looseness_(looseness(guard_)),
+      target_(target),
+      bundle_(bundle) {}
+
+std::shared_ptr<Candidate> Candidate::read(Entry entry, const OpDefinition& op, Store* bundle) {
+  if (entry.damaged) warn_of_damage(bundle);
+  const std::optional<Target> target = Target::find(entry.target);
+  if (entry.damaged || entry.op != op.name() || (!target && entry.target != meta_target)) {
+    return nullptr;
+  }
+  std::optional<Difference> stale = compare_sources(entry, op, bundle != nullptr);
+  Guard guard{op.name(), {}, {}};
+  try {
+    guard = op.bind(parse_guard(entry.guard)).guard;
+  } catch (const Error&) {
+    // An entry from before the op's parameters changed is kept only to explain the miss.
+    if (!stale) return nullptr;
+  }
+  auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, bundle);
+  candidate->stale_source_ = std::move(stale);
+  return candidate;
+}
+
+const Recipe* Candidate::recipe() {
+  std::call_once(parsed_, [&] {
+    try {
+      recipe_ = parse_recipe(entry_.recipe);
+    } catch (const Error&) {
+      recipe_.reset();
+    }
+  });
+  return recipe_ ? &*recipe_ : nullptr;
+}
+
+bool Candidate::precedes(const Candidate& other) const {
+  const auto order = [](const Candidate& each) {
+    const bool is_ptx = each.target_ && each.target_->family() == Target::Family::ptx;
+    return std::tuple(each.looseness_, std::string_view(each.entry_.guard), is_ptx,
+                      each.target_ ? -each.target_->level() : 0,
+                      std::string_view(each.entry_.artifact));
+  };
+  return order(*this) < order(other);
+}
+
+Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, Store* bundle) {
+  Candidates candidates;
+  for (Entry& entry : entries) {
+    if (auto candidate = Candidate::read(std::move(entry), op, bundle)) {
+      candidates.push_back(std::move(candidate));
+    }
+  }
+  std::ranges::sort(candidates, [](const auto& a, const auto& b) { return a->precedes(*b); });
+  return candidates;
+}
+
+void warn_of_damage(const Store* bundle) {
+  static std::mutex mutex;
+  static std::set<std::string> warned;
+  const std::string name = bundle != nullptr ? bundle->name() : "the writable cache";
+  const std::scoped_lock lock(mutex);
+  if (warned.insert(name).second) {
+    print_diagnostic(fmt::format("warning: {} is damaged; the calls that this affects will miss", name));
+  }
+}
+
+}  // namespace kernary

@@ -1,0 +1,17 @@
+#include "runtime/code.h"
+
+namespace kernary {
+
+const Code* CodeLoader::load(const std::string& key,
+                             const std::function<std::optional<Artifact>()>& fetch) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = loaded_.find(key); found != loaded_.end()) return &found->second;
+  }
+  const std::optional<Artifact> artifact = fetch();
+  if (!artifact || artifact->damaged) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return &loaded_.try_emplace(key, *artifact).first->second;
+}
+
+}  // namespace kernary

@@ -1,0 +1,232 @@
+#include "runtime/engine.h"
+
+#include <set>
+
+#include "cache/environment.h"
+#include "cache/notation.h"
+#include "cache/text.h"
+
+namespace kernary {
+namespace {
+
+std::vector<std::unique_ptr<Store>> open_bundles(const CacheOptions& options) {
+  std::vector<std::unique_ptr<Store>> bundles;
+  for (const auto& path : options.bundles) bundles.push_back(Store::open_bundle(path));
+  for (std::size_t i = 0; i < options.embedded_bundles.size(); ++i) {
+    bundles.push_back(
+        Store::open_bundle(fmt::format("embedded bundle {}", i + 1), options.embedded_bundles[i]));
+  }
+  if (const auto listed = environment("KERNARY_BUNDLES"); listed && bundles.empty()) {
+    for (const std::string_view path : split(*listed, ':')) {
+      bundles.push_back(Store::open_bundle(path));
+    }
+  }
+  return bundles;
+}
+
+Builder::Log choose_log(Builder::Log given) {
+  if (given || environment("KERNARY_LOG").value_or("0") == "0") return given;
+  return print_diagnostic;
+}
+
+std::shared_ptr<Recorder> choose_recorder(const std::filesystem::path& given) {
+  if (!given.empty()) return Recorder::open(given);
+  const auto named = environment("KERNARY_RECORD");
+  return named ? Recorder::open(*named) : nullptr;
+}
+
+[[noreturn]] void throw_miss(const Call& call, std::string_view state, Nearest nearest,
+                             std::string_view remedy) {
+  const std::string message = fmt::format("no kernel for {}, and {}{}\n  {}", to_string(call.guard()),
+                                          state, describe(nearest), remedy);
+  throw MissError(message, std::move(nearest.guard), std::move(nearest.differences));
+}
+
+std::string_view remedy_for(const Nearest& nearest) {
+  const Field field = nearest.differences.front().field;
+  if (field == Field::target) return "Add this machine's target to the manifest, or allow compiling.";
+  if (field > Field::target) return "Build the kernels again, or allow compiling.";
+  return "Cover this call in the manifest, or allow compiling (--on-miss compile).";
+}
+
+}  // namespace
+
+Engine::Engine(CacheOptions options)
+    : host_(options),
+      on_miss_(options.on_miss),
+      log_(choose_log(std::move(options.log))),
+      bundles_(open_bundles(options)),
+      catalog_(options.kernels, bundles_),
+      cache_(options.dir),
+      builder_(driver_, cache_, bundles_, log_),
+      recorder_(choose_recorder(options.record)) {}
+
+OpSlot& Engine::op(std::string_view name) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = ops_.find(name); known != ops_.end()) return known->second;
+  const auto resolve = [this, name = std::string(name)] {
+    return std::make_shared<Finder>(catalog_.resolve(name), bundles_, &cache_);
+  };
+  return ops_.try_emplace(std::string(name), resolve).first->second;
+}
+
+ReadyCall Engine::Served::ready_call() const {
+  return {call, *found.candidate->recipe(), found.symbols, found.candidate->code};
+}
+
+bool Engine::load(Candidate& candidate) {
+  if (!candidate.target() || candidate.code != nullptr) return true;
+  if (candidate.lacks_code) return false;
+  const std::string& key = candidate.entry().artifact;
+  Store* bundle = candidate.bundle();
+  const Code* code = code_.load(key, [&] {
+    if (bundle != nullptr) return unless_damaged(*bundle, [&] { return bundle->artifact(key); });
+    std::optional<Artifact> artifact;
+    cache_.read([&](Store& store) { artifact = store.artifact(key); });
+    return artifact;
+  });
+  if (code == nullptr) warn_of_damage(bundle);
+  candidate.code = code;
+  candidate.lacks_code = code == nullptr;
+  return code != nullptr;
+}
+
+std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience patience) {
+  const auto [id, finder] = op.current();
+  Binding binding = finder->op().bind(std::move(given));
+  const Call call(binding.guard);
+  std::optional<Found> found =
+      finder->find(call, machine_, [this](Candidate& candidate) { return load(candidate); });
+  const bool was_hit = found.has_value();
+  try {
+    if (was_hit) {
+      record(finder->op(), binding);
+    } else {
+      found = miss(finder, binding, call, patience);
+    }
+  } catch (const CompileError&) {
+    op.read_again_next_time();
+    throw;
+  }
+  if (!found) return std::nullopt;
+  return Served{{id, finder}, std::move(binding), std::move(*found), was_hit};
+}
+
+std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder,
+                                  const Binding& binding, const Call& call, Patience patience) {
+  const OpDefinition& op = finder->op();
+  const Declaration& overload = op.overloads()[binding.overload];
+  const Plan plan = make_plan(overload, call.guard());
+  record(op, binding);
+  const bool throws = on_miss_ != OnMiss::compile && patience != Patience::none;
+  Nearest nearest = note_miss(*finder, call, throws);
+  if (on_miss_ == OnMiss::error) {
+    if (patience == Patience::none) return std::nullopt;
+    const std::string_view remedy = remedy_for(nearest);
+    throw_miss(call, "compiling is off", std::move(nearest), remedy);
+  }
+
+  Guard guard = with_number_kinds(call.guard(), overload.schema);
+  const Variant variant = builder_.choose(
+      make_variants(op, overload, plan, machine_.target_for(device_of(call.guard()))));
+  const bool waits = patience == Patience::wait ||
+                     (patience == Patience::by_policy && on_miss_ == OnMiss::compile);
+  if (!variant.program || builder_.at_hand(*variant.program)) {
+    return store(op, std::move(guard), variant);
+  }
+  if (!op.sources()) {
+    if (patience == Patience::none) return std::nullopt;
+    throw_miss(call, "only a bundle knows this op",
+               finder->nearest(call, machine_, Finder::Effort::thorough),
+               "Cover this call in the manifest, or load the op's kernel file (--kernels).");
+  }
+  if (waits) return store(op, std::move(guard), variant);
+  if (on_miss_ == OnMiss::background) {
+    background_.start(variant.program->digest,
+                      [this, finder, guard, variant] { store(finder->op(), guard, variant); });
+  }
+  if (patience == Patience::none) return std::nullopt;
+  throw_miss(call, "it is being built", std::move(nearest), "Call again later, or ask Op::ready first.");
+}
+
+Nearest Engine::note_miss(Finder& finder, const Call& call, bool will_be_reported) {
+  Nearest nearest = finder.nearest(
+      call, machine_, will_be_reported || log_ ? Finder::Effort::thorough : Finder::Effort::glance);
+  if (log_) log_(fmt::format("miss: {}{}", to_string(call.guard()), describe(nearest)));
+  const std::scoped_lock lock(mutex_);
+  ++misses_[nearest.differences.front().field];
+  return nearest;
+}
+
+Found Engine::store(const OpDefinition& op, Guard guard, const Variant& variant) {
+  std::shared_ptr<const Artifact> artifact;
+  std::optional<Target> target;
+  const Code* code = nullptr;
+  if (variant.program) {
+    artifact = builder_.build(*variant.program, to_string(guard));
+    target = variant.program->target;
+    code = code_.load(artifact->key, [&] { return *artifact; });
+  }
+  Entry entry = make_entry(op, guard, variant.recipe, artifact.get());
+  cache_.write([&](Store& store) { store.insert(entry, artifact.get()); });
+  auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, nullptr);
+  candidate->code = code;
+  return {std::move(candidate), {}};
+}
+
+void Engine::record(const OpDefinition& op, const Binding& binding) {
+  if (!recorder_) return;
+  const Schema& schema = op.overloads()[binding.overload].schema;
+  recorder_->record(to_string(with_number_kinds(Call(binding.guard).guard(), schema)));
+}
+
+Explanation Engine::explain(OpSlot& op, Guard given) {
+  const std::shared_ptr<Finder> finder = op.current().finder;
+  Binding binding = finder->op().bind(std::move(given));
+  const Call call(std::move(binding.guard));
+  const Plan plan = make_plan(finder->op().overloads()[binding.overload], call.guard());
+  Explanation explanation{.call = to_string(call.guard())};
+  if (const auto found = finder->find(call, machine_, [](Candidate&) { return true; })) {
+    explanation.outputs = outputs_of(*found->candidate->recipe(), found->symbols, call.guard());
+    explanation.hit = true;
+    explanation.guard = found->candidate->entry().guard;
+    explanation.origin = finder->origin(*found->candidate);
+    return explanation;
+  }
+  explanation.outputs = outputs_of({.outputs = {plan.result}}, {}, call.guard());
+  Nearest nearest = finder->nearest(call, machine_, Finder::Effort::thorough);
+  explanation.guard = std::move(nearest.guard);
+  explanation.origin = std::move(nearest.origin);
+  explanation.differences = std::move(nearest.differences);
+  return explanation;
+}
+
+void Engine::preload_bundles() {
+  for (std::size_t i = 0; i < bundles_.size(); ++i) {
+    std::set<std::pair<std::string, GuardKey>> keys;
+    bundles_[i]->for_each_entry([&](const Entry& entry) {
+      if (!entry.damaged) keys.emplace(entry.op, entry.key);
+    });
+    for (const auto& [name, key] : keys) {
+      const Candidates filed = op(name).current().finder->indexes()[i].filed_at(key);
+      std::string_view loaded;  // A guard's entries are together, with the best target first.
+      for (const auto& candidate : filed) {
+        const auto& target = candidate->target();
+        if (candidate->entry().guard == loaded || candidate->stale_source() ||
+            (target && machine_.lack(*target))) {
+          continue;
+        }
+        if (candidate->recipe() != nullptr && load(*candidate)) loaded = candidate->entry().guard;
+      }
+    }
+  }
+}
+
+Stats Engine::stats() {
+  const std::scoped_lock lock(mutex_);
+  Stats stats{.hits = lanes_.hits(), .compiles = builder_.compiles(), .misses_by_reason = misses_};
+  for (const auto& [field, count] : misses_) stats.misses += count;
+  return stats;
+}
+
+}  // namespace kernary

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <kernary/cache.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "compiler/catalog.h"
+#include "runtime/background.h"
+#include "runtime/builder.h"
+#include "runtime/host.h"
+#include "runtime/lanes.h"
+#include "runtime/op_slot.h"
+#include "runtime/recorder.h"
+
+namespace kernary {
+
+/// The state behind a `Cache`, and the way of a call that its thread does not remember.
+/// Safe to share between threads.
+class Engine {
+ public:
+  /// What a miss does when it needs a compile that the policy allows.
+  enum class Patience : std::uint8_t {
+    by_policy,  ///< Waits under `compile`, and throws under `background`.
+    wait,       ///< Waits under both.
+    none,       ///< Returns nothing, under every policy.
+  };
+
+  /// A call with an entry to serve it.
+  struct Served {
+    OpSlot::Version op;
+    Binding call;
+    Found found;
+    bool was_hit;
+
+    [[nodiscard]] const Schema& schema() const {
+      return op.finder->op().overloads()[call.overload].schema;
+    }
+    [[nodiscard]] ReadyCall ready_call() const;
+  };
+
+  explicit Engine(CacheOptions options);
+
+  Lanes& lanes() { return lanes_; }
+  [[nodiscard]] const Host& host() const { return host_; }
+
+  OpSlot& op(std::string_view name);
+  /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
+  std::optional<Served> serve(OpSlot& op, Guard given, Patience patience);
+  Explanation explain(OpSlot& op, Guard given);
+  void preload_bundles();
+  void wait() { background_.wait(); }
+  Stats stats();
+
+ private:
+  bool load(Candidate& candidate);
+  std::optional<Found> miss(const std::shared_ptr<Finder>& finder,
+                            const Binding& binding, const Call& call, Patience patience);
+  Nearest note_miss(Finder& finder, const Call& call, bool will_be_reported);
+  Found store(const OpDefinition& op, Guard guard, const Variant& variant);
+  void record(const OpDefinition& op, const Binding& binding);
+
+  Lanes lanes_;
+  Host host_;
+  OnMiss on_miss_;
+  Builder::Log log_;
+  std::vector<std::unique_ptr<Store>> bundles_;
+  Catalog catalog_;
+  LocalCache cache_;
+  Driver driver_;
+  ThisMachine machine_{driver_};
+  Builder builder_;
+  CodeLoader code_;
+  std::shared_ptr<Recorder> recorder_;
+  std::mutex mutex_;  ///< For the next two.
+  std::map<std::string, OpSlot, std::less<>> ops_;
+  std::map<Field, std::uint64_t> misses_;
+  Background background_;  // Last, so that its thread stops before what it uses is destroyed.
+};
+
+}  // namespace kernary

@@ -1,0 +1,46 @@
+#include "runtime/entry_rules.h"
+
+#include "cache/hash.h"
+#include "cache/text.h"
+
+namespace kernary {
+
+ThisMachine::ThisMachine(Driver& driver) : driver_(driver), native_(Target::native()) {}
+
+std::optional<Target> ThisMachine::target_for(Device device) const {
+  if (device.type == DeviceType::meta) return std::nullopt;
+  if (device.type == DeviceType::cuda) fail("this release cannot run CUDA calls");
+  return native_;
+}
+
+std::optional<Difference> ThisMachine::lack(Target target) const {
+  if (target.family() == native_.family() && target.level() <= native_.level()) return std::nullopt;
+  return Difference{"", Field::target, target.name(),
+                    fmt::format("{}, which lacks {}", native_.name(),
+                                target.missing_feature().value_or("some of its features"))};
+}
+
+std::vector<Difference> ThisMachine::objections(const Candidate& candidate,
+                                                const Call& /*call*/) const {
+  const std::optional<Target>& target = candidate.target();
+  if (!target) return {};
+  if (auto lacking = lack(*target)) return {std::move(*lacking)};
+  if (candidate.bundle() != nullptr) return {};
+  // With no compiler installed, whatever the writable cache has is better than nothing.
+  const auto& compiler = driver_.compiler_for(target->device_type()).identity();
+  if (!compiler) return {};
+  std::vector<Difference> found;
+  if (*target != native_) found.push_back({"", Field::target, target->name(), native_.name()});
+  if (const std::string& builder = candidate.entry().compiler; builder != *compiler) {
+    found.push_back({"", Field::compiler, abbreviated(builder), abbreviated(*compiler)});
+  }
+  return found;
+}
+
+std::vector<Difference> OneTarget::objections(const Candidate& candidate,
+                                              const Call& /*call*/) const {
+  if (candidate.entry().target == target_) return {};
+  return {{"", Field::target, candidate.entry().target, target_}};
+}
+
+}  // namespace kernary

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <kernary/difference.h>
+
+#include <optional>
+#include <vector>
+
+#include "compiler/driver.h"
+#include "runtime/candidate.h"
+
+namespace kernary {
+
+/// Decides, apart from its guard, whether an entry can serve a call.
+class EntryRules {
+ public:
+  EntryRules() = default;
+  EntryRules(const EntryRules&) = delete;
+  EntryRules& operator=(const EntryRules&) = delete;
+  virtual ~EntryRules() = default;
+
+  /// Its differences in target and compiler. Empty if it has none.
+  [[nodiscard]] virtual std::vector<Difference> objections(const Candidate& candidate,
+                                                           const Call& call) const = 0;
+};
+
+/// For calls that are to run here.
+class ThisMachine final : public EntryRules {
+ public:
+  explicit ThisMachine(Driver& driver);
+
+  [[nodiscard]] std::vector<Difference> objections(const Candidate& candidate,
+                                                   const Call& call) const override;
+  /// What a miss compiles for. Nothing on the meta device.
+  [[nodiscard]] std::optional<Target> target_for(Device device) const;
+  /// Why this machine cannot run a target's code, if it cannot.
+  [[nodiscard]] std::optional<Difference> lack(Target target) const;
+
+ private:
+  Driver& driver_;
+  Target native_;
+};
+
+/// For asking what a bundle holds for one target, on any machine.
+class OneTarget final : public EntryRules {
+ public:
+  explicit OneTarget(std::string target) : target_(std::move(target)) {}
+
+  [[nodiscard]] std::vector<Difference> objections(const Candidate& candidate,
+                                                   const Call& call) const override;
+
+ private:
+  std::string target_;
+};
+
+}  // namespace kernary

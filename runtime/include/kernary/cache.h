@@ -1,0 +1,91 @@
+#pragma once
+
+#include <kernary/export.h>
+#include <kernary/op.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <vector>
+
+namespace kernary {
+
+/// What a call does when no guard matches it.
+enum class OnMiss : std::uint8_t {
+  compile,     ///< Waits for its kernel to be built.
+  background,  ///< Starts the build and throws `MissError`. Ask `Op::ready` to be spared that.
+  error,       ///< Throws `MissError`. No compiler is ever started.
+};
+
+/// Provides an output's memory, which is released with the last copy of the pointer.
+using Allocator = std::function<std::shared_ptr<void>(std::size_t bytes, Device device)>;
+
+/// Must call `work(begin, end)` on ranges that cover 0 to `count` once, on any threads, and return
+/// when all are done. A range shorter than `grain` is not worth a thread.
+using ParallelFor = std::function<void(std::int64_t count, std::int64_t grain,
+                                       const std::function<void(std::int64_t, std::int64_t)>& work)>;
+
+// NOLINTBEGIN(readability-redundant-member-init): with these, any field may be left out unwarned.
+struct CacheOptions {
+  /// The writable cache. Default: KERNARY_CACHE_DIR, else the XDG cache folder.
+  std::filesystem::path dir{};
+  /// Default, if there are no `embedded_bundles` either: KERNARY_BUNDLES.
+  std::vector<std::filesystem::path> bundles{};
+  /// The bytes of bundle files. They must stay valid while the cache or any of its ops lives.
+  std::vector<std::span<const std::byte>> embedded_bundles{};
+  /// Kernel files, or folders of them.
+  std::vector<std::filesystem::path> kernels{};
+  OnMiss on_miss = OnMiss::compile;
+  /// A file to append each distinct call to. Default: KERNARY_RECORD.
+  std::filesystem::path record{};
+  /// Is told of each miss and compile, from any thread. Default: standard error, if KERNARY_LOG=1.
+  std::function<void(std::string_view message)> log{};
+  /// The most threads for one call. 0 means all allowed cores. KERNARY_NUM_THREADS caps it.
+  int threads = 0;
+  Allocator allocator{};
+  /// Used in place of Kernary's own threads.
+  ParallelFor parallel_for{};
+};
+// NOLINTEND(readability-redundant-member-init)
+
+/// Counts since the cache was made. Calls through a `Launcher` are not counted.
+struct Stats {
+  std::uint64_t hits = 0;
+  std::uint64_t misses = 0;
+  std::uint64_t compiles = 0;
+  /// Each miss, under the first field in which it differs from the nearest entry.
+  std::map<Field, std::uint64_t> misses_by_reason;
+};
+
+/// Finds, loads and builds kernels. Copies share one state, and any number of threads may use it.
+class KERNARY_API Cache {
+ public:
+  /// Throws if a bundle or a kernel file cannot be read. Does not touch the writable cache.
+  explicit Cache(CacheOptions options = {});
+
+  /// Throws if there is no such op.
+  [[nodiscard]] Op op(std::string_view name) const;
+
+  /// Looks up a call in the notation, such as "neg(f32[7])". Compiles, loads and runs nothing.
+  [[nodiscard]] Explanation explain(std::string_view call) const;
+
+  /// Loads a call's kernel now, and waits for a compile if one is needed and allowed.
+  void preload(std::string_view call) const;
+  /// Loads every entry of every bundle that this machine can run.
+  void preload() const;
+
+  /// Returns when no background build is left.
+  void wait() const;
+
+  [[nodiscard]] Stats stats() const;
+
+ private:
+  std::shared_ptr<Engine> engine_;
+};
+
+}  // namespace kernary

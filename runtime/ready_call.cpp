@@ -1,0 +1,186 @@
+#include "runtime/ready_call.h"
+
+#include <algorithm>
+
+#include "cache/overlap.h"
+#include "cache/text.h"
+#include "compiler/plan.h"
+
+namespace kernary {
+namespace {
+
+using Source = Recipe::Operand::Source;
+
+/// Where the caller gave the argument of this name. Nothing if it is a default.
+std::optional<std::uint8_t> position_of(std::string_view name, const Binding& call) {
+  const auto& arguments = call.guard.arguments;
+  const auto found = std::ranges::find(arguments, name, &NamedValue::name);
+  if (found == arguments.end()) fail("a recipe uses {}, which its guard lacks", name);
+  return call.origins[found - arguments.begin()];
+}
+
+TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const Guard& call) {
+  if (!output.argument.empty()) {
+    const auto* given = call[output.argument].as<TensorPattern>();
+    if (given == nullptr) fail("a recipe writes to {}, which is no tensor", output.argument);
+    const TensorMeta meta = meta_of(*given);
+    if (overlaps_itself(meta)) {
+      fail("{}: {} overlaps itself: with the strides {}, several elements have one address", call.op,
+           output.argument, to_string(given->strides));
+    }
+    return meta;
+  }
+  const std::size_t rank = std::min(output.sizes.size(), output.strides.size());
+  std::array<std::int64_t, max_rank> sizes{};
+  std::array<std::int64_t, max_rank> strides{};
+  for (std::size_t dim = 0; dim < rank; ++dim) {
+    sizes.at(dim) = output.sizes[dim].evaluate(symbols);
+    strides.at(dim) = output.strides[dim].evaluate(symbols);
+  }
+  return {output.dtype,
+          std::span(sizes).first(rank),
+          {.strides = std::span(strides).first(rank), .device = device_of(call)}};
+}
+
+const Recipe::Output& only_output(const Recipe& recipe) {
+  if (recipe.outputs.size() != 1) fail("a recipe has {} outputs, not one", recipe.outputs.size());
+  return recipe.outputs.front();
+}
+
+}  // namespace
+
+Device device_of(const Guard& call) {
+  Device device{device_type_of(call), 0};
+  for_each_tensor(call, [&](const std::string&, const TensorPattern& tensor) {
+    device.index = std::max(device.index, tensor.device_index.value_or(0));
+  });
+  return device;
+}
+
+std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols, const Guard& call) {
+  std::vector<TensorMeta> outputs;
+  outputs.reserve(recipe.outputs.size());
+  for (const Recipe::Output& output : recipe.outputs) {
+    outputs.push_back(evaluate(output, symbols, call));
+  }
+  return outputs;
+}
+
+ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols,
+                     const Code* code)
+    : workspace_bytes_(recipe.workspace_bytes.evaluate(symbols)),
+      errors_(recipe.errors),
+      op_(call.guard.op),
+      result_(evaluate(only_output(recipe), symbols, call.guard)) {
+  if (const std::string& out = only_output(recipe).argument; !out.empty()) {
+    output_ = position_of(out, call).value_or(fresh_output);
+    if (code != nullptr) add_neighbours(call, recipe.in_place);
+  }
+  for (const Recipe::Launch& step : recipe.launches) {
+    if (code == nullptr || step.condition.evaluate(symbols) == 0) continue;
+    const auto& range = std::get<Recipe::Range>(step.geometry);
+    Launch launch{code->cpu_function(step.function),
+                  range.units.evaluate(symbols),
+                  std::max<std::int64_t>(range.grain.evaluate(symbols), 1),
+                  {},
+                  {}};
+    if (launch.units <= 0) continue;
+    if (step.operands.size() > max_operands) fail("{}: a launch has too many operands", op_);
+    launch.wires.reserve(step.operands.size());
+    for (const Recipe::Operand& operand : step.operands) launch.wires.push_back(wire(operand, call));
+    launch.integers.reserve(step.integers.size());
+    for (const Expr& integer : step.integers) launch.integers.push_back(integer.evaluate(symbols));
+    launches_.push_back(std::move(launch));
+  }
+  needs_more_ = !range_checks_.empty() || workspace_bytes_ != 0 || !errors_.empty();
+}
+
+ReadyCall::Wire ReadyCall::wire(const Recipe::Operand& operand, const Binding& call) {
+  using enum Wire::Kind;
+  if (operand.source == Source::output) return {address, output_, {}};
+  if (operand.source == Source::workspace) return {copy, workspace, {}};
+  if (operand.source == Source::status) return {copy, status, {}};
+  const auto position = position_of(operand.argument, call);
+  const Value& value = call.guard[operand.argument];
+  if (operand.source == Source::tensor && value.is<TensorPattern>() && position) {
+    return {address, *position, {}};
+  }
+  const auto* number = value.as<Number>();
+  if (operand.source == Source::tensor || number == nullptr) {
+    fail("a recipe takes {} for what it is not", operand.argument);
+  }
+  const bool converts = operand.source == Source::real && number->kind != Kind::floating;
+  if (!position) {
+    const std::int64_t bits = number->bits.value_or(0);
+    check_range(operand, bits);
+    return {constant, 0,
+            converts ? KernaryOperand{.real = static_cast<double>(bits)}
+                     : KernaryOperand{.integer = bits}};
+  }
+  const Recipe::Operand unlimited;
+  if (operand.min != unlimited.min || operand.max != unlimited.max) {
+    range_checks_.push_back({*position, operand});
+  }
+  return {converts ? integer_to_real : copy, *position, {}};
+}
+
+void ReadyCall::add_neighbours(const Binding& call, bool in_place) {
+  const Extent out = extent_of(result_);
+  neighbours_.reserve(call.origins.size() - 1);
+  for (std::size_t i = 0; i < call.origins.size(); ++i) {
+    const NamedValue& argument = call.guard.arguments[i];
+    const auto* tensor = argument.value.as<TensorPattern>();
+    const std::size_t from = call.origins[i].value_or(output_);
+    if (tensor == nullptr || from == output_) continue;
+    const TensorMeta meta = meta_of(*tensor);
+    if (meta.device() != result_.device() || result_.numel() == 0) continue;
+    const Extent input = extent_of(meta);
+    const auto nearest = static_cast<std::uint64_t>(out.begin) - input.end + 1;
+    const auto beyond = static_cast<std::uint64_t>(out.end) - input.begin;
+    neighbours_.push_back({nearest, beyond - nearest, static_cast<std::uint8_t>(from),
+                           in_place && same_elements(meta, result_), argument.name, meta});
+  }
+}
+
+Tensor ReadyCall::run(Values& values, const Host& host) const {
+  std::shared_ptr<void> memory;
+  if (!has_out()) {
+    memory = host.allocate(extent_of(result_).end, result_.device());
+    values[fresh_output].pointer = memory.get();
+  }
+  run_into(values, host);
+  return {TensorView(values[output_].pointer, result_), std::move(memory)};
+}
+
+void ReadyCall::run_with_extras(Values& values, const Host& host) const {
+  for (const RangeCheck& check : range_checks_) {
+    try {
+      check_range(check.operand, values[check.from].integer);
+    } catch (const Error& error) {
+      fail("{}: {}", op_, error.what());
+    }
+  }
+  const std::shared_ptr<void> scratch = host.allocate(workspace_bytes_, result_.device());
+  std::int32_t code = 0;
+  values[workspace].pointer = scratch.get();
+  values[status].pointer = &code;
+  launch(values, host);
+  values[status].pointer = nullptr;
+  if (code == 0) return;
+  if (code > 0 && code <= std::ssize(errors_)) fail("{}: {}", op_, errors_[code - 1]);
+  fail("{}: the kernel failed with the undeclared status {}", op_, code);
+}
+
+void ReadyCall::check_closely(const Neighbour& input, const Values& values) const {
+  if (values[output_].pointer == nullptr) refuse_null(output_);
+  if (overlap(result_, input.meta, values[input.from].integer - values[output_].integer)) {
+    fail("{}: out partly overlaps {}; it must be the very same elements, or separate memory", op_,
+         input.name);
+  }
+}
+
+void ReadyCall::refuse_null(std::size_t position) const {
+  fail("{}: argument {} has elements, but its data pointer is null", op_, position + 1);
+}
+
+}  // namespace kernary
