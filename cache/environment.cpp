@@ -26,6 +26,14 @@ std::optional<std::int64_t> positive_environment(const char* name) {
   return value;
 }
 
+std::vector<std::filesystem::path> default_bundles() {
+  const std::string listed = environment("KERNARY_BUNDLES").value_or("");
+  const std::vector<std::string_view> paths = split(listed, ':');
+  return {paths.begin(), paths.end()};
+}
+
+bool logging_is_asked_for() { return environment("KERNARY_LOG").value_or("0") != "0"; }
+
 void print_diagnostic(std::string_view message) {
   const std::string line = fmt::format("kernary: {}\n", message);
   static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));

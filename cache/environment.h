@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kernary {
 
@@ -12,6 +14,12 @@ std::optional<std::string> environment(const char* name);
 
 /// Throws if the variable is set to anything but a positive integer.
 std::optional<std::int64_t> positive_environment(const char* name);
+
+/// The files in KERNARY_BUNDLES, which has colons between them.
+std::vector<std::filesystem::path> default_bundles();
+
+/// Whether KERNARY_LOG is set to anything but 0.
+bool logging_is_asked_for();
 
 /// Writes "kernary: " and the message to standard error, in one piece.
 void print_diagnostic(std::string_view message);

@@ -61,6 +61,12 @@ std::unique_ptr<Store> Store::open_bundle(const std::filesystem::path& path) {
   return std::make_unique<Store>(std::move(database));
 }
 
+std::vector<std::unique_ptr<Store>> Store::open_bundles(std::span<const std::filesystem::path> paths) {
+  std::vector<std::unique_ptr<Store>> bundles;
+  for (const auto& path : paths) bundles.push_back(open_bundle(path));
+  return bundles;
+}
+
 std::unique_ptr<Store> Store::open_bundle(std::string name, std::span<const std::byte> content) {
   Database database(std::move(name), content);
   check_format(database, "bundle");

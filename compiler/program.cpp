@@ -39,17 +39,20 @@ Variants make_variants(const OpDefinition& op, const Declaration& overload, cons
   return variants;
 }
 
-Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe,
-                 const Artifact* artifact) {
+Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe) {
   return {.op = op.name(),
           .key = key_of(guard),
           .guard = to_string(guard),
-          .target = artifact != nullptr ? artifact->target : std::string(meta_target),
+          .target = std::string(meta_target),
           .source = op.source_digest(),
           .revision = op.revision(),
-          .compiler = artifact != nullptr ? artifact->compiler : "",
-          .recipe = to_json(recipe),
-          .artifact = artifact != nullptr ? artifact->key : ""};
+          .recipe = to_json(recipe)};
+}
+
+void attach(Entry& entry, const Artifact& artifact) {
+  entry.target = artifact.target;
+  entry.compiler = artifact.compiler;
+  entry.artifact = artifact.key;
 }
 
 const std::string& prelude_digest() {

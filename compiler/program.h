@@ -42,9 +42,9 @@ Variants make_variants(const OpDefinition& op, const Declaration& overload, cons
 /// The name under which the entries of meta calls are stored.
 inline constexpr std::string_view meta_target = "meta";
 
-/// `artifact` is null on the meta device.
-Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe,
-                 const Artifact* artifact);
+/// An entry with no artifact, which is complete for a call on the meta device.
+Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe);
+void attach(Entry& entry, const Artifact& artifact);
 
 /// A digest of the prelude and the loop templates.
 const std::string& prelude_digest();

@@ -11,10 +11,7 @@ namespace kernary::testing {
 
 std::vector<Difference> differences(std::string_view guard, std::string_view call,
                                     const MatchOptions& options) {
-  std::vector<std::unique_ptr<Store>> bundles;
-  bundles.reserve(options.bundles.size());
-  for (const auto& path : options.bundles) bundles.push_back(Store::open_bundle(path));
-  const Catalog catalog(options.kernels, bundles);
+  const Catalog catalog(options.kernels, Store::open_bundles(options.bundles));
   const auto bound = [&](std::string_view text) {
     Guard given = parse_guard(text);
     const OpDefinition op = catalog.resolve(given.op);

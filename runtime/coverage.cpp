@@ -6,19 +6,10 @@
 #include "cache/text.h"
 
 namespace kernary {
-namespace {
-
-std::vector<std::unique_ptr<Store>> open_all(std::span<const std::filesystem::path> paths) {
-  std::vector<std::unique_ptr<Store>> bundles;
-  for (const auto& path : paths) bundles.push_back(Store::open_bundle(path));
-  return bundles;
-}
-
-}  // namespace
 
 Coverage::Coverage(std::span<const std::filesystem::path> bundles,
                    std::span<const std::filesystem::path> kernels)
-    : bundles_(open_all(bundles)), catalog_(kernels, bundles_), known_ops_(catalog_.names()) {
+    : bundles_(Store::open_bundles(bundles)), catalog_(kernels, bundles_), known_ops_(catalog_.names()) {
   std::set<std::string> names;
   for (const auto& bundle : bundles_) {
     for (std::string& name : bundle->targets()) names.insert(std::move(name));

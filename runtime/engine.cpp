@@ -10,22 +10,17 @@ namespace kernary {
 namespace {
 
 std::vector<std::unique_ptr<Store>> open_bundles(const CacheOptions& options) {
-  std::vector<std::unique_ptr<Store>> bundles;
-  for (const auto& path : options.bundles) bundles.push_back(Store::open_bundle(path));
+  const bool none_given = options.bundles.empty() && options.embedded_bundles.empty();
+  auto bundles = Store::open_bundles(none_given ? default_bundles() : options.bundles);
   for (std::size_t i = 0; i < options.embedded_bundles.size(); ++i) {
     bundles.push_back(
         Store::open_bundle(fmt::format("embedded bundle {}", i + 1), options.embedded_bundles[i]));
-  }
-  if (const auto listed = environment("KERNARY_BUNDLES"); listed && bundles.empty()) {
-    for (const std::string_view path : split(*listed, ':')) {
-      bundles.push_back(Store::open_bundle(path));
-    }
   }
   return bundles;
 }
 
 Builder::Log choose_log(Builder::Log given) {
-  if (given || environment("KERNARY_LOG").value_or("0") == "0") return given;
+  if (given || !logging_is_asked_for()) return given;
   return print_diagnostic;
 }
 
@@ -167,7 +162,8 @@ Found Engine::store(const OpDefinition& op, Guard guard, const Variant& variant)
     target = variant.program->target;
     code = code_.load(artifact->key, [&] { return *artifact; });
   }
-  Entry entry = make_entry(op, guard, variant.recipe, artifact.get());
+  Entry entry = make_entry(op, guard, variant.recipe);
+  if (artifact) attach(entry, *artifact);
   cache_.write([&](Store& store) { store.insert(entry, artifact.get()); });
   auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, nullptr);
   candidate->code = code;

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <kernary/cache.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace kernary::cli {
+
+enum class Exit : std::uint8_t { yes = 0, no = 1, failure = 2 };
+
+/// The options that every command takes.
+struct Common {
+  CacheOptions cache;
+  bool json = false;
+};
+
+struct RunOptions {
+  std::string call;
+  std::vector<std::filesystem::path> outputs;
+  std::uint64_t seed = 0;
+};
+Exit run(const Common& common, const RunOptions& options);
+
+/// A call of "-" reads one a line from standard input.
+Exit explain(const Common& common, const std::string& call);
+
+struct MatchOptions {
+  std::string guard;
+  std::string call;
+  std::string included_keys;
+  std::string excluded_keys;
+};
+Exit match(const Common& common, const MatchOptions& options);
+
+struct PrecompileOptions {
+  std::filesystem::path manifest;
+  std::filesystem::path output;
+  std::vector<std::string> targets;
+  std::vector<std::string> ignore;
+  int jobs = 0;
+  std::filesystem::path depfile;
+};
+Exit precompile(const Common& common, const PrecompileOptions& options);
+
+/// Commands that make one file out of several.
+struct CombineOptions {
+  std::vector<std::filesystem::path> inputs;
+  std::filesystem::path output;
+};
+Exit generalize(const Common& common, const CombineOptions& options);
+Exit merge(const Common& common, const CombineOptions& options);
+
+struct VerifyOptions {
+  std::filesystem::path bundle;
+  std::filesystem::path covers;
+};
+Exit verify(const Common& common, const VerifyOptions& options);
+
+struct ShowOptions {
+  std::string what;
+  std::filesystem::path output;
+};
+Exit show(const Common& common, const ShowOptions& options);
+
+// These two look at the bundles if any are given, and else at the writable cache.
+Exit list_entries(const Common& common);
+Exit print_stats(const Common& common);
+
+Exit list_ops(const Common& common);
+Exit doctor(const Common& common);
+
+}  // namespace kernary::cli

@@ -1,0 +1,104 @@
+#include <unistd.h>
+
+#include "cache/hash.h"
+#include "cache/local_cache.h"
+#include "cache/notation.h"
+#include "cache/text.h"
+#include "compiler/driver.h"
+#include "runtime/cpu/cores.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/output.h"
+#include "tools/cli/stores.h"
+
+namespace kernary::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Check {
+  std::string name;
+  bool ok = true;
+  std::string detail;
+  std::string advice;  ///< What to do about a lack.
+};
+
+/// `examine` returns what it found, or throws what is lacking.
+template <class Examine>
+Check check(std::string name, Examine examine, std::string advice) {
+  try {
+    return {std::move(name), true, examine(), ""};
+  } catch (const Error& error) {
+    return {std::move(name), false, error.what(), std::move(advice)};
+  }
+}
+
+/// Compiles a small kernel for real, and stores it nowhere.
+std::string try_compiler(std::string_view call, Target target) {
+  const OpDefinition op = OpDefinition::built_in("neg").value();
+  const Declaration& overload = op.overloads().front();
+  const Plan plan = make_plan(overload, op.bind(parse_guard(call)).guard);
+  Driver driver;
+  Compiler& compiler = driver.compiler_for(target.device_type());
+  const Artifact artifact = compiler.compile(make_variants(op, overload, plan, target).general.program.value());
+  return fmt::format("{} works; its identity is {}", compiler.worker().string(), abbreviated(artifact.compiler));
+}
+
+std::string examine_cache(const Common& common) {
+  const fs::path file = LocalCache(common.cache.dir).file();
+  if (file.empty()) fail("neither KERNARY_CACHE_DIR nor HOME is set");
+  fs::path existing = file;
+  std::error_code ignored;
+  while (!fs::exists(existing, ignored) && existing != existing.root_path()) existing = existing.parent_path();
+  if (existing != file && !fs::is_directory(existing)) fail("{} is not a folder", existing.string());
+  if (::access(existing.c_str(), W_OK) != 0) fail_on_file("write", existing);
+  Stores stores;
+  add_writable_cache(common, stores);
+  return file.string() + (stores.empty() ? " (made by the first miss)" : "");
+}
+
+std::string examine_bundle(const fs::path& path) {
+  const auto bundle = Store::open_bundle(path);
+  if (const auto damage = find_damage(*bundle); !damage.empty()) fail("{}: {}", path.string(), damage.front());
+  const std::vector<std::string> targets = bundle->targets();
+  std::string lack;
+  for (const std::string& name : targets) {
+    const auto target = Target::find(name);
+    if (!target || target->device_type() != DeviceType::cpu) continue;
+    lack = target->missing_feature().value_or("");
+    if (lack.empty()) break;
+  }
+  const std::string summary = fmt::format("{} is for {}", path.string(), fmt::join(targets, ", "));
+  if (!lack.empty()) fail("{}, and this machine lacks {}", summary, lack);
+  return summary;
+}
+
+}  // namespace
+
+Exit doctor(const Common& common) {
+  std::vector<Check> checks = {
+      check("cpu",
+            [] {
+              return fmt::format("{}, {}", Target::native().name(), counted(cpu::allowed_cores(), "core", "cores"));
+            },
+            "Kernary needs x86-64-v2 or later, or aarch64."),
+      check("cpu compiler", [] { return try_compiler("neg(f32[N])", Target::native()); },
+            "Bundles need none. To compile, install Kernary's worker and the LLVM 19 libraries."),
+      check("cache", [&] { return examine_cache(common); },
+            "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "
+            "folder, or delete a damaged file.")};
+  for (const fs::path& path : common.cache.bundles) {
+    checks.push_back(check("bundle", [&] { return examine_bundle(path); },
+                           "Build it again, with a target that this machine runs."));
+  }
+  Json list = Json::array();
+  for (const auto& [name, ok, detail, advice] : checks) {
+    list.push_back({{"name", name}, {"ok", ok}, {"detail", detail}, {"advice", advice}});
+    if (common.json) continue;
+    say(fmt::format("{:<8} {:<14} {}", ok ? "ok" : "lacking", name, detail));
+    if (!ok) say(fmt::format("{:<23} {}", "", advice));
+  }
+  if (common.json) say_json({{"checks", list}});
+  return Exit::yes;
+}
+
+}  // namespace kernary::cli

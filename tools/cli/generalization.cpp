@@ -1,0 +1,191 @@
+#include "tools/cli/generalization.h"
+
+#include <algorithm>
+#include <map>
+
+#include "cache/match.h"
+#include "cache/notation.h"
+#include "cache/text.h"
+#include "compiler/layout.h"
+#include "compiler/plan.h"
+
+namespace kernary::cli {
+namespace {
+
+using Group = std::vector<const Call*>;
+/// One size or stride, in each call of a group.
+using Column = std::vector<std::int64_t>;
+
+std::vector<const TensorPattern*> tensors_of(const Call& call) {
+  std::vector<const TensorPattern*> tensors;
+  for_each_tensor(call.guard(), [&](const std::string&, const TensorPattern& tensor) {
+    tensors.push_back(&tensor);
+  });
+  return tensors;
+}
+
+/// Everything about a call but its sizes and strides.
+std::string kind_of_call(const Call& call) {
+  Guard blank = call.guard();
+  for_each_tensor(blank, [](const std::string&, TensorPattern& tensor) {
+    std::ranges::fill(tensor.sizes, 1);
+    std::ranges::fill(tensor.strides, 1);
+  });
+  return to_string(blank);
+}
+
+/// Each tensor's dimensions in memory order, with what would change its kernel: which are broadcast,
+/// and whether the innermost is dense. A size of 0 or 1 hides a dimension's stride.
+struct Shape {
+  std::size_t hidden = 0;  // First, so that the shapes which show the most come first.
+  std::vector<std::string> layouts;
+
+  explicit Shape(const Call& call) {
+    for (const TensorPattern* tensor : tensors_of(call)) {
+      const bool empty = std::ranges::count(tensor->sizes, Product(0)) != 0;
+      std::string& layout = layouts.emplace_back();
+      for (const std::size_t dim : memory_order(tensor->strides)) {
+        const std::int64_t stride = tensor->strides[dim].factor();
+        if (empty || tensor->sizes[dim] == 1) {
+          ++hidden;
+        } else {
+          layout += fmt::format("{}{}", dim, stride == 0 ? 'b' : stride == 1 ? 'd' : 's');
+        }
+      }
+      for (const Product& size : tensor->sizes) layout += size == 1 ? '1' : 'n';
+    }
+  }
+  bool operator<(const Shape& other) const {
+    return std::tie(hidden, layouts) < std::tie(other.hidden, other.layouts);
+  }
+};
+
+/// The tightest guard of a simple form that a group might match.
+class Generalizer {
+ public:
+  explicit Generalizer(const Group& group) : guard_(group.front()->guard()) {
+    for (const Call* call : group) calls_.push_back(tensors_of(*call));
+    std::size_t position = 0;
+    for_each_tensor(guard_, [&](const std::string&, TensorPattern& tensor) {
+      for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
+        tensor.sizes[dim] = size_of(position, dim);
+      }
+      ++position;
+    });
+    position = 0;
+    for_each_tensor(guard_, [&](const std::string&, TensorPattern& tensor) {
+      if (group.size() > 1) choose_strides(position, tensor);
+      ++position;
+    });
+  }
+
+  [[nodiscard]] std::size_t free_strides() const { return wildcards_; }
+
+  [[nodiscard]] Generalization result() const {
+    std::vector<std::string> parts;
+    if (calls_.size() > 1) parts.push_back(fmt::format("{} calls", calls_.size()));
+    for (const auto& [name, column] : symbols_) {
+      const auto [low, high] = std::ranges::minmax(column);
+      parts.push_back(fmt::format("{} from {} to {}", name, low, high));
+    }
+    return {guard_, fmt::format("{}", fmt::join(parts, ", "))};
+  }
+
+ private:
+  Product size_of(std::size_t position, std::size_t dim) {
+    Column column;
+    for (const auto& tensors : calls_) column.push_back(tensors[position]->sizes[dim].factor());
+    if (std::ranges::count(column, column.front()) == std::ssize(column)) return column.front();
+    for (const auto& [name, known] : symbols_) {
+      if (known == column) return Product::symbol(name);
+    }
+    const std::size_t number = symbols_.size();
+    const std::string name(1 + (number / 26), static_cast<char>('A' + (number % 26)));
+    symbols_.emplace_back(name, std::move(column));
+    return Product::symbol(name);
+  }
+
+  /// The whole number that the stride is times `unit` in every call where it counts, if any.
+  [[nodiscard]] std::optional<std::int64_t> multiple(std::size_t position, std::size_t dim,
+                                                     const Product& unit) const {
+    std::optional<std::int64_t> ratio;
+    for (std::size_t call = 0; call < calls_.size(); ++call) {
+      const TensorPattern& tensor = *calls_[call][position];
+      if (tensor.sizes[dim] == 1 || std::ranges::count(tensor.sizes, Product(0)) != 0) continue;
+      Symbols values;
+      for (const auto& [name, column] : symbols_) values.set(name, column[call]);
+      const std::int64_t divisor = Expr(unit).evaluate(values);
+      const std::int64_t stride = tensor.strides[dim].factor();
+      if (stride % divisor != 0 || ratio.value_or(stride / divisor) != stride / divisor) {
+        return std::nullopt;
+      }
+      ratio = stride / divisor;
+    }
+    return ratio.value_or(1);
+  }
+
+  void choose_strides(std::size_t position, TensorPattern& tensor) {
+    const std::vector<Product> contiguous = contiguous_strides(tensor.sizes);
+    Product finer = 1;  // The elements in the dimensions inside this one.
+    for (const std::size_t dim : memory_order(calls_.front()[position]->strides)) {
+      std::optional<Product> stride;
+      if (multiple(position, dim, contiguous[dim]) == 1) stride = contiguous[dim];
+      for (const Product& unit : {Product(1), finer}) {
+        const auto ratio = multiple(position, dim, unit);
+        if (!stride && ratio) stride = unit * *ratio;
+      }
+      tensor.strides[dim] = stride ? *stride : Product::symbol(wildcard_name(wildcards_++));
+      if (tensor.strides[dim] != 0 && tensor.sizes[dim] != 0) finer = finer * tensor.sizes[dim];
+    }
+  }
+
+  Guard guard_;
+  std::vector<std::vector<const TensorPattern*>> calls_;
+  std::vector<std::pair<std::string, Column>> symbols_;
+  std::size_t wildcards_ = 0;
+};
+
+bool can_serve(const Guard& guard, const Group& group, OpsByName& ops) {
+  try {
+    const OpDefinition& op = ops[guard.op];
+    make_plan(op.overloads()[op.bind(guard).overload], guard);
+  } catch (const Error&) {
+    return false;
+  }
+  return std::ranges::all_of(group, [&](const Call* call) { return match(guard, *call).has_value(); });
+}
+
+/// Joins the calls to the first group that can take them with no loss of a known stride.
+void add_to_groups(const Group& calls, std::vector<Group>& groups, OpsByName& ops) {
+  for (Group& group : groups) {
+    Group joined = group;
+    joined.insert(joined.end(), calls.begin(), calls.end());
+    const Generalizer both(joined);
+    if (both.free_strides() <= std::min(Generalizer(group).free_strides(), Generalizer(calls).free_strides()) &&
+        can_serve(both.result().guard, joined, ops)) {
+      group = std::move(joined);
+      return;
+    }
+  }
+  if (can_serve(Generalizer(calls).result().guard, calls, ops)) {
+    groups.push_back(calls);
+  } else {
+    for (const Call* call : calls) groups.push_back({call});
+  }
+}
+
+}  // namespace
+
+std::vector<Generalization> generalize_calls(const std::vector<Call>& calls, OpsByName& ops) {
+  std::map<std::string, std::map<Shape, Group>> kinds;
+  for (const Call& call : calls) kinds[kind_of_call(call)][Shape(call)].push_back(&call);
+  std::vector<Generalization> guards;
+  for (const auto& [kind, shapes] : kinds) {
+    std::vector<Group> groups;
+    for (const auto& [shape, alike] : shapes) add_to_groups(alike, groups, ops);
+    for (const Group& group : groups) guards.push_back(Generalizer(group).result());
+  }
+  return guards;
+}
+
+}  // namespace kernary::cli

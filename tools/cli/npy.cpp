@@ -1,0 +1,174 @@
+#include "tools/cli/npy.h"
+
+#include <algorithm>
+#include <fstream>
+
+#include "cache/checked.h"
+#include "cache/scanner.h"
+#include "cache/text.h"
+#include "compiler/promotion.h"
+#include "tools/cli/elements.h"
+
+namespace kernary::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view magic = "\x93NUMPY";
+
+/// NumPy's name for a dtype, without the byte order: "f4".
+std::string type_code(DType dtype) {
+  const char letter = dtype == DType::u8 ? 'u' : to_string(kind_of(dtype)).front();
+  return fmt::format("{}{}", letter, size_of(dtype));
+}
+
+struct Header {
+  TensorMeta meta;
+  bool big_endian;
+};
+
+DType dtype_from(const std::string& description) {
+  const bool has_order = description.find_first_of("<>|=") == 0;
+  for (const DType dtype : all_dtypes) {
+    if (dtype != DType::bf16 && description.substr(has_order ? 1 : 0) == type_code(dtype)) {
+      return dtype;
+    }
+  }
+  fail("its dtype '{}' is not supported; the dtypes are {}", description, to_string(DTypeSet::all()));
+}
+
+Header parse_header(std::string_view text) {
+  std::optional<std::string> description;
+  std::optional<bool> fortran_order;
+  std::optional<std::vector<std::int64_t>> sizes;
+  Scanner in(trim(text));
+  in.expect("{");
+  in.items_until("}", [&] {
+    const std::string key = in.quoted();
+    in.expect(":");
+    if (key == "descr") {
+      if (in.peek() == '[') fail("it holds a structured array, which is not supported");
+      description = in.quoted();
+    } else if (key == "fortran_order") {
+      fortran_order = in.accept("True");
+      if (!*fortran_order) in.expect("False");
+    } else if (key == "shape") {
+      in.expect("(");
+      sizes.emplace();
+      in.items_until(")", [&] {
+        sizes->push_back(in.integer());
+        in.accept("L");  // Python 2 wrote these.
+      });
+    } else {
+      in.error("its header has the unknown key " + key);
+    }
+  });
+  if (!description || !fortran_order || !sizes) fail("its header lacks descr, fortran_order or shape");
+  std::vector<std::int64_t> strides;
+  for (std::int64_t step = 1; const std::int64_t size : *sizes) {
+    if (*fortran_order) strides.push_back(step);
+    step = checked_multiply(step, std::max<std::int64_t>(size, 1));
+  }
+  return {TensorMeta(dtype_from(*description), *sizes, {.strides = strides}),
+          description->starts_with('>')};
+}
+
+/// Leaves the stream at the first element.
+Header read_header(std::ifstream& file, const fs::path& path) {
+  if (!file) fail_on_file("read", path);
+  try {
+    if (!fs::is_regular_file(path)) fail("it is not a regular file");
+    auto left = static_cast<std::int64_t>(fs::file_size(path));
+    const auto take = [&](std::int64_t count) {
+      if (count > left) fail("it is cut off in its header");
+      std::string bytes(count, '\0');
+      file.read(bytes.data(), count);
+      left -= count;
+      return bytes;
+    };
+    if (left == 0) fail("it is empty");
+    if (!magic.starts_with(take(std::min(left, std::ssize(magic))))) fail("it is not a .npy file");
+    const int version = static_cast<unsigned char>(take(2)[0]);
+    if (version < 1 || version > 3) fail("its .npy format version {} is unknown", version);
+    std::int64_t length = 0;
+    for (int shift = 0; const unsigned char byte : take(version == 1 ? 2 : 4)) {
+      length |= std::int64_t{byte} << std::exchange(shift, shift + 8);
+    }
+    Header header = parse_header(take(length));
+    const std::int64_t needed =
+        header.meta.numel() * static_cast<std::int64_t>(size_of(header.meta.dtype()));
+    if (left < needed) {
+      fail("it is cut off: {} needs {} bytes of data, and there are {}", to_string(header.meta),
+           needed, left);
+    }
+    return header;
+  } catch (const Error& error) {
+    fail("cannot read {}: {}", path.string(), error.what());
+  }
+}
+
+std::string header_for(DType dtype, const TensorMeta& meta, bool fortran_order) {
+  std::string text = fmt::format("{{'descr': '{}{}', 'fortran_order': {}, 'shape': ({}{}), }}",
+                                 size_of(dtype) == 1 ? '|' : '<', type_code(dtype),
+                                 fortran_order ? "True" : "False", fmt::join(meta.sizes(), ", "),
+                                 meta.rank() == 1 ? "," : "");
+  constexpr std::size_t preamble = magic.size() + 4;
+  text.append(63 - ((preamble + text.size()) % 64), ' ') += '\n';
+  return std::string(magic) +
+         std::string{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)} + text;
+}
+
+bool is_dense(const TensorMeta& meta, bool fortran_order) {
+  std::int64_t step = 1;
+  for (std::size_t i = 0; i < meta.rank(); ++i) {
+    const std::size_t dim = fortran_order ? i : meta.rank() - 1 - i;
+    if (meta.sizes()[dim] != 1 && meta.strides()[dim] != step) return false;
+    step *= meta.sizes()[dim];
+  }
+  return true;
+}
+
+}  // namespace
+
+Tensor read_npy(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  const auto [meta, big_endian] = read_header(file, path);
+  Tensor tensor = allocate_on_host(meta);
+  const std::span bytes(static_cast<char*>(tensor.data()), meta.numel() * size_of(meta.dtype()));
+  if (!file.read(bytes.data(), std::ssize(bytes))) fail_on_file("read", path);
+  const std::size_t word = size_of(real_part(meta.dtype()));
+  for (std::size_t at = 0; big_endian && at < bytes.size(); at += word) {
+    std::ranges::reverse(bytes.subspan(at, word));
+  }
+  return tensor;
+}
+
+void fill_in_from_files(Guard& call) {
+  for_each_tensor(call, [](const std::string&, TensorPattern& tensor) {
+    if (tensor.file.empty()) return;
+    std::ifstream file(tensor.file, std::ios::binary);
+    TensorPattern stored = pattern_of(read_header(file, tensor.file).meta);
+    tensor.dtype = stored.dtype;
+    tensor.sizes = std::move(stored.sizes);
+    tensor.strides = std::move(stored.strides);
+    tensor.file.clear();
+  });
+}
+
+void write_npy(Replacement& file, const TensorView& tensor) {
+  const bool widens = tensor.dtype() == DType::bf16;
+  const std::size_t bytes = size_of(tensor.dtype());
+  for (const bool fortran_order : {false, true}) {
+    if (widens || !is_dense(tensor, fortran_order)) continue;
+    file.write(header_for(tensor.dtype(), tensor, fortran_order));
+    return file.write({static_cast<const char*>(tensor.data()), tensor.numel() * bytes});
+  }
+  std::string content = header_for(widens ? DType::f32 : tensor.dtype(), tensor, false);
+  for_each_element(tensor, [&](const char* element) {
+    if (widens) content.append(2, '\0');
+    content.append(element, bytes);
+  });
+  file.write(content);
+}
+
+}  // namespace kernary::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <kernary/tensor.h>
+
+#include <filesystem>
+
+#include "cache/files.h"
+#include "cache/guard.h"
+
+namespace kernary::cli {
+
+/// Reads a .npy file of either memory order and either byte order.
+Tensor read_npy(const std::filesystem::path& path);
+
+/// Gives each tensor that names a file the dtype, sizes and strides of that file.
+void fill_in_from_files(Guard& call);
+
+/// The tensor must be in CPU memory. NumPy has no bf16, so that is written as f32.
+void write_npy(Replacement& file, const TensorView& tensor);
+
+}  // namespace kernary::cli

@@ -1,0 +1,49 @@
+#include "tools/cli/stores.h"
+
+#include <set>
+
+#include "cache/hash.h"
+#include "cache/local_cache.h"
+#include "cache/text.h"
+
+namespace kernary::cli {
+
+Stores open_bundles(const Common& common) { return Store::open_bundles(common.cache.bundles); }
+
+void add_writable_cache(const Common& common, Stores& stores) {
+  const std::filesystem::path file = LocalCache(common.cache.dir).file();
+  std::error_code ignored;
+  if (std::filesystem::exists(file, ignored)) stores.push_back(Store::open_cache(file));
+}
+
+std::vector<std::string> find_damage(Store& bundle) {
+  std::vector<std::string> findings;
+  try {
+    findings = bundle.structural_damage();
+    std::set<std::string> ops;
+    for (const OpRecord& op : bundle.ops()) {
+      if (op.damaged) findings.push_back(fmt::format("the declaration of {} is damaged", op.name));
+      ops.insert(op.name);
+    }
+    std::set<std::string> artifacts = {""};
+    for (const std::string& key : bundle.artifact_keys()) {
+      const auto artifact = bundle.artifact(key);
+      if (!artifact || artifact->damaged) {
+        findings.push_back(fmt::format("the artifact {} is damaged", abbreviated(key)));
+      }
+      artifacts.insert(key);
+    }
+    bundle.for_each_entry([&](const Entry& entry) {
+      if (entry.damaged) {
+        findings.push_back(fmt::format("the entry {} is damaged", entry.guard));
+      } else if (!artifacts.contains(entry.artifact) || !ops.contains(entry.op)) {
+        findings.push_back(fmt::format("the entry {} has lost its artifact or its op", entry.guard));
+      }
+    });
+  } catch (const sqlite::Failure& failure) {
+    findings.emplace_back(failure.what());
+  }
+  return findings;
+}
+
+}  // namespace kernary::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "cache/store.h"
+#include "tools/cli/commands.h"
+
+namespace kernary::cli {
+
+using Stores = std::vector<std::unique_ptr<Store>>;
+
+Stores open_bundles(const Common& common);
+
+/// Adds the writable cache, if it has a file yet.
+void add_writable_cache(const Common& common, Stores& stores);
+
+/// Reads every row, and says what is wrong. Empty for a sound bundle.
+std::vector<std::string> find_damage(Store& bundle);
+
+}  // namespace kernary::cli

@@ -1,0 +1,94 @@
+#include <set>
+
+#include "cache/notation.h"
+#include "cache/text.h"
+#include "runtime/coverage.h"
+#include "tools/cli/commands.h"
+#include "tools/cli/manifest.h"
+#include "tools/cli/output.h"
+#include "tools/cli/stores.h"
+
+namespace kernary::cli {
+namespace {
+
+struct Report {
+  std::vector<std::string> damage;
+  std::size_t checked = 0;
+  std::vector<std::pair<std::string, Coverage::Verdict>> uncovered;  ///< With the call as written.
+  std::vector<std::string> unused;
+
+  [[nodiscard]] bool ok() const { return damage.empty() && uncovered.empty(); }
+};
+
+std::vector<std::string> damage_in(const std::filesystem::path& bundle) {
+  try {
+    return find_damage(*Store::open_bundle(bundle));
+  } catch (const sqlite::Failure& failure) {
+    if (failure.cause() != sqlite::Failure::Cause::corrupt) throw;
+    return {failure.what()};
+  }
+}
+
+void check_coverage(const Common& common, const VerifyOptions& options, Report& report) {
+  const Manifest calls = read_manifest(options.covers);
+  if (calls.calls.empty()) fail("{} has no calls, so it would prove nothing", options.covers.string());
+  Coverage coverage({&options.bundle, 1}, common.cache.kernels);
+  Problems problems;
+  std::set<std::string> seen;
+  for (const Manifest::Item& item : calls.calls) {
+    try {
+      Coverage::Verdict verdict = coverage.check(parse_guard(item.text));
+      if (seen.insert(verdict.call).second && !verdict.gaps.empty()) {
+        report.uncovered.emplace_back(item.text, std::move(verdict));
+      }
+    } catch (const Error& error) {
+      problems.add(calls.place(item), error.what());
+    }
+  }
+  problems.throw_if_any();
+  report.checked = seen.size();
+  report.unused = coverage.unused();
+}
+
+Json as_json(const Report& report) {
+  Json uncovered = Json::array();
+  Json gaps = Json::array();
+  for (const auto& [call, verdict] : report.uncovered) {
+    uncovered.push_back(call);
+    for (const auto& [target, nearest] : verdict.gaps) {
+      gaps.push_back({{"call", call},
+                      {"target", target.empty() ? Json() : Json(target)},
+                      {"guard", nearest.guard.empty() ? Json() : Json(nearest.guard)},
+                      {"differences", json_of(nearest.differences)}});
+    }
+  }
+  return {{"ok", report.ok()},
+          {"uncovered", uncovered},
+          {"gaps", gaps},
+          {"unused", report.unused},
+          {"damage", report.damage}};
+}
+
+}  // namespace
+
+Exit verify(const Common& common, const VerifyOptions& options) {
+  Report report{.damage = damage_in(options.bundle)};
+  const bool checks_calls = !options.covers.empty() && report.damage.empty();
+  if (checks_calls) check_coverage(common, options, report);
+  if (common.json) {
+    say_json(as_json(report));
+  } else {
+    for (const std::string& finding : report.damage) say(finding);
+    for (const auto& [call, verdict] : report.uncovered) say(describe(verdict));
+    for (const std::string& guard : report.unused) say("unused: " + guard);
+    std::string verdict = report.damage.empty() ? "is intact" : "is damaged; build it again";
+    if (checks_calls) {
+      verdict += fmt::format(", and covers {} of {}", report.checked - report.uncovered.size(),
+                             counted(report.checked, "call", "calls"));
+    }
+    say(fmt::format("{} {}", options.bundle.string(), verdict));
+  }
+  return report.ok() ? Exit::yes : Exit::no;
+}
+
+}  // namespace kernary::cli
