@@ -19,9 +19,16 @@ bool listed(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::count(names, name) != 0;
 }
 
-bool is_concrete(const TensorPattern& tensor) {
-  return std::ranges::all_of(tensor.sizes, &Product::is_number) &&
-         std::ranges::all_of(tensor.strides, &Product::is_number);
+/// With symbols, only a stride of 0 is found here. Each call is checked in full before it runs.
+bool always_overlaps_itself(const TensorPattern& tensor) {
+  if (std::ranges::all_of(tensor.sizes, &Product::is_number) &&
+      std::ranges::all_of(tensor.strides, &Product::is_number)) {
+    return overlaps_itself(meta_of(tensor));
+  }
+  for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
+    if (tensor.strides[dim] == 0 && tensor.sizes[dim] != 1) return true;
+  }
+  return false;
 }
 
 class Planner {
@@ -192,7 +199,7 @@ class Planner {
       fail("the result is {}, which cannot be cast to the {} of out", to_string(result),
            to_string(out_->dtype));
     }
-    if (is_concrete(*out_) && overlaps_itself(meta_of(*out_))) {
+    if (always_overlaps_itself(*out_)) {
       fail("out overlaps itself: with the strides {}, several elements have one address",
            to_string(out_->strides));
     }

@@ -25,6 +25,7 @@ std::string disassemble(const std::string& image, const Machine& machine) {
       LLVMCreateDisasmCPUFeatures(machine.triple.c_str(), machine.cpu.c_str(),
                                   machine.features.c_str(), nullptr, 0, nullptr, nullptr),
       LLVMDisasmDispose);
+  LLVMSetDisasmOptions(decoder.get(), LLVMDisassembler_Option_PrintImmHex);
   std::string listing;
   for (const llvm::object::SectionRef& section : file->sections()) {
     if (!section.isText()) continue;

@@ -64,7 +64,7 @@ void run(clang::FrontendAction& action, const Machine& machine, const FileSystem
       "-pic-level", "2", "-fvisibility=hidden",
       // Warnings are never shown, so those that mean a wrong result are errors.
       "-Wno-everything", "-Werror=return-type", "-Werror=uninitialized", "-Werror=date-time",
-      "-Werror=infinite-recursion", "-ferror-limit", "5", "-ftemplate-backtrace-limit", "1"};
+      "-Werror=infinite-recursion", "-ferror-limit", "5", "-ftemplate-backtrace-limit=1"};
   for (const std::string& option : machine.options) arguments.push_back(option.c_str());
   arguments.insert(arguments.end(), inputs);
 

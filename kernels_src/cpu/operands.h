@@ -122,11 +122,27 @@ void copy_element(char* to, const char* from) {
   __builtin_memcpy(to, from, E::bytes);
 }
 
+#if defined(__AVX512F__)
+constexpr int vector_bytes = 64;
+#elif defined(__AVX2__)
+constexpr int vector_bytes = 32;
+#else
+constexpr int vector_bytes = 16;
+#endif
+
+template <class Operand>
+constexpr int lane_bytes = 1;
+template <class E>
+constexpr int lane_bytes<Line<E>> = sizeof(E::read(nullptr));
+
 /// The innermost loop of every template.
 template <class Body, class Output, class... Inputs>
 void run_line(i64 count, Body body, Output output, Inputs... inputs) {
+  // LLVM's own choice is too narrow around conversions. The sizes are powers of two.
+  constexpr int widest = 1 << (31 - __builtin_clz((lane_bytes<Output> | ... | lane_bytes<Inputs>)));
+  constexpr int lanes = max(vector_bytes / widest, 2);
   // Safe because the runtime lets an output overlap an input only element for element.
-#pragma clang loop vectorize(assume_safety) interleave_count(1)
+#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(1)
   for (i64 i = 0; i < count; ++i) output.set(i, body(inputs[i]...));
 }
 

@@ -72,7 +72,7 @@ class JsonReader {
   void read() {
     const Json root = parse();
     try {
-      if (!root.is_object()) fail(R"(a JSON manifest is an object, such as {{"calls": ["neg(f32[N])"]}})");
+      if (!root.is_object()) fail("a JSON manifest must be an object with the key 'calls'");
       for (const auto& [key, value] : root.items()) read_field(key, value);
     } catch (const Error& error) {
       fail("{}:{}: {}", manifest_.path.string(), line_, error.what());
