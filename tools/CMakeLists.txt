@@ -21,3 +21,7 @@ install(FILES cmake/kernaryConfig.cmake cmake/kernaryBundle.cmake
               ${CMAKE_CURRENT_BINARY_DIR}/kernaryConfigVersion.cmake
         DESTINATION lib/cmake/kernary)
 include(cmake/kernaryBundle.cmake)
+
+if(KERNARY_BUILD_TESTS)
+  add_subdirectory(bench)
+endif()

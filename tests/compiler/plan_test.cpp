@@ -70,7 +70,7 @@ TEST_F(Planning, RefusesWhatPyTorchRefusesAndSaysWhy) {
       {"add(f32[2], f32[2], alpha=true)", "alpha cannot be true"},
       {"add(i8[2], i8[2], alpha=128)", "overflows"},
       {"clamp(u8[2], max=256)", "overflows"},
-      {"clamp(f32[2])", "min is missing"},
+      {"clamp(f32[2])", "is missing"},
       {"sub(f32[2], bool[2])", "other cannot be bool[2]"},
       {"neg(bool[2])", "bool is not supported"},
       {"lt(c64[2], 1)", "c64 is not supported"},

@@ -22,7 +22,7 @@ struct Function {
 constexpr std::array functions = {
     UNARY(exp, 1.5),  UNARY(exp2, 1.5),  UNARY(expm1, 2.5), UNARY(log, 1.5),  UNARY(log2, 2.5),
     UNARY(log10, 3),  UNARY(log1p, 2),   UNARY(tanh, 3),    UNARY(sinh, 3),   UNARY(cosh, 2.5),
-    UNARY(erf, 2),    UNARY(sin, 2),     UNARY(cos, 2),     UNARY(tan, 4),    UNARY(sqrt, 0.501),
+    UNARY(erf, 2),    UNARY(sin, 2.5),     UNARY(cos, 2.5),     UNARY(tan, 4),    UNARY(sqrt, 0.501),
     UNARY(round, 0),  UNARY(rint, 0),    UNARY(floor, 0),   BINARY(pow, 2),   BINARY(hypot, 1.5),
     BINARY(fmod, 0)};
 

@@ -26,7 +26,8 @@ struct Check {
 template <class Examine>
 Check check(std::string name, Examine examine, std::string advice) {
   try {
-    return {std::move(name), true, examine(), ""};
+    std::string detail = examine();
+    return {std::move(name), true, std::move(detail), ""};
   } catch (const Error& error) {
     return {std::move(name), false, error.what(), std::move(advice)};
   }

@@ -1,0 +1,105 @@
+// What it costs to get kernels: compiling one, building a bundle, and opening one.
+
+#include <fmt/format.h>
+#include <kernary/kernary.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "tools/bench/bench.h"
+
+namespace kernary::bench {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::int64_t resident_kilobytes() {
+  std::int64_t size = 0;
+  std::int64_t resident = 0;
+  std::ifstream("/proc/self/statm") >> size >> resident;
+  return resident * ::sysconf(_SC_PAGESIZE) / 1024;
+}
+
+std::string sized_add(int size) { return fmt::format("add(f32[{0}], f32[{0}])", size); }
+
+/// Ours is a whole miss: planned, compiled, stored, loaded and run. Each has a new constant.
+void miss_beside_clang(benchmark::State& state, const std::string& formula) {
+  std::ofstream("f.cpp") << "#pragma kernary elementwise f(Tensor x, int k)\n"
+                         << "template <class T> T f(T x, i64 k) { return " << formula << "; }\n";
+  const Op f = Cache({.kernels = {"f.cpp"}}).op("f");
+  std::vector<float> numbers(64);
+  const TensorView x(numbers.data(), {64});
+  static std::int64_t constant = 2;
+  f(x, constant);
+
+  const auto shown = nlohmann::json::parse(
+      command({"show", fmt::format("f(f32[64], {})", constant), "--kernels", "f.cpp", "--json"}).output);
+  std::string source = shown["source"];
+  constexpr std::string_view virtual_path = "/source/0.h";
+  std::ofstream("generated.cpp") << source.replace(source.find(virtual_path), virtual_path.size(), "f.cpp");
+  const fs::path root = KERNARY_SOURCE_DIR;
+  const std::vector<std::string> clang = {
+      "clang++-19", "-std=c++20", "-O2", "-march=" + shown["target"].get<std::string>(), "-shared", "-fPIC",
+      "-nostdlib", "-fuse-ld=lld", "-I", root / "cache", "-include", root / "kernels_src/cpu/prelude.h",
+      "generated.cpp", "-o", "generated.so"};
+  compare(state, [&] { f(x, ++constant); }, [&] { spawn(clang); });
+}
+BENCHMARK_CAPTURE(miss_beside_clang, add, "x + k")->UseManualTime()->Iterations(21)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(miss_beside_clang, tanh, "tanh(x + k)")->UseManualTime()->Iterations(21)->Unit(benchmark::kMillisecond);
+
+/// In a fresh process each time, so that nothing in the library is warm.
+void first_call_from_10000_entries(benchmark::State& state) {
+  const fs::path path = bundle("10000", [] { return lines(10'000, sized_add); });
+  for ([[maybe_unused]] auto _ : state) {
+    double microseconds = 0;
+    double kilobytes = 0;
+    std::istringstream(spawn({fs::canonical("/proc/self/exe"), "--first-call", path}).output) >> microseconds >> kilobytes;
+    state.SetIterationTime(microseconds / 1e6);
+    state.counters["added_MB"] = kilobytes / 1024;
+  }
+}
+BENCHMARK(first_call_from_10000_entries)->UseManualTime()->Iterations(30)->Unit(benchmark::kMillisecond);
+
+void precompile_two_jobs_beside_one(benchmark::State& state) {
+  std::ofstream("distinct.json") << R"j({"calls": [{"call": "OP(T[A,B], U[B])", "for": {
+      "OP": ["add", "sub", "mul", "div", "maximum", "lt", "eq"],
+      "T": ["f16", "bf16", "f32", "f64", "i32", "i64"], "U": ["f16", "bf16", "f32", "f64", "i32"]}}]})j";
+  const auto build = [](const char* jobs) {
+    fs::remove_all("cold");
+    command({"precompile", "distinct.json", "-o", "distinct", "--cache", "cold", "-j", jobs});
+  };
+  compare(state, [&] { build("2"); }, [&] { build("1"); });
+}
+BENCHMARK(precompile_two_jobs_beside_one)->UseManualTime()->Iterations(3)->Unit(benchmark::kMillisecond);
+
+void precompile_100000_beside_10000(benchmark::State& state) {
+  bundle("10000", [] { return lines(10'000, sized_add); });
+  std::ofstream("100000.txt") << lines(100'000, sized_add);
+  for ([[maybe_unused]] auto _ : state) {
+    const Usage small = command({"precompile", "10000.txt", "-o", "scaled"});
+    const Usage large = command({"precompile", "100000.txt", "-o", "scaled"});
+    state.SetIterationTime(large.seconds);
+    state.counters["time_ratio"] = large.seconds / small.seconds;
+    state.counters["peak_MB"] = large.peak_megabytes;
+    state.counters["memory_ratio"] = large.peak_megabytes / small.peak_megabytes;
+  }
+}
+BENCHMARK(precompile_100000_beside_10000)->UseManualTime()->Iterations(1)->Unit(benchmark::kMillisecond);
+
+}  // namespace
+
+void measure_first_call(const fs::path& bundle) {
+  std::vector<float> numbers(777);
+  const std::int64_t before = resident_kilobytes();
+  const auto start = std::chrono::steady_clock::now();
+  const Cache cache({.bundles = {bundle}, .on_miss = OnMiss::error});
+  const TensorView a(numbers.data(), {777});
+  const Tensor sum = cache.op("add")(a, a);
+  const std::chrono::duration<double, std::micro> took = std::chrono::steady_clock::now() - start;
+  std::cout << took.count() << " " << resident_kilobytes() - before << "\n";
+}
+
+}  // namespace kernary::bench

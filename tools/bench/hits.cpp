@@ -1,0 +1,108 @@
+// What a call costs when its kernel is there: guard, launch, and a one-element add.
+
+#include <fmt/format.h>
+#include <kernary/kernary.h>
+
+#include "tools/bench/bench.h"
+
+namespace kernary::bench {
+namespace {
+
+Cache serving(const std::filesystem::path& path) {
+  return Cache({.bundles = {path}, .on_miss = OnMiss::error});
+}
+
+std::string exact_guard(int size) { return fmt::format("add(f32[{0}], f32[{0}], out=f32[{0}])", size); }
+
+void repeat_one_call(benchmark::State& state, const Cache& cache) {
+  const Op add = cache.op("add");
+  std::array<float, 3> numbers = {1, 2, 0};
+  const TensorView a(numbers.data(), {1});
+  const TensorView b(&numbers[1], {1});
+  const TensorView c(&numbers[2], {1});
+  add(a, b, out(c));
+  for ([[maybe_unused]] auto _ : state) add(a, b, out(c));
+  if (numbers[2] != 3) state.SkipWithError("wrong result");
+}
+
+void hit_exact(benchmark::State& state) {
+  repeat_one_call(state, serving(bundle("one", [] { return exact_guard(1); })));
+}
+BENCHMARK(hit_exact);
+
+void hit_among_100000(benchmark::State& state) {
+  static const Cache cache = [] {
+    Cache loaded = serving(bundle("many", [] { return lines(100'001, exact_guard); }));
+    loaded.preload();
+    for (std::int64_t size = 2; size <= 100'001; ++size) {
+      const TensorMeta meta(DType::f32, {size});
+      benchmark::DoNotOptimize(loaded.op("add").ready(meta, meta, out(meta)));
+    }
+    return loaded;
+  }();
+  repeat_one_call(state, cache);
+}
+BENCHMARK(hit_among_100000);
+
+void hit_symbolic(benchmark::State& state) {
+  repeat_one_call(state, serving(bundle("symbolic", [] { return "add(f32[N], f32[N], out=f32[N])"; })));
+}
+BENCHMARK(hit_symbolic);
+
+/// Never the op's last call, so each one probes the table.
+void hit_alternating(benchmark::State& state) {
+  const Op add = Cache().op("add");
+  std::array<float, 4> numbers{};
+  const std::array<TensorView, 2> inputs = {TensorView(numbers.data(), {1}), TensorView(numbers.data(), {2})};
+  const std::array<TensorView, 2> outputs = {TensorView(&numbers[2], {1}), TensorView(&numbers[2], {2})};
+  for (const std::size_t turn : {0, 1}) add(inputs[turn], inputs[turn], out(outputs[turn]));
+  for (std::size_t turn = 0; [[maybe_unused]] auto _ : state) {
+    add(inputs[turn], inputs[turn], out(outputs[turn]));
+    turn ^= 1;
+  }
+}
+BENCHMARK(hit_alternating);
+
+void hit_with_new_views_and_result(benchmark::State& state) {
+  const Op add = Cache().op("add");
+  const float number = 1;
+  const auto call = [&] { return add(TensorView(&number, {1}), TensorView(&number, {1})); };
+  call();
+  for ([[maybe_unused]] auto _ : state) benchmark::DoNotOptimize(call().data());
+}
+BENCHMARK(hit_with_new_views_and_result);
+
+void hit_bound(benchmark::State& state) {
+  const TensorMeta one(DType::f32, {1});
+  const Launcher add = Cache().op("add").bind(one, one, out(one));
+  std::array<float, 3> numbers = {1, 2, 0};
+  for ([[maybe_unused]] auto _ : state) add(numbers.data(), &numbers[1], &numbers[2]);
+  if (numbers[2] != 3) state.SkipWithError("wrong result");
+}
+BENCHMARK(hit_bound);
+
+/// The whole call, with a size that no earlier one had. The tensors are empty, so it is all lookup.
+void new_shape(benchmark::State& state, const std::string& name, std::string (*guard)(int),
+               std::array<std::int64_t, 3> (*sizes)(std::int64_t fresh, std::int64_t which)) {
+  const Cache cache = serving(bundle(name, [&] { return lines(1000, guard); }));
+  cache.preload();
+  const Op add = cache.op("add");
+  for (std::int64_t count = 0; [[maybe_unused]] auto _ : state) {
+    const TensorMeta meta(DType::f32, sizes(count / 1000, 1 + (count * 377 % 1000)));
+    add(meta, meta, out(meta));
+    ++count;
+  }
+}
+BENCHMARK_CAPTURE(
+    new_shape, among_1000_widths, "widths",
+    [](int width) { return fmt::format("add(f32[A,B,{0}], f32[A,B,{0}], out=f32[A,B,{0}])", width); },
+    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{0, fresh, which}; });
+BENCHMARK_CAPTURE(
+    new_shape, among_1000_ranges, "ranges",
+    [](int range) {
+      return fmt::format("add(f32[A,B,C], f32[A,B,C], out=f32[A,B,C]) where {}<=C<{}", 8 * range, (8 * range) + 8);
+    },
+    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{0, fresh, 8 * which}; });
+
+}  // namespace
+}  // namespace kernary::bench
