@@ -71,7 +71,7 @@ Binding arrange(Guard given, const Schema& schema, const Assignment& assignment)
     const auto& origin = assignment[position];
     Value value =
         origin ? std::move(given.arguments[*origin].value) : parameter.default_value.value_or(None{});
-    conform(value, parameter);
+    if (origin && !value.is<TensorPattern>()) conform(value, parameter);
     positional = positional && !parameter.keyword_only && !parameter.default_value;
     if (value.is<None>() && parameter.default_value && parameter.default_value->is<None>()) continue;
     binding.guard.arguments.push_back({parameter.name, std::move(value), positional});
@@ -122,8 +122,10 @@ Binding bind(Guard given, std::span<const Schema> overloads) {
     if (!problem) {
       Binding binding = arrange(std::move(given), schema, assignment);
       binding.overload = overload;
-      renumber_wildcards(binding.guard);
-      check_matchable(binding.guard);
+      if (has_symbols(binding.guard) || !binding.guard.constraints.empty()) {
+        renumber_wildcards(binding.guard);
+        check_matchable(binding.guard);
+      }
       return binding;
     }
     if (const std::size_t progress = assigned ? suited + 1 : 0; progress >= best_progress) {

@@ -53,12 +53,11 @@ Expr Expr::apply(Operator op, Expr a, Expr b) {
   return expr;
 }
 
-std::int64_t Expr::evaluate(const Symbols& symbols) const {
+std::int64_t Expr::evaluate_symbolic(const Symbols& symbols) const {
   if (!operands_.empty()) {
     return compute(op_, operands_[0].evaluate(symbols), operands_[1].evaluate(symbols));
   }
-  if (symbol_.empty()) return number_;
-  if (const auto value = symbols.find(symbol_)) return *value;
+  if (const std::int64_t* value = symbols.find(symbol_)) return *value;
   fail("a recipe uses the symbol {}, which its guard lacks", symbol_);
 }
 

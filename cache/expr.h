@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -11,20 +10,25 @@
 
 namespace kernary {
 
-/// The values that a call gives to a guard's symbols.
+/// The values that a call gives to a guard's symbols. The names must outlive it.
 class Symbols {
  public:
-  void set(std::string name, std::int64_t value) { values_.emplace_back(std::move(name), value); }
+  void set(std::string_view name, std::int64_t value) {
+    if (values_.empty()) values_.reserve(8);
+    values_.emplace_back(name, value);
+  }
   [[nodiscard]] bool empty() const { return values_.empty(); }
-  [[nodiscard]] std::optional<std::int64_t> find(std::string_view name) const {
+  /// Null if the symbol has no value.
+  [[nodiscard]] const std::int64_t* find(std::string_view name) const {
     for (const auto& [known, value] : values_) {
-      if (known == name) return value;
+      // Most names are one letter, for which a call to memcmp would be most of the time.
+      if (known[0] == name[0] && (known.size() + name.size() == 2 || known == name)) return &value;
     }
-    return std::nullopt;
+    return nullptr;
   }
 
  private:
-  std::vector<std::pair<std::string, std::int64_t>> values_;
+  std::vector<std::pair<std::string_view, std::int64_t>> values_;
 };
 
 /// An integer expression over a guard's symbols. Constant parts are folded as it is built.
@@ -39,7 +43,9 @@ class Expr {
   static Expr apply(Operator op, Expr a, Expr b);
 
   /// Throws on overflow, a divisor that is not positive, or a symbol with no value.
-  [[nodiscard]] std::int64_t evaluate(const Symbols& symbols) const;
+  [[nodiscard]] std::int64_t evaluate(const Symbols& symbols) const {
+    return is_number() ? number_ : evaluate_symbolic(symbols);
+  }
 
   [[nodiscard]] bool is_number() const { return symbol_.empty() && operands_.empty(); }
   [[nodiscard]] std::int64_t number() const { return number_; }
@@ -55,6 +61,8 @@ class Expr {
   friend bool operator==(const Expr&, const Expr&) = default;
 
  private:
+  [[nodiscard]] std::int64_t evaluate_symbolic(const Symbols& symbols) const;
+
   std::int64_t number_;
   std::string symbol_;
   Operator op_ = Operator::add;

@@ -32,6 +32,17 @@ const Constraint* Guard::constraint_on(std::string_view symbol) const {
   return found == constraints.end() ? nullptr : &*found;
 }
 
+bool has_symbols(const TensorPattern& tensor) {
+  const auto is_number = [](const Product& product) { return product.is_number(); };
+  return !std::ranges::all_of(tensor.sizes, is_number) || !std::ranges::all_of(tensor.strides, is_number);
+}
+
+bool has_symbols(const Guard& guard) {
+  bool found = false;
+  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) { found = found || has_symbols(tensor); });
+  return found;
+}
+
 std::vector<std::string> symbols_of(const Guard& guard) {
   std::vector<std::string> symbols;
   for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
@@ -96,9 +107,7 @@ DeviceType device_type_of(const Guard& guard) {
 
 Call::Call(Guard guard) : guard_(std::move(guard)) {
   for_each_tensor(guard_, [&](const std::string& name, TensorPattern& tensor) {
-    if (!tensor.keys || !tensor.requires_grad ||
-        !std::ranges::all_of(tensor.sizes, &Product::is_number) ||
-        !std::ranges::all_of(tensor.strides, &Product::is_number)) {
+    if (!tensor.keys || !tensor.requires_grad || has_symbols(tensor)) {
       fail("{}: {}: a call needs concrete metadata; symbols and * belong in guards", guard_.op,
            name);
     }

@@ -47,6 +47,10 @@ void for_each_tensor(GuardType& guard, Visit visit) {
   }
 }
 
+/// Whether any size or stride is a symbol or `*`.
+bool has_symbols(const TensorPattern& tensor);
+bool has_symbols(const Guard& guard);
+
 /// The distinct symbols in sizes and strides, `*` among them, in order of appearance.
 std::vector<std::string> symbols_of(const Guard& guard);
 
@@ -67,6 +71,7 @@ class Call {
   explicit Call(Guard guard);
 
   [[nodiscard]] const Guard& guard() const { return guard_; }
+  [[nodiscard]] Guard release() && { return std::move(guard_); }
 
  private:
   Guard guard_;

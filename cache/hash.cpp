@@ -14,13 +14,13 @@ static_assert(std::endian::native == std::endian::little, "stored hashes are lit
 
 Hasher& Hasher::add(std::int64_t number) {
   const auto raw = std::bit_cast<std::array<char, sizeof number>>(number);
-  bytes_.append(raw.data(), raw.size());
+  bytes_.append(raw);
   return *this;
 }
 
 Hasher& Hasher::add(std::string_view text) {
   add(std::ssize(text));
-  bytes_ += text;
+  bytes_.append(text);
   return *this;
 }
 

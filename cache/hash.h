@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -18,7 +20,7 @@ class Hasher {
   [[nodiscard]] std::int64_t checksum() const;
 
  private:
-  std::string bytes_;
+  fmt::memory_buffer bytes_;  // Starts on the stack.
 };
 
 /// The start of a digest, for messages.

@@ -20,18 +20,12 @@ class Matcher {
       differ({}, Field::op, [&] { return Texts{guard_.op, call.op}; });
       return std::nullopt;
     }
-    for (const NamedValue& argument : guard_.arguments) {
-      compare({argument.name, {}}, argument.value, call[argument.name]);
-    }
-    for (const NamedValue& argument : call.arguments) {
-      if (std::ranges::count(guard_.arguments, argument.name, &NamedValue::name) == 0) {
-        compare({argument.name, {}}, None{}, argument.value);
-      }
-    }
+    pairs_.reserve(guard_.arguments.size());
+    compare_arguments(call);
     // Strides come last, because they may use the size of any argument.
     for (const TensorPair& pair : pairs_) compare_strides(pair);
     if (!matched_) return std::nullopt;
-    bind_unseen_strides();
+    if (has_ignored_strides_) bind_unseen_strides();
     return std::move(symbols_);
   }
 
@@ -56,6 +50,23 @@ class Matcher {
     report_->push_back({place.item ? fmt::format("{}[{}]", place.argument, *place.item)
                                    : std::string(place.argument),
                         field, std::move(expected), std::move(actual)});
+  }
+
+  void compare_arguments(const Guard& call) {
+    if (std::ranges::equal(guard_.arguments, call.arguments, {}, &NamedValue::name, &NamedValue::name)) {
+      for (std::size_t i = 0; const NamedValue& argument : guard_.arguments) {
+        compare({argument.name, {}}, argument.value, call.arguments[i++].value);
+      }
+      return;
+    }
+    for (const NamedValue& argument : guard_.arguments) {
+      compare({argument.name, {}}, argument.value, call[argument.name]);
+    }
+    for (const NamedValue& argument : call.arguments) {
+      if (std::ranges::count(guard_.arguments, argument.name, &NamedValue::name) == 0) {
+        compare({argument.name, {}}, None{}, argument.value);
+      }
+    }
   }
 
   void compare(Place place, const Value& expected, const Value& actual) {
@@ -141,11 +152,15 @@ class Matcher {
   void compare_strides(const TensorPair& pair) {
     const TensorPattern& expected = *pair.expected;
     const TensorPattern& actual = *pair.actual;
-    const bool lenient = has_symbols();
-    if (lenient && (!pair.sizes_match || std::ranges::count(actual.sizes, Product(0)) != 0)) return;
+    const bool lenient = !symbols_.empty() || has_symbols(guard_);
+    const auto has_size = [&](std::int64_t size) {
+      return std::ranges::count(actual.sizes, size, &Product::factor) != 0;
+    };
+    has_ignored_strides_ |= lenient && (has_size(0) || has_size(1));
+    if (lenient && (!pair.sizes_match || has_size(0))) return;
     bool equal = true;
     for (std::size_t dim = 0; dim < expected.strides.size(); ++dim) {
-      if (lenient && actual.sizes[dim] == 1) continue;
+      if (lenient && actual.sizes[dim].factor() == 1) continue;
       equal &= solve(pair.place, "strides", dim, expected.strides[dim], actual.strides[dim].factor());
     }
     if (!equal) {
@@ -160,15 +175,16 @@ class Matcher {
     std::int64_t known = product.factor();
     const std::string* unknown = nullptr;
     for (const std::string& symbol : product.symbols()) {
-      if (const auto bound = symbols_.find(symbol)) {
+      if (const std::int64_t* bound = symbols_.find(symbol)) {
         if (__builtin_mul_overflow(known, *bound, &known)) return false;
       } else {
         unknown = &symbol;
       }
     }
+    has_ignored_strides_ |= known == 0;
     if (unknown == nullptr || known == 0) return known == value;
-    if (value == Constraint::no_min || value % known != 0) return false;
-    const std::int64_t solution = value / known;
+    if (known != 1 && (value == Constraint::no_min || value % known != 0)) return false;
+    const std::int64_t solution = known == 1 ? value : value / known;
     symbols_.set(*unknown, solution);
     const Constraint* constraint = guard_.constraint_on(*unknown);
     if (constraint != nullptr && !constraint->accepts(solution)) {
@@ -184,15 +200,10 @@ class Matcher {
     for (const TensorPair& pair : pairs_) {
       for (const Product& stride : pair.expected->strides) {
         for (const std::string& symbol : stride.symbols()) {
-          if (!symbols_.find(symbol)) symbols_.set(symbol, 0);
+          if (symbols_.find(symbol) == nullptr) symbols_.set(symbol, 0);
         }
       }
     }
-  }
-
-  bool has_symbols() {
-    if (!has_symbols_) has_symbols_ = !symbols_.empty() || !symbols_of(guard_).empty();
-    return *has_symbols_;
   }
 
   /// "[B,768]", or "[B,768] with B=3" once the symbols have values.
@@ -200,8 +211,8 @@ class Matcher {
     std::vector<std::string> values;
     for (const Product& product : products) {
       for (const std::string& symbol : product.symbols()) {
-        const auto value = symbols_.find(symbol);
-        if (!value || is_wildcard(symbol)) continue;
+        const std::int64_t* value = symbols_.find(symbol);
+        if (value == nullptr || is_wildcard(symbol)) continue;
         const std::string text = fmt::format("{}={}", symbol, *value);
         if (std::ranges::count(values, text) == 0) values.push_back(text);
       }
@@ -214,10 +225,10 @@ class Matcher {
   KeyAdjustment keys_;
   std::vector<Difference>* report_;
   bool matched_ = true;
+  bool has_ignored_strides_ = false;
   Symbols symbols_;
   std::vector<TensorPair> pairs_;
   std::optional<std::int16_t> cuda_index_;
-  std::optional<bool> has_symbols_;
 };
 
 }  // namespace

@@ -16,7 +16,7 @@ struct KeyAdjustment {
   DispatchKeySet excluded;
 };
 
-/// The value of each of the guard's symbols, if the call matches.
+/// The value of each of the guard's symbols, if the call matches. It points into the guard.
 std::optional<Symbols> match(const Guard& guard, const Call& call, KeyAdjustment keys = {});
 
 /// Every field that differs. Empty just if the call matches.

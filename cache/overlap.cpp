@@ -69,10 +69,20 @@ std::vector<Term> terms_of(const TensorMeta& meta) {
   return terms;
 }
 
+/// Whether each stride steps over all that the later dimensions reach, as nearly all do.
+bool is_row_major(const TensorMeta& meta) {
+  std::int64_t reach = 0;
+  for (std::size_t dim = meta.rank(); dim-- > 0;) {
+    if (meta.sizes()[dim] > 1 && meta.strides()[dim] <= reach) return false;
+    reach += (meta.sizes()[dim] - 1) * meta.strides()[dim];
+  }
+  return true;
+}
+
 }  // namespace
 
 bool overlaps_itself(const TensorMeta& meta) {
-  if (meta.numel() == 0) return false;
+  if (meta.numel() == 0 || is_row_major(meta)) return false;
   std::vector<Term> terms = terms_of(meta);
   std::ranges::sort(terms, {}, &Term::step);
   // Two elements meet if some steps along one dimension equal a move within the finer ones.

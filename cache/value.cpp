@@ -1,5 +1,7 @@
 #include "cache/value.h"
 
+#include "cache/text.h"
+
 namespace kernary {
 
 TensorPattern pattern_of(const TensorMeta& meta) {
@@ -14,15 +16,17 @@ TensorPattern pattern_of(const TensorMeta& meta) {
 }
 
 TensorMeta meta_of(const TensorPattern& pattern) {
-  std::vector<std::int64_t> sizes;
-  std::vector<std::int64_t> strides;
-  for (std::size_t dim = 0; dim < pattern.sizes.size(); ++dim) {
-    sizes.push_back(pattern.sizes[dim].factor());
-    strides.push_back(pattern.strides[dim].factor());
+  const std::size_t rank = pattern.sizes.size();
+  if (rank > max_rank) fail("a tensor has {} dimensions, and the limit is {}", rank, max_rank);
+  std::array<std::int64_t, max_rank> sizes;    // NOLINT(*-member-init): filled up to the rank.
+  std::array<std::int64_t, max_rank> strides;  // NOLINT(*-member-init)
+  for (std::size_t dim = 0; dim < rank; ++dim) {
+    sizes[dim] = pattern.sizes[dim].factor();
+    strides[dim] = pattern.strides[dim].factor();
   }
   return {pattern.dtype,
-          sizes,
-          {.strides = strides,
+          std::span(sizes).first(rank),
+          {.strides = std::span(strides).first(rank),
            .device = {pattern.device_type, pattern.device_index.value_or(0)},
            .keys = pattern.keys,
            .requires_grad = pattern.requires_grad.value_or(false)}};

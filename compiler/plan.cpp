@@ -21,10 +21,7 @@ bool listed(const std::vector<std::string>& names, const std::string& name) {
 
 /// With symbols, only a stride of 0 is found here. Each call is checked in full before it runs.
 bool always_overlaps_itself(const TensorPattern& tensor) {
-  if (std::ranges::all_of(tensor.sizes, &Product::is_number) &&
-      std::ranges::all_of(tensor.strides, &Product::is_number)) {
-    return overlaps_itself(meta_of(tensor));
-  }
+  if (!has_symbols(tensor)) return overlaps_itself(meta_of(tensor));
   for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
     if (tensor.strides[dim] == 0 && tensor.sizes[dim] != 1) return true;
   }

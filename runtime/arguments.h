@@ -8,7 +8,6 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/kernel_abi.h"
 #include "cache/packed_meta.h"
 #include "cache/schema.h"
 
@@ -36,10 +35,9 @@ class Arguments {
   /// Compares the whole key.
   [[nodiscard]] bool fit(const Key& key) const;
 
-  /// Writes each tensor's address and each number, by position.
-  void copy_values(KernaryOperand* values) const {
-    for (const Argument& item : items_) (values++)->integer = item.value_;
-  }
+  [[nodiscard]] std::size_t size() const { return items_.size(); }
+  /// A tensor's address, or a number's bits.
+  std::int64_t operator[](std::size_t position) const { return items_[position].value_; }
 
  private:
   using Type = Argument::Type;
@@ -72,7 +70,7 @@ class Arguments {
 };
 
 // Each length is compared before what it measures, so a key is never read past its end.
-inline bool Arguments::fit(const Key& key) const {
+[[gnu::always_inline]] inline bool Arguments::fit(const Key& key) const {
   const std::int64_t* next = key.data();
   if (*next++ != std::ssize(items_)) return false;
   for (const Argument& item : items_) {

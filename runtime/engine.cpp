@@ -89,30 +89,31 @@ bool Engine::load(Candidate& candidate) {
 std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience patience) {
   const auto [id, finder] = op.current();
   Binding binding = finder->op().bind(std::move(given));
-  const Call call(binding.guard);
+  Call call(std::move(binding.guard));
   std::optional<Found> found =
       finder->find(call, machine_, [this](Candidate& candidate) { return load(candidate); });
   const bool was_hit = found.has_value();
   try {
     if (was_hit) {
-      record(finder->op(), binding);
+      record(finder->op().overloads()[binding.overload], call);
     } else {
-      found = miss(finder, binding, call, patience);
+      found = miss(finder, binding.overload, call, patience);
     }
   } catch (const CompileError&) {
     op.read_again_next_time();
     throw;
   }
   if (!found) return std::nullopt;
+  binding.guard = std::move(call).release();
   return Served{{id, finder}, std::move(binding), std::move(*found), was_hit};
 }
 
 std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder,
-                                  const Binding& binding, const Call& call, Patience patience) {
+                                  std::size_t overload_index, const Call& call, Patience patience) {
   const OpDefinition& op = finder->op();
-  const Declaration& overload = op.overloads()[binding.overload];
+  const Declaration& overload = op.overloads()[overload_index];
   const Plan plan = make_plan(overload, call.guard());
-  record(op, binding);
+  record(overload, call);
   const bool throws = on_miss_ != OnMiss::compile && patience != Patience::none;
   Nearest nearest = note_miss(*finder, call, throws);
   if (on_miss_ == OnMiss::error) {
@@ -170,10 +171,8 @@ Found Engine::store(const OpDefinition& op, Guard guard, const Variant& variant)
   return {std::move(candidate), {}};
 }
 
-void Engine::record(const OpDefinition& op, const Binding& binding) {
-  if (!recorder_) return;
-  const Schema& schema = op.overloads()[binding.overload].schema;
-  recorder_->record(to_string(with_number_kinds(Call(binding.guard).guard(), schema)));
+void Engine::record(const Declaration& overload, const Call& call) {
+  if (recorder_) recorder_->record(to_string(with_number_kinds(call.guard(), overload.schema)));
 }
 
 Explanation Engine::explain(OpSlot& op, Guard given) {

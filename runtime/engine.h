@@ -57,10 +57,10 @@ class Engine {
  private:
   bool load(Candidate& candidate);
   std::optional<Found> miss(const std::shared_ptr<Finder>& finder,
-                            const Binding& binding, const Call& call, Patience patience);
+                            std::size_t overload_index, const Call& call, Patience patience);
   Nearest note_miss(Finder& finder, const Call& call, bool will_be_reported);
   Found store(const OpDefinition& op, Guard guard, const Variant& variant);
-  void record(const OpDefinition& op, const Binding& binding);
+  void record(const Declaration& overload, const Call& call);
 
   Lanes lanes_;
   Host host_;

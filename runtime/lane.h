@@ -34,7 +34,7 @@ class alignas(64) Lane {
     Lane& lane_;
   };
 
-  const ReadyCall* find(std::uint64_t op, Arguments arguments) {
+  [[gnu::always_inline]] const ReadyCall* find(std::uint64_t op, Arguments arguments) {
     const Memo* last = last_hits_[op % last_hits_.size()];
     if (last != nullptr && last->op == op && arguments.fit(last->key)) return &last->call;
     return probe(op, arguments);

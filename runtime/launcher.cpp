@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "cache/notation.h"
 #include "cache/text.h"
 #include "runtime/engine.h"
 
@@ -12,84 +11,94 @@ namespace kernary {
 struct Launcher::Binding {
   /// One of the values that the launcher takes.
   struct Slot {
-    Type type;  ///< A `const_pointer` takes either kind of pointer.
-    std::uint8_t position;
+    Type type;                           ///< A `const_pointer` takes either kind of pointer.
     std::optional<std::int64_t> pinned;  ///< The one value that the guard allows, if so.
     std::string name;
   };
 
-  /// For an operand of another type than its slot's, or a slot that is pinned.
-  [[nodiscard]] std::int64_t convert(const Slot& slot, Operand operand) const {
-    if (slot.type == Type::real && operand.type == Type::integer) {
-      operand = Launcher::operand(static_cast<double>(operand.bits));
+  Binding(const Engine::Served& served, std::vector<Slot> taken, std::shared_ptr<Engine> owner)
+      : engine(std::move(owner)),
+        call(served.ready_call()),
+        slots(std::move(taken)),
+        op(served.call.guard.op),
+        guard(served.found.candidate->entry().guard) {
+    for (const Slot& slot : slots) {
+      types = (types << 4) | slot.type;
+      const_bits = (const_bits << 4) | (slot.type == const_pointer ? 1 : 0);
     }
-    if (operand.type != slot.type) {
-      static constexpr std::array wanted = {"a pointer to writable memory", "a pointer", "a bool",
-                                            "an integer", "a number"};
-      fail("{}: the launcher takes {} for {}", op, wanted.at(static_cast<std::size_t>(slot.type)),
-           slot.name);
+    // No call has these types, so each one has its values checked.
+    if (std::ranges::any_of(slots, [](const Slot& slot) { return slot.pinned.has_value(); })) {
+      types = ~std::uint64_t{0};
     }
-    if (slot.pinned && slot.pinned != operand.bits) {
-      fail("{}: the launcher's guard allows just one value of {}: {}", op, slot.name, guard);
-    }
-    return operand.bits;
   }
 
+  [[gnu::noinline]] void check_and_launch(std::span<const std::int64_t> given, std::uint64_t given_types) const {
+    if (given.size() != slots.size()) {
+      fail("{}: the launcher takes {} values ({}), not {}", op, slots.size(),
+           join(slots, ", ", [](const Slot& slot) { return slot.name; }), given.size());
+    }
+    std::array<std::int64_t, 16> values{};
+    for (std::size_t i = given.size(); i-- > 0; given_types >>= 4) {
+      values.at(i) = converted(slots[i], given[i], static_cast<Type>(given_types & 15));
+    }
+    call.run_into(std::span(values).first(given.size()), engine->host());
+  }
+
+  [[nodiscard]] std::int64_t converted(const Slot& slot, std::int64_t bits, Type type) const {
+    if (slot.type == real && type == integer) {
+      bits = bits_of(static_cast<double>(bits));
+    } else if (type != slot.type && (type != pointer || slot.type != const_pointer)) {
+      static constexpr std::array wanted = {"a pointer to writable memory", "a pointer", "a bool",
+                                            "an integer", "a number"};
+      fail("{}: the launcher takes {} for {}", op, wanted.at(slot.type - pointer), slot.name);
+    }
+    if (slot.pinned && slot.pinned != bits) {
+      fail("{}: the launcher's guard allows just one value of {}: {}", op, slot.name, guard);
+    }
+    return bits;
+  }
+
+  std::uint64_t types = 0;
+  std::uint64_t const_bits = 0;  ///< What turns each input's `pointer` into a `const_pointer`.
+  std::shared_ptr<Engine> engine;
   ReadyCall call;
   std::vector<Slot> slots;
-  std::shared_ptr<Engine> engine;
   std::string op;
   std::string guard;
 };
 
-void Launcher::launch(std::span<const Operand> operands) const {
+void Launcher::launch(std::span<const std::int64_t> values, std::uint64_t types) const {
   const Binding& binding = *binding_;
-  if (operands.size() != binding.slots.size()) {
-    fail("{}: the launcher takes {} values ({}), not {}", binding.op, binding.slots.size(),
-         join(binding.slots, ", ", [](const Binding::Slot& slot) { return slot.name; }),
-         operands.size());
-  }
-  ReadyCall::Values values;
-  const Operand* operand = operands.data();
-  for (const Binding::Slot& slot : binding.slots) {
-    const bool fits = operand->type == slot.type ||
-                      (operand->type == Type::pointer && slot.type == Type::const_pointer);
-    values[slot.position].integer =
-        fits && !slot.pinned ? operand->bits : binding.convert(slot, *operand);
-    ++operand;
+  if ((types | binding.const_bits) != binding.types) [[unlikely]] {
+    return binding.check_and_launch(values, types);
   }
   binding.call.run_into(values, binding.engine->host());
 }
 
 Launcher Op::make_launcher(Span arguments) const {
-  using Type = Launcher::Type;
   Guard given = Arguments(arguments).to_guard(name());
   if (!given[out_name].is<TensorPattern>()) fail("{}: bind needs out(...)", name());
-  const Engine::Served served =
-      engine_->serve(*slot_, std::move(given), Engine::Patience::wait).value();
+  Engine::Served served = engine_->serve(*slot_, std::move(given), Engine::Patience::wait).value();
   const Guard& guard = served.found.candidate->guard();
 
+  // The launcher takes no constants, so the positions of the other arguments close up.
   std::vector<Launcher::Binding::Slot> slots;
-  for (std::size_t i = 0; i < served.call.origins.size(); ++i) {
+  const std::vector<std::optional<std::size_t>> origins = served.call.origins;
+  for (std::size_t position = 0; position < arguments.size(); ++position) {
+    const std::size_t i = std::ranges::find(origins, position) - origins.begin();
+    if (i == origins.size()) continue;
     const std::string& parameter = served.call.guard.arguments[i].name;
-    const std::optional<std::size_t>& origin = served.call.origins[i];
-    if (!origin || !std::ranges::find(served.schema(), parameter, &Parameter::name)
-                        ->takes_run_time_number()) {
-      continue;
-    }
-    const auto position = static_cast<std::uint8_t>(*origin);
+    if (!std::ranges::find(served.schema(), parameter, &Parameter::name)->takes_run_time_number()) continue;
+    served.call.origins[i] = slots.size();
     if (const auto* number = guard[parameter].as<Number>()) {
-      static constexpr std::array types = {Type::boolean, Type::integer, Type::real};
-      slots.push_back(
-          {types.at(static_cast<std::size_t>(number->kind)), position, number->bits, parameter});
+      static constexpr std::array types = {Launcher::boolean, Launcher::integer, Launcher::real};
+      slots.push_back({types.at(static_cast<std::size_t>(number->kind)), number->bits, parameter});
     } else if (guard[parameter].is<TensorPattern>()) {
-      slots.push_back(
-          {parameter == out_name ? Type::pointer : Type::const_pointer, position, {}, parameter});
+      slots.push_back({parameter == out_name ? Launcher::pointer : Launcher::const_pointer, {}, parameter});
     }
   }
-  std::ranges::sort(slots, {}, &Launcher::Binding::Slot::position);
-  return Launcher(std::make_shared<const Launcher::Binding>(Launcher::Binding{
-      served.ready_call(), std::move(slots), engine_, name(), to_string(guard)}));
+  if (slots.size() > 16) fail("{}: a launcher takes 16 values at most", name());
+  return Launcher(std::make_shared<const Launcher::Binding>(served, std::move(slots), engine_));
 }
 
 }  // namespace kernary

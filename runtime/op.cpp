@@ -14,7 +14,7 @@ struct FirstCall {
   std::unique_ptr<const Lane::Memo> unless_remembered;
 };
 
-[[gnu::noinline]] FirstCall first_call(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
+FirstCall first_call(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
                                        Patience patience) {
   const auto served = engine.serve(op, arguments.to_guard(op.name()), patience);
   if (!served) return {};
@@ -27,23 +27,25 @@ struct FirstCall {
   return {call, served->was_hit, std::move(memo)};
 }
 
-/// The hit path. `run` gets the ready call and the values of its arguments.
+template <class Run>
+[[gnu::noinline]] auto dispatch_first(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments, Run run) {
+  const FirstCall first = first_call(engine, op, lane, arguments, Patience::by_policy);
+  if (first.was_hit) lane.count_hit();
+  const Lane::Running running(lane);
+  return run(*first.call, arguments, engine.host());
+}
+
+/// The hit path.
 template <class Run>
 auto dispatch(Engine& engine, OpSlot& op, Arguments arguments, Run run) {
   Lane& lane = engine.lanes().mine();
-  FirstCall first;
   const ReadyCall* call = lane.find(op.id(), arguments);
-  if (call != nullptr) [[likely]] {
-    lane.count_hit();
-  } else {
-    first = first_call(engine, op, lane, arguments, Patience::by_policy);
-    if (first.was_hit) lane.count_hit();
-    call = first.call;
+  if (call == nullptr) [[unlikely]] {
+    return dispatch_first(engine, op, lane, arguments, run);
   }
+  lane.count_hit();
   const Lane::Running running(lane);
-  ReadyCall::Values values;
-  arguments.copy_values(values.data());
-  return run(*call, values, engine.host());
+  return run(*call, arguments, engine.host());
 }
 
 }  // namespace
@@ -52,14 +54,12 @@ const std::string& Op::name() const { return slot_->name(); }
 
 Tensor Op::run(Span arguments) const {
   return dispatch(*engine_, *slot_, Arguments(arguments),
-                  [](const ReadyCall& call, auto& values, const Host& host) {
-                    return call.run(values, host);
-                  });
+                  [](const ReadyCall& call, Arguments given, const Host& host) { return call.run(given, host); });
 }
 
 void Op::run_into(Span arguments) const {
   dispatch(*engine_, *slot_, Arguments(arguments),
-           [](const ReadyCall& call, auto& values, const Host& host) { call.run_into(values, host); });
+           [](const ReadyCall& call, Arguments given, const Host& host) { call.run_into(given, host); });
 }
 
 bool Op::is_ready(Span arguments) const {

@@ -75,6 +75,8 @@ ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& s
   if (const std::string& out = only_output(recipe).argument; !out.empty()) {
     output_ = position_of(out, call).value_or(fresh_output);
     if (code != nullptr) add_neighbours(call, recipe.in_place);
+  } else {
+    result_bytes_ = extent_of(result_).end;
   }
   for (const Recipe::Launch& step : recipe.launches) {
     if (code == nullptr || step.condition.evaluate(symbols) == 0) continue;
@@ -82,9 +84,9 @@ ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& s
     Launch launch{code->cpu_function(step.function),
                   range.units.evaluate(symbols),
                   std::max<std::int64_t>(range.grain.evaluate(symbols), 1),
-                  {},
-                  {}};
+};
     if (launch.units <= 0) continue;
+    launch.is_parallel = launch.units / 2 >= launch.grain;
     if (step.operands.size() > max_operands) fail("{}: a launch has too many operands", op_);
     launch.wires.reserve(step.operands.size());
     for (const Recipe::Operand& operand : step.operands) launch.wires.push_back(wire(operand, call));
@@ -113,9 +115,7 @@ ReadyCall::Wire ReadyCall::wire(const Recipe::Operand& operand, const Binding& c
   if (!position) {
     const std::int64_t bits = number->bits.value_or(0);
     check_range(operand, bits);
-    return {constant, 0,
-            converts ? KernaryOperand{.real = static_cast<double>(bits)}
-                     : KernaryOperand{.integer = bits}};
+    return {constant, 0, converts ? real_bits(bits) : bits};
   }
   const Recipe::Operand unlimited;
   if (operand.min != unlimited.min || operand.max != unlimited.max) {
@@ -142,38 +142,29 @@ void ReadyCall::add_neighbours(const Binding& call, bool in_place) {
   }
 }
 
-Tensor ReadyCall::run(Values& values, const Host& host) const {
-  std::shared_ptr<void> memory;
-  if (!has_out()) {
-    memory = host.allocate(extent_of(result_).end, result_.device());
-    values[fresh_output].pointer = memory.get();
-  }
-  run_into(values, host);
-  return {TensorView(values[output_].pointer, result_), std::move(memory)};
-}
-
-void ReadyCall::run_with_extras(Values& values, const Host& host) const {
+Tensor ReadyCall::run_with_all(Values& values, const Host& host) const {
   for (const RangeCheck& check : range_checks_) {
     try {
-      check_range(check.operand, values[check.from].integer);
+      check_range(check.operand, values[check.from]);
     } catch (const Error& error) {
       fail("{}: {}", op_, error.what());
     }
   }
+  std::shared_ptr<void> memory = host.allocate(result_bytes_, result_.device());
   const std::shared_ptr<void> scratch = host.allocate(workspace_bytes_, result_.device());
   std::int32_t code = 0;
-  values[workspace].pointer = scratch.get();
-  values[status].pointer = &code;
+  values[fresh_output] = std::bit_cast<std::int64_t>(memory.get());
+  values[workspace] = std::bit_cast<std::int64_t>(scratch.get());
+  values[status] = std::bit_cast<std::int64_t>(&code);
   launch(values, host);
-  values[status].pointer = nullptr;
-  if (code == 0) return;
   if (code > 0 && code <= std::ssize(errors_)) fail("{}: {}", op_, errors_[code - 1]);
-  fail("{}: the kernel failed with the undeclared status {}", op_, code);
+  if (code != 0) fail("{}: the kernel failed with the undeclared status {}", op_, code);
+  return {TensorView(std::bit_cast<void*>(values[output_]), result_), std::move(memory)};
 }
 
-void ReadyCall::check_closely(const Neighbour& input, const Values& values) const {
-  if (values[output_].pointer == nullptr) refuse_null(output_);
-  if (overlap(result_, input.meta, values[input.from].integer - values[output_].integer)) {
+void ReadyCall::check_closely(const Neighbour& input, std::int64_t address, std::int64_t out) const {
+  if (out == 0) refuse_null(output_);
+  if (overlap(result_, input.meta, address - out)) {
     fail("{}: out partly overlaps {}; it must be the very same elements, or separate memory", op_,
          input.name);
   }

@@ -19,27 +19,33 @@ namespace kernary {
 /// supply. Immutable. The code that it runs must outlive it.
 class ReadyCall {
  public:
-  /// The addresses and numbers of a call's arguments by position, with room for what it allocates.
-  using Values = std::array<KernaryOperand, max_operands + 3>;
-
   /// `code` is null on the meta device.
   ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols, const Code* code);
 
-  [[nodiscard]] bool has_out() const { return output_ != fresh_output; }
+  // `given[i]` is the address or the bits of the argument at position i, and `given.size()` their
+  // count. They are read where they stand, because a copy would be a fifth of a hit's time.
 
   /// Runs a call that has `out`.
-  void run_into(Values& values, const Host& host) const {
-    check_overlaps(values);
+  template <class Given>
+  void run_into(Given given, const Host& host) const {
     if (needs_more_) [[unlikely]] {
-      return run_with_extras(values, host);
+      static_cast<void>(run(given, host));
+    } else {
+      launch(given, host);
     }
-    launch(values, host);
   }
 
   /// Runs any call. The result borrows the memory of `out`, if there is one.
-  [[nodiscard]] Tensor run(Values& values, const Host& host) const;
+  template <class Given>
+  [[nodiscard]] Tensor run(Given given, const Host& host) const {
+    Values values;
+    for (std::size_t i = 0; i < given.size(); ++i) values[i] = given[i];
+    return run_with_all(values, host);
+  }
 
  private:
+  /// What was given, with room for what the call allocates.
+  using Values = std::array<std::int64_t, max_operands + 3>;
   static constexpr std::uint8_t fresh_output = max_operands;
   static constexpr std::uint8_t workspace = max_operands + 1;
   static constexpr std::uint8_t status = max_operands + 2;
@@ -49,12 +55,13 @@ class ReadyCall {
     enum class Kind : std::uint8_t { copy, address, integer_to_real, constant };
     Kind kind;
     std::uint8_t from;
-    KernaryOperand constant;
+    std::int64_t constant;
   };
   struct Launch {
     KernaryKernel kernel;
     std::int64_t units;
     std::int64_t grain;
+    bool is_parallel;
     std::vector<Wire> wires;
     std::vector<std::int64_t> integers;
   };
@@ -75,43 +82,43 @@ class ReadyCall {
   Wire wire(const Recipe::Operand& operand, const Binding& call);
   void add_neighbours(const Binding& call, bool in_place);
 
-  void check_overlaps(const Values& values) const {
+  template <class Given>
+  void launch(const Given& given, const Host& host) const {
     for (const Neighbour& input : neighbours_) {
-      const std::uint64_t distance = static_cast<std::uint64_t>(values[input.from].integer) -
-                                     static_cast<std::uint64_t>(values[output_].integer);
-      if (distance - input.nearest < input.span && (distance != 0 || !input.may_be_out))
-          [[unlikely]] {
-        check_closely(input, values);
+      const std::uint64_t distance = static_cast<std::uint64_t>(given[input.from]) - given[output_];
+      if (distance - input.nearest < input.span && (distance != 0 || !input.may_be_out)) [[unlikely]] {
+        check_closely(input, given[input.from], given[output_]);
       }
     }
-  }
-
-  void launch(const Values& values, const Host& host) const {
     for (const Launch& launch : launches_) {
       std::array<KernaryOperand, max_operands> operands;  // NOLINT(*-member-init): the wires fill it.
       KernaryOperand* operand = operands.data();
-      for (const Wire& wire : launch.wires) *operand++ = read(wire, values);
-      if (launch.units / 2 < launch.grain) {
-        launch.kernel(operands.data(), launch.integers.data(), 0, launch.units);
-      } else {
+      for (const Wire& wire : launch.wires) (operand++)->integer = read(wire, given);
+      if (launch.is_parallel) [[unlikely]] {
         host.run_in_parallel(launch.kernel, operands.data(), launch.integers.data(), launch.units,
                              launch.grain);
+      } else {
+        launch.kernel(operands.data(), launch.integers.data(), 0, launch.units);
       }
     }
   }
 
-  [[nodiscard]] KernaryOperand read(const Wire& wire, const Values& values) const {
-    if (wire.kind == Wire::Kind::constant) return wire.constant;
-    const KernaryOperand value = values[wire.from];
-    if (wire.kind == Wire::Kind::integer_to_real) {
-      return {.real = static_cast<double>(value.integer)};
+  template <class Given>
+  [[nodiscard]] std::int64_t read(const Wire& wire, const Given& given) const {
+    if (wire.kind == Wire::Kind::address) [[likely]] {
+      if (given[wire.from] == 0) refuse_null(wire.from);
+      return given[wire.from];
     }
-    if (value.integer == 0 && wire.kind == Wire::Kind::address) refuse_null(wire.from);
-    return value;
+    if (wire.kind == Wire::Kind::constant) return wire.constant;
+    return wire.kind == Wire::Kind::copy ? given[wire.from] : real_bits(given[wire.from]);
   }
 
-  void run_with_extras(Values& values, const Host& host) const;
-  void check_closely(const Neighbour& input, const Values& values) const;
+  static std::int64_t real_bits(std::int64_t integer) {
+    return std::bit_cast<std::int64_t>(static_cast<double>(integer));
+  }
+
+  Tensor run_with_all(Values& values, const Host& host) const;
+  void check_closely(const Neighbour& input, std::int64_t address, std::int64_t out) const;
   [[noreturn]] void refuse_null(std::size_t position) const;
 
   std::vector<Launch> launches_;
@@ -119,6 +126,7 @@ class ReadyCall {
   std::uint8_t output_ = fresh_output;
   bool needs_more_ = false;  ///< Range checks, a workspace or a status word.
   std::vector<RangeCheck> range_checks_;
+  std::size_t result_bytes_ = 0;  ///< To allocate.
   std::size_t workspace_bytes_ = 0;
   std::vector<std::string> errors_;
   std::string op_;

@@ -48,7 +48,8 @@ class Aarch64 : public Sandbox {
     const auto store = Store::open_bundle(bundle(guard_text, "arm", {"--target", "aarch64"}));
     const Call call(bound(call_text));
     const Entry entry = store->entries_of(call.guard().op, 1).at(0);
-    const Symbols symbols = match(bound(entry.guard), call).value();
+    const Guard guard = bound(entry.guard);
+    const Symbols symbols = match(guard, call).value();
     const Recipe::Launch launch = parse_recipe(entry.recipe).launches.at(0);
     const std::string image = store->artifact(entry.artifact).value().image;
 

@@ -81,28 +81,28 @@ void hit_bound(benchmark::State& state) {
 }
 BENCHMARK(hit_bound);
 
-/// The whole call, with a size that no earlier one had. The tensors are empty, so it is all lookup.
+/// All of a call but the kernel itself, with a size that no earlier call had.
 void new_shape(benchmark::State& state, const std::string& name, std::string (*guard)(int),
                std::array<std::int64_t, 3> (*sizes)(std::int64_t fresh, std::int64_t which)) {
   const Cache cache = serving(bundle(name, [&] { return lines(1000, guard); }));
   cache.preload();
   const Op add = cache.op("add");
   for (std::int64_t count = 0; [[maybe_unused]] auto _ : state) {
-    const TensorMeta meta(DType::f32, sizes(count / 1000, 1 + (count * 377 % 1000)));
-    add(meta, meta, out(meta));
+    const TensorMeta meta(DType::f32, sizes(2 + (count / 1000), 1 + (count * 377 % 1000)));
+    if (!add.ready(meta, meta, out(meta))) state.SkipWithError("a miss");
     ++count;
   }
 }
 BENCHMARK_CAPTURE(
     new_shape, among_1000_widths, "widths",
     [](int width) { return fmt::format("add(f32[A,B,{0}], f32[A,B,{0}], out=f32[A,B,{0}])", width); },
-    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{0, fresh, which}; });
+    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{2, fresh, which}; });
 BENCHMARK_CAPTURE(
     new_shape, among_1000_ranges, "ranges",
     [](int range) {
       return fmt::format("add(f32[A,B,C], f32[A,B,C], out=f32[A,B,C]) where {}<=C<{}", 8 * range, (8 * range) + 8);
     },
-    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{0, fresh, 8 * which}; });
+    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{2, fresh, 8 * which}; });
 
 }  // namespace
 }  // namespace kernary::bench

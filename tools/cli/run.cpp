@@ -18,20 +18,20 @@ namespace fs = std::filesystem;
 class Inputs {
  public:
   /// `written` is the call as parsed, and `resolved` has its files' metadata filled in.
-  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed) {
+  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed) : values_(written.arguments.size()) {
     if (written.arguments.size() > max_operands) fail("a call can have {} arguments", max_operands);
     for (std::size_t i = 0; i < written.arguments.size(); ++i) {
       const Value& value = resolved.arguments[i].value;
-      if (const auto* number = value.as<Number>()) values_[i].integer = number->bits.value_or(0);
+      if (const auto* number = value.as<Number>()) values_[i] = number->bits.value_or(0);
       const auto* tensor = value.as<TensorPattern>();
       if (tensor == nullptr) continue;
       const std::string& file = std::get<TensorPattern>(written.arguments[i].value).file;
-      values_[i].pointer =
-          (file.empty() ? seeded(meta_of(*tensor), (seed * max_operands) + i) : loaded(file)).data();
+      values_[i] = std::bit_cast<std::int64_t>(
+          (file.empty() ? seeded(meta_of(*tensor), (seed * max_operands) + i) : loaded(file)).data());
     }
   }
 
-  ReadyCall::Values& values() { return values_; }
+  [[nodiscard]] std::span<const std::int64_t> values() const { return values_; }
 
  private:
   const Tensor& seeded(const TensorMeta& meta, std::uint64_t seed) {
@@ -49,7 +49,7 @@ class Inputs {
 
   std::vector<Tensor> seeded_;
   std::map<fs::path, Tensor> files_;
-  ReadyCall::Values values_{};
+  std::vector<std::int64_t> values_;
 };
 
 void require_values(const Guard& call) {
@@ -83,7 +83,7 @@ Exit run(const Common& common, const RunOptions& options) {
   std::optional<Replacement> file;
   if (!options.outputs.empty()) file.emplace(options.outputs.front());
   allocate_on_host(outputs.front());
-  Inputs inputs(written, call, options.seed);
+  const Inputs inputs(written, call, options.seed);
 
   const Engine::Served served = engine.serve(op, call, Engine::Patience::wait).value();
   const Tensor result = served.ready_call().run(inputs.values(), engine.host());

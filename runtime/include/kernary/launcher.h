@@ -21,36 +21,49 @@ class KERNARY_API Launcher {
   /// they were given to `bind`. The memory must be as that metadata describes.
   template <class... Values>
   void operator()(Values... values) const {
-    const std::array<Operand, sizeof...(Values)> operands = {operand(values)...};
-    launch(operands);
+    static_assert(sizeof...(Values) <= 16, "a launcher takes 16 values at most");
+    constexpr std::uint64_t types = [] {
+      std::uint64_t packed = 0;
+      ((packed = (packed << 4) | type_of<Values>()), ...);
+      return packed;
+    }();
+    const std::array<std::int64_t, sizeof...(Values)> words = {bits_of(values)...};
+    launch(words, types);
   }
 
  private:
   friend class Op;
   struct Binding;
-  enum class Type : std::uint8_t { pointer, const_pointer, boolean, integer, real };
-  struct Operand {
-    std::int64_t bits;
-    Type type;
-  };
+  /// Four bits each, so that all of a call's types are checked in one comparison.
+  enum Type : std::uint8_t { pointer = 2, const_pointer = 3, boolean = 4, integer = 5, real = 6 };
 
   template <class Value>
-  static Operand operand(Value value) {
+  static consteval Type type_of() {
     if constexpr (std::is_pointer_v<Value>) {
-      constexpr bool is_const = std::is_const_v<std::remove_pointer_t<Value>>;
-      return {std::bit_cast<std::int64_t>(value), is_const ? Type::const_pointer : Type::pointer};
+      return std::is_const_v<std::remove_pointer_t<Value>> ? const_pointer : pointer;
     } else if constexpr (std::is_floating_point_v<Value>) {
-      return {std::bit_cast<std::int64_t>(static_cast<double>(value)), Type::real};
+      return real;
     } else {
       static_assert(std::is_integral_v<Value>, "a launcher takes only pointers and numbers");
+      return std::is_same_v<Value, bool> ? boolean : integer;
+    }
+  }
+
+  template <class Value>
+  static std::int64_t bits_of(Value value) {
+    if constexpr (std::is_pointer_v<Value>) {
+      return std::bit_cast<std::int64_t>(value);
+    } else if constexpr (std::is_floating_point_v<Value>) {
+      return std::bit_cast<std::int64_t>(static_cast<double>(value));
+    } else {
       const auto bits = static_cast<std::int64_t>(value);
       if (value > 0 && bits < 0) throw Error("an integer argument overflows 64 signed bits");
-      return {bits, std::is_same_v<Value, bool> ? Type::boolean : Type::integer};
+      return bits;
     }
   }
 
   explicit Launcher(std::shared_ptr<const Binding> binding) : binding_(std::move(binding)) {}
-  void launch(std::span<const Operand> operands) const;
+  void launch(std::span<const std::int64_t> values, std::uint64_t types) const;
 
   std::shared_ptr<const Binding> binding_;
 };
