@@ -43,11 +43,16 @@ function(kernary_expose_folder target scope folder)
   target_include_directories(${target} ${scope} ${root})
 endfunction()
 
+# Everything that is installed.
+add_custom_target(kernary_product)
+
 add_subdirectory(cache)
 add_subdirectory(kernels_src)
 add_subdirectory(compiler)
 add_subdirectory(runtime)
 add_subdirectory(tools)
+add_dependencies(kernary_product kernary kernary_cli)
+
 if(KERNARY_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -18,9 +18,12 @@ Problem assign(const Guard& given, const Schema& schema, Assignment& assignment)
     std::size_t position = i;
     if (!name.empty()) {
       // PyTorch's schemas say `self` where its Python functions say `input`.
-      position = std::ranges::find_if(schema, [&](const Parameter& parameter) {
-                   return parameter.name == name || (parameter.name == "self" && name == "input");
-                 }) - schema.begin();
+      position = std::ranges::find_if(schema,
+                                      [&](const Parameter& parameter) {
+                                        return parameter.name == name ||
+                                               (parameter.name == "self" && name == "input");
+                                      }) -
+                 schema.begin();
       if (position == schema.size()) {
         std::vector<std::string_view> names;
         for (const Parameter& parameter : schema) names.emplace_back(parameter.name);
@@ -69,11 +72,12 @@ Binding arrange(Guard given, const Schema& schema, const Assignment& assignment)
   for (std::size_t position = 0; position < schema.size(); ++position) {
     const Parameter& parameter = schema[position];
     const auto& origin = assignment[position];
-    Value value =
-        origin ? std::move(given.arguments[*origin].value) : parameter.default_value.value_or(None{});
+    Value value = origin ? std::move(given.arguments[*origin].value)
+                         : parameter.default_value.value_or(None{});
     if (origin && !value.is<TensorPattern>()) conform(value, parameter);
     positional = positional && !parameter.keyword_only && !parameter.default_value;
-    if (value.is<None>() && parameter.default_value && parameter.default_value->is<None>()) continue;
+    if (value.is<None>() && parameter.default_value && parameter.default_value->is<None>())
+      continue;
     binding.guard.arguments.push_back({parameter.name, std::move(value), positional});
     binding.origins.push_back(origin);
   }

@@ -11,7 +11,7 @@ namespace kernary {
 
 /// Everything that goes into a bundle.
 struct BundleContents {
-  std::map<std::string, OpRecord> ops;         ///< By name.
+  std::map<std::string, OpRecord> ops;        ///< By name.
   std::map<std::string, Artifact> artifacts;  ///< By key.
   std::vector<Entry> entries;
 };

@@ -10,9 +10,9 @@
 
 namespace kernary {
 
-inline constexpr std::array all_dtypes = {
-    DType::boolean, DType::u8,   DType::i8,  DType::i16, DType::i32, DType::i64,
-    DType::f16,     DType::bf16, DType::f32, DType::f64, DType::c64, DType::c128};
+inline constexpr std::array all_dtypes = {DType::boolean, DType::u8,  DType::i8,  DType::i16,
+                                          DType::i32,     DType::i64, DType::f16, DType::bf16,
+                                          DType::f32,     DType::f64, DType::c64, DType::c128};
 
 /// The families of dtypes and of plain numbers. Each can hold the values of those before it.
 enum class Kind : std::uint8_t { boolean, integer, floating, complex };

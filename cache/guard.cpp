@@ -34,12 +34,15 @@ const Constraint* Guard::constraint_on(std::string_view symbol) const {
 
 bool has_symbols(const TensorPattern& tensor) {
   const auto is_number = [](const Product& product) { return product.is_number(); };
-  return !std::ranges::all_of(tensor.sizes, is_number) || !std::ranges::all_of(tensor.strides, is_number);
+  return !std::ranges::all_of(tensor.sizes, is_number) ||
+         !std::ranges::all_of(tensor.strides, is_number);
 }
 
 bool has_symbols(const Guard& guard) {
   bool found = false;
-  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) { found = found || has_symbols(tensor); });
+  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
+    found = found || has_symbols(tensor);
+  });
   return found;
 }
 

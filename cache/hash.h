@@ -24,6 +24,8 @@ class Hasher {
 };
 
 /// The start of a digest, for messages.
-inline std::string abbreviated(std::string_view digest) { return std::string(digest.substr(0, 12)); }
+inline std::string abbreviated(std::string_view digest) {
+  return std::string(digest.substr(0, 12));
+}
 
 }  // namespace kernary

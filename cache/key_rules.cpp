@@ -10,11 +10,26 @@ using key_table::backends;
 using key_table::bits;
 
 /// Under these, the memory is absent, in another format, or not what the sizes describe.
-constexpr std::uint64_t opaque =
-    bits({"FPGA", "Vulkan", "Metal", "Quantized", "CustomRNGKeyId", "MkldnnCPU", "Sparse",
-          "SparseCsr", "NestedTensor", "Python", "Fake", "Functionalize", "ZeroTensor",
-          "AutogradNestedTensor", "FuncTorchBatched", "BatchedNestedTensor", "Batched",
-          "FuncTorchGradWrapper", "DeferredInit", "TESTING_ONLY_GenericWrapper"});
+constexpr std::uint64_t opaque = bits({"FPGA",
+                                       "Vulkan",
+                                       "Metal",
+                                       "Quantized",
+                                       "CustomRNGKeyId",
+                                       "MkldnnCPU",
+                                       "Sparse",
+                                       "SparseCsr",
+                                       "NestedTensor",
+                                       "Python",
+                                       "Fake",
+                                       "Functionalize",
+                                       "ZeroTensor",
+                                       "AutogradNestedTensor",
+                                       "FuncTorchBatched",
+                                       "BatchedNestedTensor",
+                                       "Batched",
+                                       "FuncTorchGradWrapper",
+                                       "DeferredInit",
+                                       "TESTING_ONLY_GenericWrapper"});
 
 constexpr std::uint64_t dense_on_any_backend = backends | bits({"Dense"});
 
@@ -33,9 +48,8 @@ DispatchKeySet normalized(DispatchKeySet keys) {
 std::optional<std::string> why_unreadable(DispatchKeySet keys, DeviceType device) {
   const std::uint64_t all = DispatchKeyBits::of(keys);
   if ((all & opaque) != 0) {
-    return fmt::format(
-        "the dispatch key {} is not supported; pass a dense tensor",
-        DispatchKeyBits::to_set(all & (opaque | backends)).names().front());
+    return fmt::format("the dispatch key {} is not supported; pass a dense tensor",
+                       DispatchKeyBits::to_set(all & (opaque | backends)).names().front());
   }
   if ((all & dense_on_any_backend) != dense_key(device)) {
     return fmt::format("the dispatch keys {} do not fit the device, whose one backend key is {}",

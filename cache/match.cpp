@@ -53,7 +53,8 @@ class Matcher {
   }
 
   void compare_arguments(const Guard& call) {
-    if (std::ranges::equal(guard_.arguments, call.arguments, {}, &NamedValue::name, &NamedValue::name)) {
+    if (std::ranges::equal(guard_.arguments, call.arguments, {}, &NamedValue::name,
+                           &NamedValue::name)) {
       for (std::size_t i = 0; const NamedValue& argument : guard_.arguments) {
         compare({argument.name, {}}, argument.value, call.arguments[i++].value);
       }
@@ -161,7 +162,8 @@ class Matcher {
     bool equal = true;
     for (std::size_t dim = 0; dim < expected.strides.size(); ++dim) {
       if (lenient && actual.sizes[dim].factor() == 1) continue;
-      equal &= solve(pair.place, "strides", dim, expected.strides[dim], actual.strides[dim].factor());
+      equal &=
+          solve(pair.place, "strides", dim, expected.strides[dim], actual.strides[dim].factor());
     }
     if (!equal) {
       differ(pair.place, Field::strides,
@@ -189,7 +191,8 @@ class Matcher {
     const Constraint* constraint = guard_.constraint_on(*unknown);
     if (constraint != nullptr && !constraint->accepts(solution)) {
       differ(place, Field::constraint, [&] {
-        return Texts{constraint->broken_by(solution), fmt::format("{}[{}] is {}", what, dim, value)};
+        return Texts{constraint->broken_by(solution),
+                     fmt::format("{}[{}] is {}", what, dim, value)};
       });
     }
     return true;

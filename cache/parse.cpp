@@ -38,7 +38,8 @@ class ValueParser {
       return text.ends_with(file_suffix) ? Value(file_tensor(std::move(text))) : Value(text);
     }
     const Scanner start = in_;
-    const std::string_view token = in_.rest().substr(0, in_.rest().find_first_of(",()[]{}@ \t\r\n"));
+    const std::string_view token =
+        in_.rest().substr(0, in_.rest().find_first_of(",()[]{}@ \t\r\n"));
     if (token.empty()) in_.expected("a value");
     in_.skip(token.size());
     if (token.ends_with(file_suffix)) return file_tensor(std::string(token));
@@ -56,7 +57,8 @@ class ValueParser {
     }
     const char* first = token.begin() + (token.front() == '+' ? 1 : 0);
     std::int64_t integer = 0;
-    if (const auto [end, error] = std::from_chars(first, token.end(), integer); end == token.end()) {
+    if (const auto [end, error] = std::from_chars(first, token.end(), integer);
+        end == token.end()) {
       if (error == std::errc()) return Number::of(integer);
       if (error == std::errc::result_out_of_range) fail("the integer {} overflows 64 bits", token);
     }
@@ -291,7 +293,8 @@ Guard parse_guard(std::string_view text) {
     guard.arguments.push_back({std::move(name), values.value(), positional});
   });
   if (in.accept("where")) guard.constraints = ConstraintParser(in).all();
-  if (!in.at_end()) in.expected(guard.constraints.empty() ? "'where' or the end" : "',' or the end");
+  if (!in.at_end())
+    in.expected(guard.constraints.empty() ? "'where' or the end" : "',' or the end");
   return guard;
 }
 

@@ -56,9 +56,9 @@ std::vector<Entry> Store::entries_like(std::int64_t signature, std::int64_t limi
 std::vector<Entry> Store::entries_sized(std::string_view op, std::int64_t bucket,
                                         std::int64_t limit) {
   const std::scoped_lock lock(mutex_);
-  return all_rows(
-      database_.query("SELECT * FROM entries WHERE op = ? AND bucket = ? LIMIT ?", op, bucket, limit),
-      tables::read_entry);
+  return all_rows(database_.query("SELECT * FROM entries WHERE op = ? AND bucket = ? LIMIT ?", op,
+                                  bucket, limit),
+                  tables::read_entry);
 }
 
 std::vector<Entry> Store::entries_of(std::string_view op, std::int64_t limit) {

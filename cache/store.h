@@ -19,7 +19,8 @@ class Store {
  public:
   /// Throws if the file is missing, is no bundle, or is from a newer format.
   static std::unique_ptr<Store> open_bundle(const std::filesystem::path& path);
-  static std::vector<std::unique_ptr<Store>> open_bundles(std::span<const std::filesystem::path> paths);
+  static std::vector<std::unique_ptr<Store>> open_bundles(
+      std::span<const std::filesystem::path> paths);
   /// The memory must outlive the store.
   static std::unique_ptr<Store> open_bundle(std::string name, std::span<const std::byte> content);
   /// Creates the file if it is missing. Its folder must exist.

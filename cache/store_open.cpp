@@ -35,7 +35,8 @@ void check_format(Database& database, std::string_view what) {
   }
 }
 
-/// SQLite answers BUSY here at once, without its busy handler, if another process is doing the same.
+/// SQLite answers BUSY here at once, without its busy handler, if another process is doing the
+/// same.
 void switch_to_write_ahead_log(Database& database) {
   for (int attempts_left = 200;; --attempts_left) {
     const auto start = std::chrono::steady_clock::now();
@@ -61,7 +62,8 @@ std::unique_ptr<Store> Store::open_bundle(const std::filesystem::path& path) {
   return std::make_unique<Store>(std::move(database));
 }
 
-std::vector<std::unique_ptr<Store>> Store::open_bundles(std::span<const std::filesystem::path> paths) {
+std::vector<std::unique_ptr<Store>> Store::open_bundles(
+    std::span<const std::filesystem::path> paths) {
   std::vector<std::unique_ptr<Store>> bundles;
   for (const auto& path : paths) bundles.push_back(open_bundle(path));
   return bundles;

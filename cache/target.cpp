@@ -30,15 +30,14 @@ const std::vector<Feature>& host_features() {
   Feature { level, name, static_cast<bool>(__builtin_cpu_supports(name)) }
   static const std::vector<Feature> features = [] {
     __builtin_cpu_init();  // A caller may be a static constructor that runs before libgcc's.
-    return std::vector{
-        KERNARY_FEATURE(2, "sse4.2"),   KERNARY_FEATURE(2, "sse4.1"),
-        KERNARY_FEATURE(2, "ssse3"),    KERNARY_FEATURE(2, "popcnt"),
-        KERNARY_FEATURE(3, "avx2"),     KERNARY_FEATURE(3, "fma"),
-        KERNARY_FEATURE(3, "f16c"),     KERNARY_FEATURE(3, "bmi"),
-        KERNARY_FEATURE(3, "bmi2"),     KERNARY_FEATURE(3, "lzcnt"),
-        KERNARY_FEATURE(3, "movbe"),    KERNARY_FEATURE(4, "avx512f"),
-        KERNARY_FEATURE(4, "avx512bw"), KERNARY_FEATURE(4, "avx512cd"),
-        KERNARY_FEATURE(4, "avx512dq"), KERNARY_FEATURE(4, "avx512vl")};
+    return std::vector{KERNARY_FEATURE(2, "sse4.2"),   KERNARY_FEATURE(2, "sse4.1"),
+                       KERNARY_FEATURE(2, "ssse3"),    KERNARY_FEATURE(2, "popcnt"),
+                       KERNARY_FEATURE(3, "avx2"),     KERNARY_FEATURE(3, "fma"),
+                       KERNARY_FEATURE(3, "f16c"),     KERNARY_FEATURE(3, "bmi"),
+                       KERNARY_FEATURE(3, "bmi2"),     KERNARY_FEATURE(3, "lzcnt"),
+                       KERNARY_FEATURE(3, "movbe"),    KERNARY_FEATURE(4, "avx512f"),
+                       KERNARY_FEATURE(4, "avx512bw"), KERNARY_FEATURE(4, "avx512cd"),
+                       KERNARY_FEATURE(4, "avx512dq"), KERNARY_FEATURE(4, "avx512vl")};
   }();
 #undef KERNARY_FEATURE
   return features;

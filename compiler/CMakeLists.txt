@@ -9,6 +9,7 @@ function(kernary_add_worker target)
   set_target_properties(${target} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec/kernary INSTALL_RPATH_USE_LINK_PATH ON)
   target_link_options(${target} PRIVATE LINKER:--build-id)
+  add_dependencies(kernary_product ${target})
   install(TARGETS ${target} DESTINATION libexec/kernary COMPONENT compilers)
 endfunction()
 

@@ -45,8 +45,9 @@ void Catalog::add_kernels(const fs::path& path) {
   if (fs::is_directory(absolute, ignored)) {
     for (const fs::path& file : kernel_files_under(absolute)) add_file(file);
   } else if (add_file(absolute) == 0) {
-    fail("{} declares no op: it needs a line such as\n  #pragma kernary elementwise twice(Tensor x)",
-         path.string());
+    fail(
+        "{} declares no op: it needs a line such as\n  #pragma kernary elementwise twice(Tensor x)",
+        path.string());
   }
 }
 
@@ -84,7 +85,8 @@ OpDefinition Catalog::resolve(std::string_view name) const {
   if (bundled != bundled_.end()) return OpDefinition::from_bundle(bundled->second.record);
   const std::vector<std::string> known = names();
   const std::string hint = suggestion(name, {known.begin(), known.end()});
-  fail("unknown op '{}'{}", name, hint.empty() ? "; load its kernel file, or see `kernary ops`" : hint);
+  fail("unknown op '{}'{}", name,
+       hint.empty() ? "; load its kernel file, or see `kernary ops`" : hint);
 }
 
 std::vector<std::string> Catalog::names() const {

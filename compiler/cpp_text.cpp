@@ -19,7 +19,8 @@ std::string_view constant_type(ParameterType type) {
 }
 
 /// An expression for the constant. A list also needs a definition, which goes into `statements`.
-std::string constant(const Plan::Constant& constant, std::size_t position, std::string& statements) {
+std::string constant(const Plan::Constant& constant, std::size_t position,
+                     std::string& statements) {
   if (constant.type == ParameterType::integer) return integer_literal(constant.value);
   if (const auto* list = constant.value.as<List>()) {
     if (list->empty()) return "IntList()";
@@ -67,8 +68,8 @@ std::string body(const Declaration& declaration, const Plan& plan) {
       type = to_string(widened(absent->used));
     } else {
       const auto* tensor = std::get_if<Plan::Tensor>(&input.value);
-      type = to_string(widened(tensor != nullptr ? tensor->used
-                                                 : std::get<Plan::RunTimeNumber>(input.value).used));
+      type = to_string(widened(
+          tensor != nullptr ? tensor->used : std::get<Plan::RunTimeNumber>(input.value).used));
       value = fmt::format("x{}", position);
       parameters.push_back(fmt::format("{} {}", type, value));
     }
@@ -77,17 +78,17 @@ std::string body(const Declaration& declaration, const Plan& plan) {
                                        : value);
   }
   if (!declaration.errors.empty()) arguments.emplace_back("status");
-  return user_source(declaration) +
-         fmt::format(
-             "\nnamespace kernary::detail {{\n"
-             "struct Body {{\n"
-             "  Status& status;\n"
-             "  auto operator()({}) const {{\n"
-             "{}    return kernel::{}({});\n"
-             "  }}\n"
-             "}};\n"
-             "}}\n",
-             fmt::join(parameters, ", "), statements, declaration.body, fmt::join(arguments, ", "));
+  return user_source(declaration) + fmt::format(
+                                        "\nnamespace kernary::detail {{\n"
+                                        "struct Body {{\n"
+                                        "  Status& status;\n"
+                                        "  auto operator()({}) const {{\n"
+                                        "{}    return kernel::{}({});\n"
+                                        "  }}\n"
+                                        "}};\n"
+                                        "}}\n",
+                                        fmt::join(parameters, ", "), statements, declaration.body,
+                                        fmt::join(arguments, ", "));
 }
 
 std::string summary(const Declaration& declaration, const Plan& plan, std::string_view loop) {

@@ -32,9 +32,9 @@ Loop tiles(const Plan& plan) {
     narrowest = std::min(narrowest, bytes);
     column_bytes += bytes;
   }
-  // A cache line of each input's column, and as many columns as keep the copies within the cache.
-  const std::int64_t height = 64 / narrowest;
-  const std::int64_t width = column_bytes * height <= 128 ? 256 : 64;
+  // Two cache lines of each input's column, and as many columns as keep the copies in the cache.
+  const std::int64_t height = 128 / narrowest;
+  const std::int64_t width = column_bytes * height <= 128 ? 128 : 64;
   const auto tiles_along = [&](std::size_t dim, std::int64_t length) {
     return Expr::apply(Expr::Operator::ceil_divide, Expr(plan.sizes[dim]), length);
   };
@@ -58,7 +58,8 @@ Loop choose_loop(Plan& plan, bool specialize) {
             {Expr(plan.count(1)), elements_per_thread / width}};
   }
   if (bring_transposed_loop_inward(plan)) return tiles(plan);
-  return {Loop::Form::rows, fmt::format("rows<{}>", rank), {Expr(plan.count()), elements_per_thread}};
+  return {
+      Loop::Form::rows, fmt::format("rows<{}>", rank), {Expr(plan.count()), elements_per_thread}};
 }
 
 /// The template arguments that say how a tensor moves.
@@ -98,8 +99,8 @@ Lowering lower_for_cpu(const Declaration& declaration, Plan plan, bool specializ
   for (const Plan::Input& input : plan.inputs) {
     if (const auto* tensor = std::get_if<Plan::Tensor>(&input.value)) add_tensor(*tensor);
     if (const auto* number = std::get_if<Plan::RunTimeNumber>(&input.value)) {
-      operands += fmt::format(",\n      Same{{number<{}>(operands[{}].{})}}", to_string(number->used),
-                              launch.operands.size(),
+      operands += fmt::format(",\n      Same{{number<{}>(operands[{}].{})}}",
+                              to_string(number->used), launch.operands.size(),
                               number->source.source == Source::real ? "real" : "integer");
       launch.operands.push_back(number->source);
     }
@@ -109,15 +110,16 @@ Lowering lower_for_cpu(const Declaration& declaration, Plan plan, bool specializ
     report = fmt::format("  report(status, operands[{}].pointer);\n", launch.operands.size());
     launch.operands.push_back({Source::status});
   }
-  std::string source = cpp_text::body(declaration, plan) +
-                       fmt::format(
-                           "\nKERNARY_KERNEL({}) {{\n"
-                           "  using namespace kernary::detail;\n"
-                           "  Status status;\n"
-                           "  {}(integers, begin, end, Body{{status}}{});\n"
-                           "{}}}\n",
-                           launch.function, loop.instance, operands, report);
-  return {{std::move(launch)}, std::move(source), cpp_text::summary(declaration, plan, loop.instance)};
+  std::string source =
+      cpp_text::body(declaration, plan) + fmt::format(
+                                              "\nKERNARY_KERNEL({}) {{\n"
+                                              "  using namespace kernary::detail;\n"
+                                              "  Status status;\n"
+                                              "  {}(integers, begin, end, Body{{status}}{});\n"
+                                              "{}}}\n",
+                                              launch.function, loop.instance, operands, report);
+  return {
+      {std::move(launch)}, std::move(source), cpp_text::summary(declaration, plan, loop.instance)};
 }
 
 }  // namespace kernary

@@ -33,7 +33,8 @@ std::size_t token_length(std::string_view text) {
     while (length < text.size() && text[length] != text[0] && text[length] != '\n') {
       length += text[length] == '\\' ? 2 : 1;
     }
-    return length < text.size() && text[length] == '\n' ? length : std::min(length + 1, text.size());
+    return length < text.size() && text[length] == '\n' ? length
+                                                        : std::min(length + 1, text.size());
   }
   while (is_word_part(text[0]) && length < text.size() &&
          (is_word_part(text[length]) || (is_digit(text[0]) && text[length] == '\''))) {

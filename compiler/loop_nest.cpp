@@ -48,7 +48,8 @@ void simplify_loops(Plan& plan) {
 bool bring_transposed_loop_inward(Plan& plan) {
   for (const Plan::Tensor* tensor : plan.tensors()) {
     const auto dense = std::ranges::find(tensor->strides, Product(1));
-    if (tensor == &plan.output || !is_strided(tensor->strides[0]) || dense == tensor->strides.end()) {
+    if (tensor == &plan.output || !is_strided(tensor->strides[0]) ||
+        dense == tensor->strides.end()) {
       continue;
     }
     const std::size_t across = dense - tensor->strides.begin();

@@ -31,7 +31,9 @@ class OpDefinition {
   [[nodiscard]] const std::shared_ptr<const Sources>& sources() const { return sources_; }
   [[nodiscard]] OpRecord record() const;
 
-  [[nodiscard]] Binding bind(Guard given) const { return kernary::bind(std::move(given), schemas_); }
+  [[nodiscard]] Binding bind(Guard given) const {
+    return kernary::bind(std::move(given), schemas_);
+  }
 
  private:
   OpDefinition(std::vector<Declaration> overloads, bool built_in);
@@ -46,7 +48,8 @@ class OpDefinition {
 };
 
 /// The declarations in a kernel file's text. A mistake is thrown with the path and line.
-std::vector<Declaration> declarations_in(const std::filesystem::path& path, std::string_view source);
+std::vector<Declaration> declarations_in(const std::filesystem::path& path,
+                                         std::string_view source);
 
 std::vector<std::string_view> built_in_names();
 

@@ -113,10 +113,12 @@ class Planner {
         Product& shared = sizes[sizes.size() - rank + dim];
         if (shared == 1) shared = own;
         if (own == 1 || own == shared) continue;
-        fail("{} has the sizes {}, which do not broadcast with {}: its sizes[{}] is {}, not {} or 1{}",
-             parameter.name, to_string(tensor->sizes), to_string(before), dim, to_string(own),
-             to_string(shared),
-             own.is_number() && shared.is_number() ? "" : "; give equal sizes one named symbol");
+        fail(
+            "{} has the sizes {}, which do not broadcast with {}: its sizes[{}] is {}, not {} or "
+            "1{}",
+            parameter.name, to_string(tensor->sizes), to_string(before), dim, to_string(own),
+            to_string(shared),
+            own.is_number() && shared.is_number() ? "" : "; give equal sizes one named symbol");
       }
     }
   }
@@ -263,8 +265,8 @@ Plan make_plan(const Declaration& declaration, const Guard& guard) {
 
 void check_range(const Recipe::Operand& operand, std::int64_t value) {
   if (value >= operand.min && value <= operand.max) return;
-  fail("{} is {}, which overflows the dtype of the call: it must be from {} to {}", operand.argument,
-       value, operand.min, operand.max);
+  fail("{} is {}, which overflows the dtype of the call: it must be from {} to {}",
+       operand.argument, value, operand.min, operand.max);
 }
 
 }  // namespace kernary

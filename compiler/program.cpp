@@ -22,9 +22,13 @@ Variant make_variant(const OpDefinition& op, const Declaration& overload, const 
                            .add(target->name())
                            .add(KERNARY_KERNEL_ABI_VERSION)
                            .digest();
-  variant.program = {op.name(),         *target, std::move(lowering.source),
-                     op.sources(),      std::move(lowering.summary),
-                     std::move(digest), family};
+  variant.program = {op.name(),
+                     *target,
+                     std::move(lowering.source),
+                     op.sources(),
+                     std::move(lowering.summary),
+                     std::move(digest),
+                     family};
   return variant;
 }
 
@@ -34,7 +38,8 @@ Variants make_variants(const OpDefinition& op, const Declaration& overload, cons
                        const std::optional<Target>& target) {
   Variants variants{make_variant(op, overload, plan, target, {}), {}};
   if (variants.general.program && has_short_rows(plan)) {
-    variants.specialized = make_variant(op, overload, plan, target, variants.general.program->digest);
+    variants.specialized =
+        make_variant(op, overload, plan, target, variants.general.program->digest);
   }
   return variants;
 }

@@ -22,7 +22,8 @@ Maybe combine(Maybe senior, Maybe junior) {
   if (!senior || !junior) return senior ? senior : junior;
   if (kind_of(*senior) >= kind_of(*junior)) return senior;
   if (kind_of(*senior) != Kind::floating) return junior;
-  if (senior == DType::f16) fail("f16 with a complex operand gives complex32, which is unsupported");
+  if (senior == DType::f16)
+    fail("f16 with a complex operand gives complex32, which is unsupported");
   return senior == DType::f64 ? DType::c128 : DType::c64;
 }
 

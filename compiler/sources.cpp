@@ -65,7 +65,8 @@ Sources::Sources(const fs::path& path, std::string content,
   digest_ = hasher.digest();
 }
 
-// A header that is not found stays as it is: an error if the compiler gets to it, and else harmless.
+// A header that is not found stays as it is: an error if the compiler gets to it, and else
+// harmless.
 std::string Sources::with_virtual_includes(File file, const std::vector<fs::path>& folders) {
   const std::string_view source = file.content;
   std::string rewritten;
@@ -77,7 +78,8 @@ std::string Sources::with_virtual_includes(File file, const std::vector<fs::path
     if (!header && std::ranges::count(standard_headers, include->name) == 0) continue;
     rewritten += source.substr(copied, directive.begin - copied);
     if (header) rewritten += fmt::format("#include \"{}\"", add(*header));
-    const std::string_view replaced = source.substr(directive.begin, directive.end - directive.begin);
+    const std::string_view replaced =
+        source.substr(directive.begin, directive.end - directive.begin);
     rewritten.append(std::ranges::count(replaced, '\n'), '\n');
     copied = directive.end;
   }

@@ -98,8 +98,9 @@ protocol::Message Worker::ask(const protocol::Message& request, std::chrono::sec
   const bool late = std::chrono::steady_clock::now() >= deadline;
   const int status = stop();
   if (late) {
-    fail<CompileError>("the compiler passed its time limit of {} s; KERNARY_COMPILE_TIMEOUT sets it",
-                       limit.count());
+    fail<CompileError>(
+        "the compiler passed its time limit of {} s; KERNARY_COMPILE_TIMEOUT sets it",
+        limit.count());
   }
   std::array<char, 1000> said{};
   const ssize_t length = std::max<ssize_t>(::pread(errors_.get(), said.data(), said.size(), 0), 0);

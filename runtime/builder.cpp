@@ -48,7 +48,8 @@ std::optional<Artifact> Builder::stored(const Program& program) {
   std::optional<Artifact> artifact;
   cache_.read([&](Store& store) { artifact = fetch(store, program, compiler); });
   for (const auto& bundle : bundles_) {
-    if (!artifact) artifact = unless_damaged(*bundle, [&] { return fetch(*bundle, program, compiler); });
+    if (!artifact)
+      artifact = unless_damaged(*bundle, [&] { return fetch(*bundle, program, compiler); });
   }
   return artifact;
 }
@@ -117,7 +118,8 @@ bool Builder::is_worth_compiling(const Program& specialized) {
   }
   std::set<std::string> family = {specialized.digest};
   cache_.read([&](Store& store) {
-    for (std::string& digest : store.programs_in(specialized.family)) family.insert(std::move(digest));
+    for (std::string& digest : store.programs_in(specialized.family))
+      family.insert(std::move(digest));
   });
   const std::scoped_lock lock(mutex_);
   for (const auto& [digest, slot] : slots_) {

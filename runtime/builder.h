@@ -20,7 +20,8 @@ class Builder {
   using Log = std::function<void(std::string_view)>;
 
   /// All must outlive it. `log` may be empty.
-  Builder(Driver& driver, LocalCache& cache, std::span<const std::unique_ptr<Store>> bundles, Log log)
+  Builder(Driver& driver, LocalCache& cache, std::span<const std::unique_ptr<Store>> bundles,
+          Log log)
       : driver_(driver), cache_(cache), bundles_(bundles), log_(std::move(log)) {}
 
   /// Null if it would take a compile.

@@ -59,7 +59,8 @@ const BundleIndex::Bucket* BundleIndex::bucket(std::int64_t signature, Shelf& sh
     return nullptr;
   }
   Bucket fresh{read_candidates(std::move(entries), op_, &bundle_), {}};
-  for (const auto& candidate : fresh.candidates) fresh.sieves.push_back(sieve_of(candidate->guard()));
+  for (const auto& candidate : fresh.candidates)
+    fresh.sieves.push_back(sieve_of(candidate->guard()));
   return &shelf.read.emplace(id, std::move(fresh)).first->second;
 }
 

@@ -13,7 +13,8 @@
 namespace kernary {
 namespace {
 
-std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op, bool bundled) {
+std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op,
+                                          bool bundled) {
   // A bundle is to outlive changes to a built-in that leave its results right.
   if (bundled && op.is_built_in()) {
     if (entry.revision >= op.revision()) return std::nullopt;
@@ -90,7 +91,8 @@ void warn_of_damage(const Store* bundle) {
   const std::string name = bundle != nullptr ? bundle->name() : "the writable cache";
   const std::scoped_lock lock(mutex);
   if (warned.insert(name).second) {
-    print_diagnostic(fmt::format("warning: {} is damaged; the calls that this affects will miss", name));
+    print_diagnostic(
+        fmt::format("warning: {} is damaged; the calls that this affects will miss", name));
   }
 }
 

@@ -9,7 +9,9 @@ namespace kernary {
 
 Coverage::Coverage(std::span<const std::filesystem::path> bundles,
                    std::span<const std::filesystem::path> kernels)
-    : bundles_(Store::open_bundles(bundles)), catalog_(kernels, bundles_), known_ops_(catalog_.names()) {
+    : bundles_(Store::open_bundles(bundles)),
+      catalog_(kernels, bundles_),
+      known_ops_(catalog_.names()) {
   std::set<std::string> names;
   for (const auto& bundle : bundles_) {
     for (std::string& name : bundle->targets()) names.insert(std::move(name));
@@ -50,7 +52,8 @@ Coverage::Verdict Coverage::check(Guard given) {
   if (targets.empty()) targets.emplace_back();
   for (const std::string& target : targets) {
     const OneTarget rules(target);
-    if (const auto found = finder.find(call, rules, [&](Candidate& each) { return has_code(each); })) {
+    if (const auto found =
+            finder.find(call, rules, [&](Candidate& each) { return has_code(each); })) {
       used_.insert(found->candidate->entry().guard);
     } else {
       verdict.gaps.push_back({target, finder.nearest(call, rules, Finder::Effort::thorough)});
@@ -73,8 +76,8 @@ std::string describe(const Coverage::Verdict& verdict) {
   if (verdict.gaps.empty()) return verdict.call + " is covered";
   const std::string targets =
       join(verdict.gaps, ", ", [](const Coverage::Gap& gap) { return gap.target; });
-  return fmt::format("{} is not covered{}{}{}", verdict.call, targets.empty() ? "" : " for ", targets,
-                     describe(verdict.gaps.front().nearest));
+  return fmt::format("{} is not covered{}{}{}", verdict.call, targets.empty() ? "" : " for ",
+                     targets, describe(verdict.gaps.front().nearest));
 }
 
 }  // namespace kernary

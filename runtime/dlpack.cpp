@@ -46,7 +46,8 @@ TensorView from_dlpack(const DLTensor& tensor) {
   }
   const auto rank = static_cast<std::size_t>(tensor.ndim);
   const std::span strides(tensor.strides, tensor.strides != nullptr ? rank : 0);
-  char* data = tensor.data != nullptr ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
+  char* data =
+      tensor.data != nullptr ? static_cast<char*>(tensor.data) + tensor.byte_offset : nullptr;
   return {data, TensorMeta(dtype_from(tensor.dtype), std::span(tensor.shape, rank),
                            {.strides = strides, .device = device_from(tensor.device)})};
 }
@@ -57,13 +58,14 @@ DLTensor describe_as_dlpack(const TensorView& tensor) {
     fail("DLPack cannot describe {}", to_string(tensor));
   }
   // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): DLPack's consumers only read these.
-  return {.data = tensor.data(),
-          .device = {device.type == DeviceType::cuda ? kDLCUDA : kDLCPU, device.index},
-          .ndim = static_cast<int>(tensor.rank()),
-          .dtype = {code_of(tensor.dtype()), static_cast<std::uint8_t>(8 * size_of(tensor.dtype())), 1},
-          .shape = const_cast<std::int64_t*>(tensor.sizes().data()),
-          .strides = const_cast<std::int64_t*>(tensor.strides().data()),
-          .byte_offset = 0};
+  return {
+      .data = tensor.data(),
+      .device = {device.type == DeviceType::cuda ? kDLCUDA : kDLCPU, device.index},
+      .ndim = static_cast<int>(tensor.rank()),
+      .dtype = {code_of(tensor.dtype()), static_cast<std::uint8_t>(8 * size_of(tensor.dtype())), 1},
+      .shape = const_cast<std::int64_t*>(tensor.sizes().data()),
+      .strides = const_cast<std::int64_t*>(tensor.strides().data()),
+      .byte_offset = 0};
   // NOLINTEND(cppcoreguidelines-pro-type-const-cast)
 }
 

@@ -32,14 +32,16 @@ std::shared_ptr<Recorder> choose_recorder(const std::filesystem::path& given) {
 
 [[noreturn]] void throw_miss(const Call& call, std::string_view state, Nearest nearest,
                              std::string_view remedy) {
-  const std::string message = fmt::format("no kernel for {}, and {}{}\n  {}", to_string(call.guard()),
-                                          state, describe(nearest), remedy);
+  const std::string message =
+      fmt::format("no kernel for {}, and {}{}\n  {}", to_string(call.guard()), state,
+                  describe(nearest), remedy);
   throw MissError(message, std::move(nearest.guard), std::move(nearest.differences));
 }
 
 std::string_view remedy_for(const Nearest& nearest) {
   const Field field = nearest.differences.front().field;
-  if (field == Field::target) return "Add this machine's target to the manifest, or allow compiling.";
+  if (field == Field::target)
+    return "Add this machine's target to the manifest, or allow compiling.";
   if (field > Field::target) return "Build the kernels again, or allow compiling.";
   return "Cover this call in the manifest, or allow compiling (--on-miss compile).";
 }
@@ -108,8 +110,8 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience pa
   return Served{{id, finder}, std::move(binding), std::move(*found), was_hit};
 }
 
-std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder,
-                                  std::size_t overload_index, const Call& call, Patience patience) {
+std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder, std::size_t overload_index,
+                                  const Call& call, Patience patience) {
   const OpDefinition& op = finder->op();
   const Declaration& overload = op.overloads()[overload_index];
   const Plan plan = make_plan(overload, call.guard());
@@ -142,7 +144,8 @@ std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder,
                       [this, finder, guard, variant] { store(finder->op(), guard, variant); });
   }
   if (patience == Patience::none) return std::nullopt;
-  throw_miss(call, "it is being built", std::move(nearest), "Call again later, or ask Op::ready first.");
+  throw_miss(call, "it is being built", std::move(nearest),
+             "Call again later, or ask Op::ready first.");
 }
 
 Nearest Engine::note_miss(Finder& finder, const Call& call, bool will_be_reported) {

@@ -56,8 +56,8 @@ class Engine {
 
  private:
   bool load(Candidate& candidate);
-  std::optional<Found> miss(const std::shared_ptr<Finder>& finder,
-                            std::size_t overload_index, const Call& call, Patience patience);
+  std::optional<Found> miss(const std::shared_ptr<Finder>& finder, std::size_t overload_index,
+                            const Call& call, Patience patience);
   Nearest note_miss(Finder& finder, const Call& call, bool will_be_reported);
   Found store(const OpDefinition& op, Guard guard, const Variant& variant);
   void record(const Declaration& overload, const Call& call);

@@ -105,7 +105,8 @@ Nearest Finder::nearest(const Call& call, const EntryRules& rules, Effort effort
                         &bundle));
   }
   if (cache_ != nullptr) {
-    cache_->read([&](Store& store) { add(read_candidates(sample(store, call, limit), op_, nullptr)); });
+    cache_->read(
+        [&](Store& store) { add(read_candidates(sample(store, call, limit), op_, nullptr)); });
   }
 
   Nearest best{"", "", {{"", Field::op, "", op_.name()}}};
@@ -114,7 +115,9 @@ Nearest Finder::nearest(const Call& call, const EntryRules& rules, Effort effort
     std::vector<Difference> found = all_differences(*candidate, call, rules);
     // Of several targets that this machine lacks, the lowest is the nearest.
     const auto& target = candidate->target();
-    const int level = !target ? 0 : target->family() == Target::Family::aarch64 ? 5 : target->level();
+    const int level = !target                                       ? 0
+                      : target->family() == Target::Family::aarch64 ? 5
+                                                                    : target->level();
     const std::tuple score(weight(found), size_distance(candidate->guard(), call), level);
     if (best_score && score >= *best_score) continue;
     best_score = score;
@@ -129,7 +132,8 @@ std::string Finder::origin(const Candidate& candidate) const {
 
 std::string describe(const Nearest& nearest) {
   std::string text;
-  if (!nearest.guard.empty()) text = fmt::format("\n  nearest: {}    ({})", nearest.guard, nearest.origin);
+  if (!nearest.guard.empty())
+    text = fmt::format("\n  nearest: {}    ({})", nearest.guard, nearest.origin);
   std::vector<std::string_view> ignorable;
   for (const Difference& difference : nearest.differences) {
     text += "\n  " + to_string(difference);

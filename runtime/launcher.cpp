@@ -32,7 +32,8 @@ struct Launcher::Binding {
     }
   }
 
-  [[gnu::noinline]] void check_and_launch(std::span<const std::int64_t> given, std::uint64_t given_types) const {
+  [[gnu::noinline]] void check_and_launch(std::span<const std::int64_t> given,
+                                          std::uint64_t given_types) const {
     if (given.size() != slots.size()) {
       fail("{}: the launcher takes {} values ({}), not {}", op, slots.size(),
            join(slots, ", ", [](const Slot& slot) { return slot.name; }), given.size());
@@ -88,13 +89,15 @@ Launcher Op::make_launcher(Span arguments) const {
     const std::size_t i = std::ranges::find(origins, position) - origins.begin();
     if (i == origins.size()) continue;
     const std::string& parameter = served.call.guard.arguments[i].name;
-    if (!std::ranges::find(served.schema(), parameter, &Parameter::name)->takes_run_time_number()) continue;
+    if (!std::ranges::find(served.schema(), parameter, &Parameter::name)->takes_run_time_number())
+      continue;
     served.call.origins[i] = slots.size();
     if (const auto* number = guard[parameter].as<Number>()) {
       static constexpr std::array types = {Launcher::boolean, Launcher::integer, Launcher::real};
       slots.push_back({types.at(static_cast<std::size_t>(number->kind)), number->bits, parameter});
     } else if (guard[parameter].is<TensorPattern>()) {
-      slots.push_back({parameter == out_name ? Launcher::pointer : Launcher::const_pointer, {}, parameter});
+      slots.push_back(
+          {parameter == out_name ? Launcher::pointer : Launcher::const_pointer, {}, parameter});
     }
   }
   if (slots.size() > 16) fail("{}: a launcher takes 16 values at most", name());

@@ -15,7 +15,7 @@ struct FirstCall {
 };
 
 FirstCall first_call(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
-                                       Patience patience) {
+                     Patience patience) {
   const auto served = engine.serve(op, arguments.to_guard(op.name()), patience);
   if (!served) return {};
   // NOLINTNEXTLINE(modernize-make-unique): braces build the large members in place.
@@ -28,7 +28,8 @@ FirstCall first_call(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments
 }
 
 template <class Run>
-[[gnu::noinline]] auto dispatch_first(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments, Run run) {
+[[gnu::noinline]] auto dispatch_first(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
+                                      Run run) {
   const FirstCall first = first_call(engine, op, lane, arguments, Patience::by_policy);
   if (first.was_hit) lane.count_hit();
   const Lane::Running running(lane);
@@ -54,12 +55,15 @@ const std::string& Op::name() const { return slot_->name(); }
 
 Tensor Op::run(Span arguments) const {
   return dispatch(*engine_, *slot_, Arguments(arguments),
-                  [](const ReadyCall& call, Arguments given, const Host& host) { return call.run(given, host); });
+                  [](const ReadyCall& call, Arguments given, const Host& host) {
+                    return call.run(given, host);
+                  });
 }
 
 void Op::run_into(Span arguments) const {
-  dispatch(*engine_, *slot_, Arguments(arguments),
-           [](const ReadyCall& call, Arguments given, const Host& host) { call.run_into(given, host); });
+  dispatch(
+      *engine_, *slot_, Arguments(arguments),
+      [](const ReadyCall& call, Arguments given, const Host& host) { call.run_into(given, host); });
 }
 
 bool Op::is_ready(Span arguments) const {

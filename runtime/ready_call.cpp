@@ -25,8 +25,8 @@ TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const 
     if (given == nullptr) fail("a recipe writes to {}, which is no tensor", output.argument);
     const TensorMeta meta = meta_of(*given);
     if (overlaps_itself(meta)) {
-      fail("{}: {} overlaps itself: with the strides {}, several elements have one address", call.op,
-           output.argument, to_string(given->strides));
+      fail("{}: {} overlaps itself: with the strides {}, several elements have one address",
+           call.op, output.argument, to_string(given->strides));
     }
     return meta;
   }
@@ -57,7 +57,8 @@ Device device_of(const Guard& call) {
   return device;
 }
 
-std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols, const Guard& call) {
+std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols,
+                                   const Guard& call) {
   std::vector<TensorMeta> outputs;
   outputs.reserve(recipe.outputs.size());
   for (const Recipe::Output& output : recipe.outputs) {
@@ -81,15 +82,17 @@ ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& s
   for (const Recipe::Launch& step : recipe.launches) {
     if (code == nullptr || step.condition.evaluate(symbols) == 0) continue;
     const auto& range = std::get<Recipe::Range>(step.geometry);
-    Launch launch{code->cpu_function(step.function),
-                  range.units.evaluate(symbols),
-                  std::max<std::int64_t>(range.grain.evaluate(symbols), 1),
-};
+    Launch launch{
+        code->cpu_function(step.function),
+        range.units.evaluate(symbols),
+        std::max<std::int64_t>(range.grain.evaluate(symbols), 1),
+    };
     if (launch.units <= 0) continue;
     launch.is_parallel = launch.units / 2 >= launch.grain;
     if (step.operands.size() > max_operands) fail("{}: a launch has too many operands", op_);
     launch.wires.reserve(step.operands.size());
-    for (const Recipe::Operand& operand : step.operands) launch.wires.push_back(wire(operand, call));
+    for (const Recipe::Operand& operand : step.operands)
+      launch.wires.push_back(wire(operand, call));
     launch.integers.reserve(step.integers.size());
     for (const Expr& integer : step.integers) launch.integers.push_back(integer.evaluate(symbols));
     launches_.push_back(std::move(launch));
@@ -162,7 +165,8 @@ Tensor ReadyCall::run_with_all(Values& values, const Host& host) const {
   return {TensorView(std::bit_cast<void*>(values[output_]), result_), std::move(memory)};
 }
 
-void ReadyCall::check_closely(const Neighbour& input, std::int64_t address, std::int64_t out) const {
+void ReadyCall::check_closely(const Neighbour& input, std::int64_t address,
+                              std::int64_t out) const {
   if (out == 0) refuse_null(output_);
   if (overlap(result_, input.meta, address - out)) {
     fail("{}: out partly overlaps {}; it must be the very same elements, or separate memory", op_,

@@ -86,12 +86,14 @@ class ReadyCall {
   void launch(const Given& given, const Host& host) const {
     for (const Neighbour& input : neighbours_) {
       const std::uint64_t distance = static_cast<std::uint64_t>(given[input.from]) - given[output_];
-      if (distance - input.nearest < input.span && (distance != 0 || !input.may_be_out)) [[unlikely]] {
+      if (distance - input.nearest < input.span && (distance != 0 || !input.may_be_out))
+          [[unlikely]] {
         check_closely(input, given[input.from], given[output_]);
       }
     }
     for (const Launch& launch : launches_) {
-      std::array<KernaryOperand, max_operands> operands;  // NOLINT(*-member-init): the wires fill it.
+      std::array<KernaryOperand, max_operands>
+          operands;  // NOLINT(*-member-init): the wires fill it.
       KernaryOperand* operand = operands.data();
       for (const Wire& wire : launch.wires) (operand++)->integer = read(wire, given);
       if (launch.is_parallel) [[unlikely]] {

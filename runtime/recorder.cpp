@@ -44,7 +44,8 @@ void Recorder::record(const std::string& call) {
   // One write to a file opened for appending is never mixed with another process's.
   if (!write_all(file_.get(), call + "\n")) {
     const std::string cause = std::generic_category().message(errno);
-    print_diagnostic(fmt::format("warning: recording to {} has stopped: {}", path_.string(), cause));
+    print_diagnostic(
+        fmt::format("warning: recording to {} has stopped: {}", path_.string(), cause));
     file_ = Descriptor();
   }
 }

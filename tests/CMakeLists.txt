@@ -2,7 +2,6 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
-list(FILTER sources EXCLUDE REGEX "/install/")
 add_executable(kernary_tests ${sources})
 kernary_expose_folder(kernary_tests PRIVATE tests)
 target_link_libraries(kernary_tests PRIVATE kernary_commands GTest::gmock_main)
@@ -11,3 +10,6 @@ target_compile_definitions(kernary_tests PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT
 target_compile_options(kernary_tests PRIVATE -O0)
 add_dependencies(kernary_tests kernary_cli)
 gtest_discover_tests(kernary_tests DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
+
+add_test(NAME Install.ServesTheManualsExamples
+         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})

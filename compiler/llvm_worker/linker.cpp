@@ -41,8 +41,9 @@ void refuse_writable_data(const std::string& object) {
   const auto file = llvm::cantFail(llvm::object::ObjectFile::createELFObjectFile({object, ""}));
   for (const llvm::object::ELFSectionRef section : file->sections()) {
     if ((section.getFlags() & llvm::ELF::SHF_WRITE) != 0 && section.getSize() != 0) {
-      fail("a kernel cannot have mutable global or static variables, or tables of pointers; "
-           "make such data constexpr");
+      fail(
+          "a kernel cannot have mutable global or static variables, or tables of pointers; "
+          "make such data constexpr");
     }
   }
 }
@@ -57,9 +58,9 @@ std::string link_image(const std::string& object) {
   ::dup2(output.descriptor(), STDOUT_FILENO);
   const std::string input_path = input.path();
   const std::string layout_path = layout.path();
-  const std::array arguments = {"ld.lld", "--threads=1",       "--entry=0",        "--discard-all",
-                                "-T",     layout_path.c_str(), input_path.c_str(), "-o",
-                                "-"};
+  const std::array arguments = {"ld.lld",           "--threads=1", "--entry=0",
+                                "--discard-all",    "-T",          layout_path.c_str(),
+                                input_path.c_str(), "-o",          "-"};
   std::string errors;
   llvm::raw_string_ostream stream(errors);
   const lld::Result result =

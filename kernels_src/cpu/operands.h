@@ -133,7 +133,8 @@ constexpr int vector_bytes = 16;
 template <class Operand>
 constexpr int lane_bytes = 1;
 template <class E>
-constexpr int lane_bytes<Line<E>> = sizeof(E::read(nullptr)) / (is_complex<decltype(E::read(nullptr))> ? 2 : 1);
+constexpr int lane_bytes<Line<E>> =
+    sizeof(E::read(nullptr)) / (is_complex<decltype(E::read(nullptr))> ? 2 : 1);
 
 /// The innermost loop of every template.
 template <class Body, class Output, class... Inputs>

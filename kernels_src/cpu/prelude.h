@@ -12,10 +12,10 @@
 #define __forceinline__ inline
 #define KERNARY_FAST_MATH _Pragma("clang fp contract(fast) reassociate(on) reciprocal(on)")
 
-#define KERNARY_KERNEL(name)                                                     \
-  extern "C" __attribute__((visibility("default"))) void name(                   \
-      const KernaryOperand* __restrict operands, const i64* __restrict integers, \
-      i64 begin, i64 end)
+#define KERNARY_KERNEL(name)                                                                \
+  extern "C" __attribute__((visibility("default"))) void name(                              \
+      const KernaryOperand* __restrict operands, const i64* __restrict integers, i64 begin, \
+      i64 end)
 
 namespace kernary::detail {
 

@@ -73,7 +73,8 @@ struct Blocks<width, Tensor<E, inner, outer>> {
 #pragma unroll
         for (i64 i = 0; i < width; ++i) {
           char* there = inner == Step::fixed ? first : start + i * step;
-          copy_element<E>(inward ? flat + i * E::bytes : there, inward ? there : flat + i * E::bytes);
+          copy_element<E>(inward ? flat + i * E::bytes : there,
+                          inward ? there : flat + i * E::bytes);
         }
       }
     }

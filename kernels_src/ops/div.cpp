@@ -1,4 +1,4 @@
-#pragma kernary elementwise div(Tensor self, Tensor other, *, none rounding_mode=none) \
+#pragma kernary elementwise div(Tensor self, Tensor other, *, none rounding_mode = none) \
     to_float precise(other)
 template <class T>
 T div(T self, T other) {
@@ -24,8 +24,9 @@ T floored_quotient(T self, T other) {
   return floor(whole) + (whole - floor(whole) > T(0.5));
 }
 
-#pragma kernary elementwise div(Tensor self, Tensor other, *, str<"trunc"|"floor"> rounding_mode) \
-    dtypes(int, float) wrap(self, other) precise(other) fails("integer division by zero")
+#pragma kernary elementwise div(Tensor self, Tensor other, *,                            \
+                                str<"trunc" | "floor"> rounding_mode) dtypes(int, float) \
+    wrap(self, other) precise(other) fails("integer division by zero")
 template <class T>
 T div(T self, T other, Choice rounding_mode, Status& status) {
   if constexpr (is_integer<T>) {

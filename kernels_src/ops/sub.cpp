@@ -1,5 +1,6 @@
-#pragma kernary elementwise sub(Tensor<int|float|complex> self, Tensor<int|float|complex> other, \
-                                *, Scalar<int|float> alpha=1) wrap(self, other)
+#pragma kernary elementwise sub(Tensor<int | float | complex> self,     \
+                                Tensor<int | float | complex> other, *, \
+                                Scalar<int | float> alpha = 1) wrap(self, other)
 template <class T>
 T sub(T self, T other, T alpha) {
   if constexpr (is_floating<T>) {

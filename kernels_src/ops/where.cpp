@@ -1,4 +1,4 @@
-#pragma kernary elementwise where(Tensor<bool|u8> condition, Tensor self, Tensor other) \
+#pragma kernary elementwise where(Tensor<bool | u8> condition, Tensor self, Tensor other) \
     unpromoted(condition) exact_out
 template <class T>
 T where(bool condition, T self, T other) {

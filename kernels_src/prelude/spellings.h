@@ -4,15 +4,15 @@
 #include "complex.h"
 #include "logarithm.h"
 
-#define KERNARY_SPELL(name)                    \
-  namespace kernary {                          \
-  template <class... T>                        \
-  f32 name##f(T... x) {                        \
-    return name(static_cast<f32>(x)...);       \
-  }                                            \
-  }                                            \
-  namespace std {                              \
-  using kernary::name, kernary::name##f;       \
+#define KERNARY_SPELL(name)              \
+  namespace kernary {                    \
+  template <class... T>                  \
+  f32 name##f(T... x) {                  \
+    return name(static_cast<f32>(x)...); \
+  }                                      \
+  }                                      \
+  namespace std {                        \
+  using kernary::name, kernary::name##f; \
   }
 
 // clang-format off
@@ -26,55 +26,58 @@ KERNARY_SPELL(trunc)
 #undef KERNARY_SPELL
 
 namespace std {
-// clang-format on
+  // clang-format on
 
-using kernary::abs, kernary::clamp, kernary::conj, kernary::max, kernary::min;
-using kernary::isfinite, kernary::isinf, kernary::isnan, kernary::signbit;
+  using kernary::abs, kernary::clamp, kernary::conj, kernary::max, kernary::min;
+  using kernary::isfinite, kernary::isinf, kernary::isnan, kernary::signbit;
 
-using int8_t = kernary::i8;
-using int16_t = kernary::i16;
-using int32_t = kernary::i32;
-using int64_t = kernary::i64;
-using uint8_t = kernary::u8;
-using uint16_t = kernary::u16;
-using uint32_t = kernary::u32;
-using uint64_t = kernary::u64;
-using size_t = __SIZE_TYPE__;
-using ptrdiff_t = __PTRDIFF_TYPE__;
+  using int8_t = kernary::i8;
+  using int16_t = kernary::i16;
+  using int32_t = kernary::i32;
+  using int64_t = kernary::i64;
+  using uint8_t = kernary::u8;
+  using uint16_t = kernary::u16;
+  using uint32_t = kernary::u32;
+  using uint64_t = kernary::u64;
+  using size_t = __SIZE_TYPE__;
+  using ptrdiff_t = __PTRDIFF_TYPE__;
 
-template <class T>
-using complex = kernary::Complex<T>;
-template <class A, class B>
-constexpr bool is_same_v = kernary::is_same<A, B>;
-template <class T>
-constexpr bool is_floating_point_v = kernary::is_floating<T>;
-template <class T>
-constexpr bool is_integral_v = kernary::is_integer<T>;
-template <class T>
-constexpr bool is_signed_v = __is_signed(T);
+  template <class T>
+  using complex = kernary::Complex<T>;
+  template <class A, class B>
+  constexpr bool is_same_v = kernary::is_same<A, B>;
+  template <class T>
+  constexpr bool is_floating_point_v = kernary::is_floating<T>;
+  template <class T>
+  constexpr bool is_integral_v = kernary::is_integer<T>;
+  template <class T>
+  constexpr bool is_signed_v = __is_signed(T);
 
-template <class T>
-struct numeric_limits {
-  static constexpr T max() {
-    if constexpr (is_floating_point_v<T>) {
-      return kernary::detail::per_type<T>(__FLT_MAX__, __DBL_MAX__);
-    } else {
-      return static_cast<T>(~uint64_t{0} >> (64 - 8 * sizeof(T) + is_signed_v<T>));
+  template <class T>
+  struct numeric_limits {
+    static constexpr T max() {
+      if constexpr (is_floating_point_v<T>) {
+        return kernary::detail::per_type<T>(__FLT_MAX__, __DBL_MAX__);
+      } else {
+        return static_cast<T>(~uint64_t{0} >> (64 - 8 * sizeof(T) + is_signed_v<T>));
+      }
     }
-  }
-  static constexpr T lowest() {
-    return is_floating_point_v<T> ? -max() : is_signed_v<T> ? -max() - 1 : 0;
-  }
-  static constexpr T min() { return is_floating_point_v<T> ? floating(__FLT_MIN__, __DBL_MIN__) : lowest(); }
-  static constexpr T epsilon() { return floating(__FLT_EPSILON__, __DBL_EPSILON__); }
-  static constexpr T infinity() { return floating(__builtin_huge_valf(), __builtin_huge_val()); }
-  static constexpr T quiet_NaN() { return floating(__builtin_nanf(""), __builtin_nan("")); }
+    static constexpr T lowest() {
+      return is_floating_point_v<T> ? -max() : is_signed_v<T> ? -max() - 1 : 0;
+    }
+    static constexpr T min() {
+      return is_floating_point_v<T> ? floating(__FLT_MIN__, __DBL_MIN__) : lowest();
+    }
+    static constexpr T epsilon() { return floating(__FLT_EPSILON__, __DBL_EPSILON__); }
+    static constexpr T infinity() { return floating(__builtin_huge_valf(), __builtin_huge_val()); }
+    static constexpr T quiet_NaN() { return floating(__builtin_nanf(""), __builtin_nan("")); }
 
- private:
-  static constexpr T floating(float single, double wide) {
-    return is_floating_point_v<T> ? static_cast<T>(kernary::detail::per_type<T>(single, wide)) : 0;
-  }
-};
+   private:
+    static constexpr T floating(float single, double wide) {
+      return is_floating_point_v<T> ? static_cast<T>(kernary::detail::per_type<T>(single, wide))
+                                    : 0;
+    }
+  };
 
 }  // namespace std
 

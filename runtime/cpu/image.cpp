@@ -33,7 +33,8 @@ std::string_view slice(std::string_view elf, std::uint64_t offset, std::uint64_t
 template <class T>
 T read(std::string_view elf, std::uint64_t table, std::uint64_t index = 0) {
   T value;
-  std::memcpy(&value, slice(elf, table + (index * sizeof value), sizeof value).data(), sizeof value);
+  std::memcpy(&value, slice(elf, table + (index * sizeof value), sizeof value).data(),
+              sizeof value);
   return value;
 }
 
@@ -66,9 +67,9 @@ void name_to_perf(const char* base, const Function& function) {
   const std::string path = fmt::format("/tmp/perf-{}.map", ::getpid());
   const Descriptor map(
       ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
-  write_all(map.get(), fmt::format("{:x} {:x} {}\n",
-                                   reinterpret_cast<std::uintptr_t>(base + function.offset),
-                                   function.size, function.name));
+  write_all(map.get(),
+            fmt::format("{:x} {:x} {}\n", reinterpret_cast<std::uintptr_t>(base + function.offset),
+                        function.size, function.name));
 }
 
 }  // namespace

@@ -17,7 +17,8 @@ DispatchKeySet set_of(const Json& names) {
 
 void expect_exactly(DispatchKeySet keys, const Json& names) {
   for (const Json& name : oracle()["runtime_keys"]) {
-    EXPECT_EQ(keys.has(name.get<std::string>()), std::ranges::count(names, name) != 0) << name << " in " << keys;
+    EXPECT_EQ(keys.has(name.get<std::string>()), std::ranges::count(names, name) != 0)
+        << name << " in " << keys;
   }
 }
 
@@ -75,7 +76,8 @@ TEST(DispatchKeys, RemovingAFunctionalityLeavesTheBackend) {
 }
 
 TEST(DispatchKeys, ReadsPyTorchsPrintingAndNamesMistakes) {
-  EXPECT_EQ(to_string(parse_dispatch_keys("DispatchKeySet(CPU, AutogradCPU)")), "[CPU,AutogradCPU]");
+  EXPECT_EQ(to_string(parse_dispatch_keys("DispatchKeySet(CPU, AutogradCPU)")),
+            "[CPU,AutogradCPU]");
   EXPECT_THAT([] { parse_dispatch_keys("[Negativ]"); }, Fails("did you mean 'Negative'"));
   EXPECT_THAT([] { parse_dispatch_keys("[Autograd]"); }, Fails("alias"));
 }

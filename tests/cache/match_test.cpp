@@ -23,22 +23,24 @@ TEST(Guard, AgreesWithDynamo) {
 }
 
 TEST(Guard, ReportsEveryFieldThatDiffers) {
-  EXPECT_THAT(differences("add(f32[2,3], f32[3])", "add(f64[2,4]{requires_grad}, f32[], alpha=2)"),
-              ::testing::UnorderedElementsAre(Difference{"self", Field::dtype, "f32", "f64"},
-                                              Difference{"self", Field::sizes, "[2,3]", "[2,4]"},
-                                              Difference{"self", Field::strides, "[3,1]", "[4,1]"},
-                                              Difference{"self", Field::requires_grad, "false", "true"},
-                                              Difference{"other", Field::rank, "1", "0"},
-                                              Difference{"alpha", Field::value, "1", "2"}));
+  EXPECT_THAT(
+      differences("add(f32[2,3], f32[3])", "add(f64[2,4]{requires_grad}, f32[], alpha=2)"),
+      ::testing::UnorderedElementsAre(Difference{"self", Field::dtype, "f32", "f64"},
+                                      Difference{"self", Field::sizes, "[2,3]", "[2,4]"},
+                                      Difference{"self", Field::strides, "[3,1]", "[4,1]"},
+                                      Difference{"self", Field::requires_grad, "false", "true"},
+                                      Difference{"other", Field::rank, "1", "0"},
+                                      Difference{"alpha", Field::value, "1", "2"}));
   EXPECT_THAT("abs(f32[2])", MissesOn("neg(f32[2])", Field::op));
 }
 
 TEST(Guard, NumbersCompareByKindAndBits) {
-  const std::vector<std::string> numbers = {"1", "1.0", "true", "0.0", "-0.0", "nan", "inf",
-                                            "9007199254740992", "9007199254740993"};
+  const std::vector<std::string> numbers = {
+      "1", "1.0", "true", "0.0", "-0.0", "nan", "inf", "9007199254740992", "9007199254740993"};
   for (const std::string& a : numbers) {
     for (const std::string& b : numbers) {
-      EXPECT_EQ(differences("mul(f32[2], " + a + ")", "mul(f32[2], " + b + ")").empty(), a == b) << a << " " << b;
+      EXPECT_EQ(differences("mul(f32[2], " + a + ")", "mul(f32[2], " + b + ")").empty(), a == b)
+          << a << " " << b;
     }
   }
 }
@@ -93,7 +95,8 @@ TEST(Guard, SolvesForASymbolInAStride) {
 TEST(Guard, AStarForKeysTakesOnlyPlainValues) {
   const std::string guard = "neg(f32[2]{keys=*})";
   EXPECT_THAT("neg(f32[2]{keys=[CPU,AutocastCPU]})", MatchesGuard(guard));
-  for (const std::string keys : {"CPU,Negative", "CPU,Conjugate", "SparseCPU", "QuantizedCPU", "CPU,ZeroTensor", ""}) {
+  for (const std::string keys :
+       {"CPU,Negative", "CPU,Conjugate", "SparseCPU", "QuantizedCPU", "CPU,ZeroTensor", ""}) {
     EXPECT_THAT("neg(f32[2]{keys=[" + keys + "]})", MissesOn(guard, Field::keys));
   }
 }

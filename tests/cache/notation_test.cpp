@@ -12,9 +12,15 @@ std::string canonical(std::string_view text) { return to_string(bound(text)); }
 Guard bound_to_every_type(std::string_view text) {
   using enum ParameterType;
   Schema schema;
-  for (const auto& [name, type] :
-       {std::pair("tensors", tensor_list), {"dims", integer_list}, {"mode", string}, {"dtype", dtype},
-        {"device", device}, {"flag", boolean}, {"count", integer}, {"weight", tensor}, {"eps", scalar}}) {
+  for (const auto& [name, type] : {std::pair("tensors", tensor_list),
+                                   {"dims", integer_list},
+                                   {"mode", string},
+                                   {"dtype", dtype},
+                                   {"device", device},
+                                   {"flag", boolean},
+                                   {"count", integer},
+                                   {"weight", tensor},
+                                   {"eps", scalar}}) {
     schema.push_back({.name = name, .type = type, .optional = true, .default_value = None{}});
   }
   return bind(parse_guard(text), {&schema, 1}).guard;
@@ -38,7 +44,8 @@ TEST(Notation, CanonicalTextIsUnchanged) {
 TEST(Notation, SpellingsOfOneCallAgree) {
   const std::string usual = "add(f32[2], f16[2], alpha=1)";
   EXPECT_EQ(canonical(" add ( torch.float32[2]@cpu{strides=[1]} , half[2], ) "), usual);
-  EXPECT_EQ(canonical("add(other=np.float16[2]{requires_grad=false}, input=float32[2], out=None)"), usual);
+  EXPECT_EQ(canonical("add(other=np.float16[2]{requires_grad=false}, input=float32[2], out=None)"),
+            usual);
   EXPECT_EQ(canonical("neg(f32[B,A]) where B<9, 0<B, A%4==0, A%6==2"),
             "neg(f32[B,A]) where A%12==8, 1<=B<=8");
 }
@@ -52,7 +59,8 @@ TEST(Notation, WildcardsAreTheSameWhateverOrderTheArgumentsCameIn) {
 }
 
 TEST(Notation, TheParameterDecidesWhatABareWordMeans) {
-  const Guard guard = bound_to_every_type("op([f32[2], i8[]], 3, bool, bool, cuda:1, true, -4, bool, int)");
+  const Guard guard =
+      bound_to_every_type("op([f32[2], i8[]], 3, bool, bool, cuda:1, true, -4, bool, int)");
   EXPECT_EQ(to_string(guard),
             "op(tensors=[f32[2], i8[]], dims=[3], mode=\"bool\", dtype=bool, device=cuda:1, "
             "flag=true, count=-4, weight=bool, eps=int)");
@@ -74,12 +82,14 @@ TEST(Notation, AnyFloatAndAnyStringRoundTrip) {
 }
 
 TEST(Notation, DamagedTextIsRefusedOrRoundTrips) {
-  const std::string sound = "add(f32[B,3]@cuda:1{strides=[1,2*B],keys=[CUDA]}, 2.5, alpha=int) where 1<=B<9, B%2==0";
+  const std::string sound =
+      "add(f32[B,3]@cuda:1{strides=[1,2*B],keys=[CUDA]}, 2.5, alpha=int) where 1<=B<9, B%2==0";
   std::mt19937 random(2);
   int accepted = 0;
   for (int round = 0; round < 3000; ++round) {
     std::string text = sound;
-    text.replace(random() % text.size(), random() % 3, std::string(random() % 2, sound[random() % sound.size()]));
+    text.replace(random() % text.size(), random() % 3,
+                 std::string(random() % 2, sound[random() % sound.size()]));
     std::optional<Guard> guard;
     try {
       guard = bound(text);

@@ -14,14 +14,19 @@ using Source = Recipe::Operand::Source;
 TEST(Recipe, KeepsSymbolsGridsAndSeveralLaunches) {
   const Expr n = Expr::symbol("N");
   const Expr blocks = Expr::apply(Expr::Operator::ceil_divide, n, 256);
-  const Recipe recipe{
-      .outputs = {{DType::bf16, {n, 3}, {3, 1}, ""}, {DType::i64, {}, {}, "out"}},
-      .workspace_bytes = blocks * 4,
-      .launches = {{"first", 1, {{Source::tensor, "tensors", 2}, {Source::workspace}}, {n},
-                    Recipe::Grid{{blocks, 1, 1}, {256, 1, 1}, 1024}},
-                   {"second", Expr::apply(Expr::Operator::less, 256, n),
-                    {{Source::integer, "alpha", 0, -128, 127}, {Source::status}}, {}, Recipe::Range{n, 8}}},
-      .errors = {"index out of range"}};
+  const Recipe recipe{.outputs = {{DType::bf16, {n, 3}, {3, 1}, ""}, {DType::i64, {}, {}, "out"}},
+                      .workspace_bytes = blocks * 4,
+                      .launches = {{"first",
+                                    1,
+                                    {{Source::tensor, "tensors", 2}, {Source::workspace}},
+                                    {n},
+                                    Recipe::Grid{{blocks, 1, 1}, {256, 1, 1}, 1024}},
+                                   {"second",
+                                    Expr::apply(Expr::Operator::less, 256, n),
+                                    {{Source::integer, "alpha", 0, -128, 127}, {Source::status}},
+                                    {},
+                                    Recipe::Range{n, 8}}},
+                      .errors = {"index out of range"}};
   const Recipe read = parse_recipe(to_json(recipe));
   EXPECT_EQ(read, recipe);
   Symbols symbols;
@@ -46,10 +51,12 @@ TEST(GuardKey, IsTheSameInEveryRelease) {
 }
 
 TEST_F(StoreTest, NoticesAChangeToAnyColumn) {
-  const Artifact artifact{"key", "program", "compiler", "target", "family", "plan", "source", {"\0\1", 2}};
+  const Artifact artifact{"key",    "program", "compiler", "target",
+                          "family", "plan",    "source",   {"\0\1", 2}};
   const Entry entry{"op", {1, 2, 3}, "guard", "target", "source", 1, "compiler", "recipe", "key"};
   const auto store = Store::open_cache("store");
-  for (const std::string column : {"guard", "target", "source", "revision", "compiler", "recipe", "artifact"}) {
+  for (const std::string column :
+       {"guard", "target", "source", "revision", "compiler", "recipe", "artifact"}) {
     execute_sql("store", "DELETE FROM entries");
     store->insert(entry, &artifact);
     EXPECT_FALSE(store->entries_at(entry.key).at(0).damaged);
@@ -69,7 +76,8 @@ TEST_F(StoreTest, SaysWhyAFileIsNoBundle) {
   execute_sql("foreign", "CREATE TABLE other (x)");
   write("cut", read(bundle("neg(f32[2])", "newer")).substr(0, 9000));
   execute_sql("newer", "PRAGMA user_version = 2");
-  for (const char* path : {"text", "empty", "foreign"}) EXPECT_THAT(open(path), Fails("is not a Kernary bundle"));
+  for (const char* path : {"text", "empty", "foreign"})
+    EXPECT_THAT(open(path), Fails("is not a Kernary bundle"));
   EXPECT_THAT(open("missing"), Fails("missing", "No such file"));
   EXPECT_THAT(open("."), Fails("not a regular file"));
   EXPECT_THAT(open("cut"), Fails("damaged or cut off"));
@@ -79,7 +87,9 @@ TEST_F(StoreTest, SaysWhyAFileIsNoBundle) {
 TEST_F(StoreTest, OpensPathsThatMeanSomethingInAUri) {
   const fs::path folder = "a b'$#?%41 漢";
   fs::create_directory(folder);
-  EXPECT_TRUE(Cache({.bundles = {bundle("neg(f32[2])", folder / "x?.kbundle")}}).explain("neg(f32[2])").hit);
+  EXPECT_TRUE(Cache({.bundles = {bundle("neg(f32[2])", folder / "x?.kbundle")}})
+                  .explain("neg(f32[2])")
+                  .hit);
   Cache({.dir = folder}).preload("abs(f32[2])");
   EXPECT_TRUE(fs::exists(folder / "cache-v1.sqlite"));
 }
@@ -96,8 +106,10 @@ TEST_F(StoreTest, TheFormat1CacheStillServes) {
   uninstall_compilers();
   const Cache cache({.kernels = {data_path("format-1/triple.cpp")}, .on_miss = OnMiss::error});
   const Explanation found = cache.explain("triple(f32[3])");
-  if (!found.hit && found.differences.at(0).field == Field::target) GTEST_SKIP() << "the sample is for x86-64";
-  EXPECT_THAT(values_of(cache.op("triple")(make_tensor(DType::f32, {1, 2, 3}))), ElementsAre(3, 6, 9));
+  if (!found.hit && found.differences.at(0).field == Field::target)
+    GTEST_SKIP() << "the sample is for x86-64";
+  EXPECT_THAT(values_of(cache.op("triple")(make_tensor(DType::f32, {1, 2, 3}))),
+              ElementsAre(3, 6, 9));
 }
 
 }  // namespace

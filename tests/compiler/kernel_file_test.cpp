@@ -8,8 +8,10 @@ namespace {
 class KernelFile : public Sandbox {
  protected:
   /// Declares `f` and defines it, with `T` as a template parameter.
-  static Op op(const std::string& declaration, const std::string& definition, const std::string& top = "") {
-    write("f.cpp", top + "#pragma kernary elementwise " + declaration + "\ntemplate <class T> " + definition + "\n");
+  static Op op(const std::string& declaration, const std::string& definition,
+               const std::string& top = "") {
+    write("f.cpp", top + "#pragma kernary elementwise " + declaration + "\ntemplate <class T> " +
+                       definition + "\n");
     return Cache({.kernels = {"f.cpp"}}).op("f");
   }
 
@@ -34,17 +36,21 @@ TEST_F(KernelFile, TakesEverySpellingOfAFunction) {
 }
 
 TEST_F(KernelFile, GetsConstantsAndOptionals) {
-  const Op f = op(R"(f(Tensor x, Tensor? bias=none, *, int[] terms=[], str<"a"|"b"> mode="a", bool flip=false, int? shift=none))",
-                  "T f(T x, Optional<T> bias, IntList terms, Choice mode, bool flip, Optional<i64> shift) {"
-                  "  for (i64 term : terms) x += term;"
-                  "  if (mode == \"b\") x *= 10;"
-                  "  return (flip ? -x : x) + bias.value_or(0) + shift.value_or(0); }");
+  const Op f = op(
+      R"(f(Tensor x, Tensor? bias=none, *, int[] terms=[], str<"a"|"b"> mode="a", bool flip=false, int? shift=none))",
+      "T f(T x, Optional<T> bias, IntList terms, Choice mode, bool flip, Optional<i64> shift) {"
+      "  for (i64 term : terms) x += term;"
+      "  if (mode == \"b\") x *= 10;"
+      "  return (flip ? -x : x) + bias.value_or(0) + shift.value_or(0); }");
   EXPECT_THAT(values_of(f(x)), ElementsAre(1, 2, 4));
   EXPECT_THAT(values_of(f(x, x, arg("terms", {5, -2}))), ElementsAre(5, 7, 11));
   EXPECT_THAT(values_of(f(x, x, arg("terms", {5, -3}))), ElementsAre(4, 6, 10));
-  EXPECT_THAT(values_of(f(x, 0.5, arg("mode", "b"), arg("flip", true))), ElementsAre(-9.5, -19.5, -39.5));
-  EXPECT_THAT(values_of(f(x, 0.5, arg("mode", "a"), arg("flip", true))), ElementsAre(-0.5, -1.5, -3.5));
-  for (const int shift : {-1, 7}) EXPECT_EQ(values_of(f(x, std::nullopt, arg("shift", shift)))[0], 1 + shift);
+  EXPECT_THAT(values_of(f(x, 0.5, arg("mode", "b"), arg("flip", true))),
+              ElementsAre(-9.5, -19.5, -39.5));
+  EXPECT_THAT(values_of(f(x, 0.5, arg("mode", "a"), arg("flip", true))),
+              ElementsAre(-0.5, -1.5, -3.5));
+  for (const int shift : {-1, 7})
+    EXPECT_EQ(values_of(f(x, std::nullopt, arg("shift", shift)))[0], 1 + shift);
 }
 
 TEST_F(KernelFile, TakesItsResultDtypeFromAParameter) {
@@ -54,15 +60,17 @@ TEST_F(KernelFile, TakesItsResultDtypeFromAParameter) {
 }
 
 TEST_F(KernelFile, TheFirstOverloadThatBindsWins) {
-  const Op f = op("f(Tensor x)", "T f(T x) { return 2; }",
-                  "#pragma kernary elementwise f(Tensor<int> x) body(whole)\nint whole(int) { return 1; }\n");
+  const Op f = op(
+      "f(Tensor x)", "T f(T x) { return 2; }",
+      "#pragma kernary elementwise f(Tensor<int> x) body(whole)\nint whole(int) { return 1; }\n");
   EXPECT_EQ(values_of(f(make_tensor(DType::i8, {0})))[0], 1);
   EXPECT_EQ(values_of(f(x))[0], 2);
 }
 
 TEST_F(KernelFile, ReportsBadDataThroughItsStatus) {
-  const Op f = op(R"(f(Tensor x) fails("too small", "too large"))",
-                  "T f(T x, Status& status) { status.fail_if(x < 0); status.fail_if(x > 9, 2); return x; }");
+  const Op f =
+      op(R"(f(Tensor x) fails("too small", "too large"))",
+         "T f(T x, Status& status) { status.fail_if(x < 0); status.fail_if(x > 9, 2); return x; }");
   EXPECT_THAT([&] { f(make_tensor(DType::f32, {1, -1})); }, Fails("f: too small"));
   EXPECT_THAT([&] { f(make_tensor(DType::f32, {10, 1})); }, Fails("f: too large"));
   EXPECT_THAT(values_of(f(make_tensor(DType::f32, {3, 1}))), ElementsAre(3, 1));
@@ -78,17 +86,19 @@ TEST_F(KernelFile, TakesDefinitionsAndIncludeFolders) {
 }
 
 TEST_F(KernelFile, MayUseTablesAndLargeLocalArrays) {
-  const Op f = op("f(Tensor x)",
-                  "T f(T x) { T zeros[100] = {}; T copy[50] = {5, 6, 7, 8, 9}; copy[int(x) + 9] = 1;"
-                  "  zeros[int(x)] = table[int(x)]; return zeros[2] + copy[int(x)]; }",
-                  "constexpr float table[] = {10, 20, 30, 40, 50};\n");
+  const Op f =
+      op("f(Tensor x)",
+         "T f(T x) { T zeros[100] = {}; T copy[50] = {5, 6, 7, 8, 9}; copy[int(x) + 9] = 1;"
+         "  zeros[int(x)] = table[int(x)]; return zeros[2] + copy[int(x)]; }",
+         "constexpr float table[] = {10, 20, 30, 40, 50};\n");
   EXPECT_THAT(values_of(f(x)), ElementsAre(6, 37, 9));
 }
 
 TEST_F(KernelFile, PragmasInCommentsAndStringsDeclareNothing) {
-  const Op f = op("f(Tensor x) /* -> bool */ \\\r\n  to_float // really", "T f(T x) { return x / 2; }",
-                  "\xEF\xBB\xBF/*\n#pragma kernary nonsense\n*/\n// #pragma kernary nonsense\n"
-                  "constexpr char text[] = R\"(\n#pragma kernary nonsense\n)\";\nconstexpr int big = 1'000;\n");
+  const Op f = op(
+      "f(Tensor x) /* -> bool */ \\\r\n  to_float // really", "T f(T x) { return x / 2; }",
+      "\xEF\xBB\xBF/*\n#pragma kernary nonsense\n*/\n// #pragma kernary nonsense\n"
+      "constexpr char text[] = R\"(\n#pragma kernary nonsense\n)\";\nconstexpr int big = 1'000;\n");
   EXPECT_EQ(values_of(f(make_tensor(DType::i32, {3})))[0], 1.5);
 }
 
@@ -96,9 +106,12 @@ TEST_F(KernelFile, RefusesCodeThatCannotStandAlone) {
   const auto running = [&](const std::string& body, const std::string& top) {
     return [=, this] { op("f(Tensor x)", "T f(T x) { " + body + " }", top)(x); };
   };
-  EXPECT_THAT(running("return elsewhere(x);", "float elsewhere(float);\n"), Fails<CompileError>("elsewhere"));
-  EXPECT_THAT(running("return x + ++calls;", "int calls;\n"), Fails<CompileError>("mutable global"));
-  EXPECT_THAT(running("return x;", "#include <vector>\n"), Fails<CompileError>("f.cpp:1", "'vector' file not found"));
+  EXPECT_THAT(running("return elsewhere(x);", "float elsewhere(float);\n"),
+              Fails<CompileError>("elsewhere"));
+  EXPECT_THAT(running("return x + ++calls;", "int calls;\n"),
+              Fails<CompileError>("mutable global"));
+  EXPECT_THAT(running("return x;", "#include <vector>\n"),
+              Fails<CompileError>("f.cpp:1", "'vector' file not found"));
   EXPECT_THAT(running("if (x > 0) return x;", ""), Fails<CompileError>("does not return a value"));
 }
 

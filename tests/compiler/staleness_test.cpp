@@ -15,15 +15,18 @@ class Staleness : public Sandbox {
     write_kernel("");
     write("ops/a.h", "#include \"deeper/b.h\"\n");
     write("ops/deeper/b.h", "constexpr float factor = 2;\n");
-    write("ops/plain.cpp", "#pragma kernary elementwise plain(Tensor x)\nfloat plain(float x) { return x; }");
+    write("ops/plain.cpp",
+          "#pragma kernary elementwise plain(Tensor x)\nfloat plain(float x) { return x; }");
   }
 
   static void write_kernel(const std::string& clauses) {
-    write("ops/scale.cpp", "#include \"a.h\"\n#pragma kernary elementwise scale(Tensor x) " + clauses +
-                               "\nfloat scale(float x) { return x * factor; }\n");
+    write("ops/scale.cpp", "#include \"a.h\"\n#pragma kernary elementwise scale(Tensor x) " +
+                               clauses + "\nfloat scale(float x) { return x * factor; }\n");
   }
   static Cache cache() { return Cache({.kernels = {"ops"}}); }
-  static double scaled() { return values_of(cache().op("scale")(make_tensor(DType::f32, {10})))[0]; }
+  static double scaled() {
+    return values_of(cache().op("scale")(make_tensor(DType::f32, {10})))[0];
+  }
   static Field reason() { return cache().explain("scale(f32[1])").differences.at(0).field; }
 };
 

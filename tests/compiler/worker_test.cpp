@@ -17,7 +17,8 @@ class Workers : public Sandbox {
   /// Puts a script in front of the real worker. Each start adds its process number to "starts".
   void wrap_worker(const std::string& commands = "") {
     write("workers/kernary-llvm-worker", "#!/bin/sh\necho $$ >> starts\n" + commands + "\nexec '" +
-                                             (worker_folder() / "kernary-llvm-worker").string() + "'\n");
+                                             (worker_folder() / "kernary-llvm-worker").string() +
+                                             "'\n");
     fs::permissions("workers/kernary-llvm-worker", fs::perms::owner_all);
     set_env("KERNARY_WORKER_DIR", "workers");
   }
@@ -31,7 +32,8 @@ class Workers : public Sandbox {
   static bool ends(pid_t process) {
     for (int tries = 0; tries < 3000; ++tries) {
       try {
-        if (read("/proc/" + std::to_string(process) + "/stat").find(") Z") != std::string::npos) return true;
+        if (read("/proc/" + std::to_string(process) + "/stat").find(") Z") != std::string::npos)
+          return true;
       } catch (const Error&) {
         return true;
       }
@@ -57,7 +59,8 @@ TEST_F(Workers, OneStartsOnTheFirstMissServesTheRestAndEndsWithItsCache) {
 TEST_F(Workers, ACrashCostsOneError) {
   wrap_worker("if mkdir once 2>/dev/null; then echo last words >&2; kill -SEGV $$; fi");
   const Cache cache;
-  EXPECT_THAT([&] { cache.preload("neg(f32[2])"); }, Fails<CompileError>("crashed", "Segmentation", "last words"));
+  EXPECT_THAT([&] { cache.preload("neg(f32[2])"); },
+              Fails<CompileError>("crashed", "Segmentation", "last words"));
   cache.preload("neg(f32[2])");
   EXPECT_EQ(cache.stats().compiles, 1);
 }
@@ -107,7 +110,8 @@ TEST_F(Workers, WithNoneInstalledOldArtifactsServeAndNewOnesSayWhyNot) {
   uninstall_compilers();
   const Cache cache;
   cache.preload("neg(f32[3])");
-  EXPECT_THAT([&] { cache.preload("abs(f32[2])"); }, Fails<CompileError>("no compiler is installed"));
+  EXPECT_THAT([&] { cache.preload("abs(f32[2])"); },
+              Fails<CompileError>("no compiler is installed"));
 }
 
 }  // namespace

@@ -17,23 +17,30 @@ struct Function {
   double most_ulps;
 };
 
-#define UNARY(name, ulps) Function{#name "(x)", [](Real x, Real) { return std::name(x); }, ulps}
-#define BINARY(name, ulps) Function{#name "(x, y)", [](Real x, Real y) { return std::name(x, y); }, ulps}
+#define UNARY(name, ulps)                                        \
+  Function {                                                     \
+    #name "(x)", [](Real x, Real) { return std::name(x); }, ulps \
+  }
+#define BINARY(name, ulps)                                               \
+  Function {                                                             \
+    #name "(x, y)", [](Real x, Real y) { return std::name(x, y); }, ulps \
+  }
 constexpr std::array functions = {
-    UNARY(exp, 1.5),  UNARY(exp2, 1.5),  UNARY(expm1, 2.5), UNARY(log, 1.5),  UNARY(log2, 2.5),
-    UNARY(log10, 3),  UNARY(log1p, 2),   UNARY(tanh, 3),    UNARY(sinh, 3),   UNARY(cosh, 2.5),
-    UNARY(erf, 2),    UNARY(sin, 2.5),     UNARY(cos, 2.5),     UNARY(tan, 4),    UNARY(sqrt, 0.501),
-    UNARY(round, 0),  UNARY(rint, 0),    UNARY(floor, 0),   BINARY(pow, 2),   BINARY(hypot, 1.5),
+    UNARY(exp, 1.5), UNARY(exp2, 1.5), UNARY(expm1, 2.5), UNARY(log, 1.5), UNARY(log2, 2.5),
+    UNARY(log10, 3), UNARY(log1p, 2),  UNARY(tanh, 3),    UNARY(sinh, 3),  UNARY(cosh, 2.5),
+    UNARY(erf, 2),   UNARY(sin, 2.5),  UNARY(cos, 2.5),   UNARY(tan, 4),   UNARY(sqrt, 0.501),
+    UNARY(round, 0), UNARY(rint, 0),   UNARY(floor, 0),   BINARY(pow, 2),  BINARY(hypot, 1.5),
     BINARY(fmod, 0)};
 
 /// Every pair of special values, then every magnitude, then the ranges where most calls are.
 template <class T>
 std::array<std::vector<T>, 2> samples() {
   using Limits = std::numeric_limits<T>;
-  std::vector<T> special = {0, 1, 2, 3, T(0.5), T(2.5), T(88.7), T(103.9), T(709.7), T(745.1), T(M_PI),
-                            // The closest that a double comes to a multiple of pi/2.
-                            sizeof(T) == 8 ? T(0x1.6ac5b262ca1ffp+849L) : T(0x1.f37c8ap+95),
-                            Limits::min(), Limits::denorm_min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
+  std::vector<T> special = {
+      0, 1, 2, 3, T(0.5), T(2.5), T(88.7), T(103.9), T(709.7), T(745.1), T(M_PI),
+      // The closest that a double comes to a multiple of pi/2.
+      sizeof(T) == 8 ? T(0x1.6ac5b262ca1ffp+849L) : T(0x1.f37c8ap+95), Limits::min(),
+      Limits::denorm_min(), Limits::max(), Limits::infinity(), Limits::quiet_NaN()};
   for (std::size_t i = special.size(); i-- > 0;) special.push_back(-special[i]);
   std::array<std::vector<T>, 2> columns;
   for (const T x : special) {
@@ -43,8 +50,10 @@ std::array<std::vector<T>, 2> samples() {
   std::mt19937_64 random(1);
   for (int i = 0; i < 3000; ++i) {
     for (std::vector<T>& column : columns) {
-      column.push_back(std::bit_cast<T>(static_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(random())));
-      for (const T reach : {T(1), T(4), T(100), T(750)}) column.push_back(std::uniform_real_distribution<T>(-reach, reach)(random));
+      column.push_back(std::bit_cast<T>(
+          static_cast<std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>>(random())));
+      for (const T reach : {T(1), T(4), T(100), T(750)})
+        column.push_back(std::uniform_real_distribution<T>(-reach, reach)(random));
     }
     columns[0].push_back(std::uniform_real_distribution<T>(0.5, 2)(random));
     columns[1].push_back(std::uniform_real_distribution<T>(-1000, 1000)(random));
@@ -55,7 +64,8 @@ std::array<std::vector<T>, 2> samples() {
 template <class T>
 double ulps_between(T actual, Real exact) {
   const auto rounded = static_cast<T>(exact);
-  if (std::isnan(rounded) || std::isnan(actual)) return std::isnan(rounded) == std::isnan(actual) ? 0 : INFINITY;
+  if (std::isnan(rounded) || std::isnan(actual))
+    return std::isnan(rounded) == std::isnan(actual) ? 0 : INFINITY;
   if (std::signbit(rounded) != std::signbit(actual)) return INFINITY;
   if (std::isinf(rounded)) return actual == rounded ? 0 : INFINITY;
   using Limits = std::numeric_limits<T>;
@@ -67,29 +77,35 @@ double ulps_between(T actual, Real exact) {
 class Prelude : public Sandbox, public ::testing::WithParamInterface<const char*> {
  protected:
   void SetUp() override {
-    if (const auto lack = Target::parse(GetParam()).missing_feature()) GTEST_SKIP() << "this CPU lacks " << *lack;
+    if (const auto lack = Target::parse(GetParam()).missing_feature())
+      GTEST_SKIP() << "this CPU lacks " << *lack;
     set_env("KERNARY_MAX_CPU_TARGET", GetParam());
   }
 
   template <class T>
   static void check_accuracy() {
-    std::string source = "#pragma kernary elementwise f(Tensor x, Tensor y, int which)\n"
-                         "template <class T> T f(T x, T y, i64 which) {\n";
+    std::string source =
+        "#pragma kernary elementwise f(Tensor x, Tensor y, int which)\n"
+        "template <class T> T f(T x, T y, i64 which) {\n";
     for (std::size_t i = 0; i < functions.size(); ++i) {
-      source += "if (which == " + std::to_string(i) + ") return " + functions.at(i).expression + ";\n";
+      source +=
+          "if (which == " + std::to_string(i) + ") return " + functions.at(i).expression + ";\n";
     }
     write("f.cpp", source + "return 0; }");
     const Op f = Cache({.kernels = {"f.cpp"}}).op("f");
     const auto [xs, ys] = samples<T>();
     for (std::size_t which = 0; which < functions.size(); ++which) {
       const Function& function = functions.at(which);
-      const Tensor result = f(TensorView(xs.data(), {std::ssize(xs)}), TensorView(ys.data(), {std::ssize(ys)}), which);
+      const Tensor result = f(TensorView(xs.data(), {std::ssize(xs)}),
+                              TensorView(ys.data(), {std::ssize(ys)}), which);
       std::pair<double, std::size_t> worst;
       for (std::size_t i = 0; i < xs.size(); ++i) {
-        worst = std::max(worst, {ulps_between(result.data<T>()[i], function.reference(xs[i], ys[i])), i});
+        worst = std::max(worst,
+                         {ulps_between(result.data<T>()[i], function.reference(xs[i], ys[i])), i});
       }
-      EXPECT_LE(worst.first, function.most_ulps) << function.expression << " at " << xs[worst.second] << ", "
-                                                 << ys[worst.second] << " is " << result.data<T>()[worst.second];
+      EXPECT_LE(worst.first, function.most_ulps)
+          << function.expression << " at " << xs[worst.second] << ", " << ys[worst.second] << " is "
+          << result.data<T>()[worst.second];
     }
   }
 };
@@ -104,19 +120,22 @@ TEST_P(Prelude, EveryHalfWidensExactlyAndEveryTieRoundsToEven) {
   std::vector<std::uint16_t> patterns(count);
   std::iota(patterns.begin(), patterns.end(), 0);
   const auto same = [](Exact a, Exact b) {
-    return std::isnan(a.real()) ? std::isnan(b.real()) : a == b && std::signbit(a.real()) == std::signbit(b.real());
+    return std::isnan(a.real()) ? std::isnan(b.real())
+                                : a == b && std::signbit(a.real()) == std::signbit(b.real());
   };
   for (const DType dtype : {DType::f16, DType::bf16}) {
     const TensorView halves(patterns.data(), TensorMeta(dtype, {count}));
     const Tensor wide = mul(halves, make_tensor(DType::f32, {1}));
-    for (std::int64_t i = 0; i < count; ++i) ASSERT_TRUE(same(element(wide, {i}), element(halves, {i}))) << i;
+    for (std::int64_t i = 0; i < count; ++i)
+      ASSERT_TRUE(same(element(wide, {i}), element(halves, {i}))) << i;
 
     const Tensor narrow = make_tensor(halves);
     for (const double factor : {1.0, 1.5, 0.5, 0.3}) {
       const Tensor product = mul(wide, factor);
       mul(wide, factor, out(narrow));
       for (std::int64_t i = 0; i < count; ++i) {
-        ASSERT_TRUE(same(element(narrow, {i}), cast_to(dtype, element(product, {i})))) << i << " " << factor;
+        ASSERT_TRUE(same(element(narrow, {i}), cast_to(dtype, element(product, {i}))))
+            << i << " " << factor;
       }
     }
   }

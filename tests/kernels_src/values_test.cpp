@@ -11,7 +11,8 @@ namespace {
 class RandomCalls : public Sandbox, public ::testing::WithParamInterface<int> {};
 
 TEST_P(RandomCalls, AgreeWithAPlainLoop) {
-  if (GetParam() % 4 == 0 && Target::native().level() > 2) set_env("KERNARY_MAX_CPU_TARGET", "x86-64-v2");
+  if (GetParam() % 4 == 0 && Target::native().level() > 2)
+    set_env("KERNARY_MAX_CPU_TARGET", "x86-64-v2");
   std::mt19937 random(GetParam());
   const Cache cache;
   for (int round = 0; round < 100 && !HasFailure(); ++round) {
@@ -84,7 +85,8 @@ TEST_F(Loops, GiveTheSameResultHoweverTheWorkIsSplit) {
   std::mt19937 random(1);
   const Cache cache({.parallel_for = [&](std::int64_t count, std::int64_t, const auto& work) {
     for (std::int64_t end = count; end > 0;) {
-      const std::int64_t begin = std::max<std::int64_t>(end - static_cast<std::int64_t>(random() % ((count / 9) + 2)), 0);
+      const std::int64_t begin =
+          std::max<std::int64_t>(end - static_cast<std::int64_t>(random() % ((count / 9) + 2)), 0);
       work(begin, end);
       end = begin;
     }

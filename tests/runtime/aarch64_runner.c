@@ -15,7 +15,10 @@ static long system_call(long number, long a, long b, long c, long d, long e) {
   register long x3 __asm__("x3") = d;
   register long x4 __asm__("x4") = e;
   register long x5 __asm__("x5") = 0;
-  __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5) : "memory");
+  __asm__ volatile("svc 0"
+                   : "+r"(x0)
+                   : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                   : "memory");
   return x0;
 }
 
@@ -42,7 +45,8 @@ void _start(void) {
   const long image = receive(job->image_bytes);
   const long memory = receive(job->memory_bytes);
   for (int i = 0; i < 8; ++i) job->operands[i] += job->is_pointer[i] ? memory : 0;
-  ((void (*)(long*, long*, long, long))(image + job->entry))(job->operands, job->integers, 0, job->units);
+  ((void (*)(long*, long*, long, long))(image + job->entry))(job->operands, job->integers, 0,
+                                                             job->units);
   transfer(write_call, 1, memory, job->memory_bytes);
   system_call(exit_call, 0, 0, 0, 0, 0);
 }

@@ -36,8 +36,9 @@ class Aarch64 : public Sandbox {
     if (spawn({"sh", "-c", "command -v qemu-aarch64 && command -v clang-19"}).status != 0) {
       GTEST_SKIP() << "this needs qemu-user and clang-19";
     }
-    const Output built = spawn({"clang-19", "--target=aarch64-linux-gnu", "-fuse-ld=lld", "-static", "-nostdlib",
-                                KERNARY_SOURCE_DIR "/tests/runtime/aarch64_runner.c", "-o", "runner"});
+    const Output built =
+        spawn({"clang-19", "--target=aarch64-linux-gnu", "-fuse-ld=lld", "-static", "-nostdlib",
+               KERNARY_SOURCE_DIR "/tests/runtime/aarch64_runner.c", "-o", "runner"});
     ASSERT_EQ(built.status, 0) << built.err;
   }
 
@@ -55,9 +56,15 @@ class Aarch64 : public Sandbox {
 
     constexpr std::int64_t room = 100'001;  // Odd, so that the tensors are not aligned.
     std::string memory(3 * room, '\0');
-    Job job{std::ssize(image), entry_of(image), std::ssize(memory),
-            std::get<Recipe::Range>(launch.geometry).units.evaluate(symbols), {}, {}, {}};
-    for (std::size_t i = 0; i < launch.integers.size(); ++i) job.integers.at(i) = launch.integers[i].evaluate(symbols);
+    Job job{std::ssize(image),
+            entry_of(image),
+            std::ssize(memory),
+            std::get<Recipe::Range>(launch.geometry).units.evaluate(symbols),
+            {},
+            {},
+            {}};
+    for (std::size_t i = 0; i < launch.integers.size(); ++i)
+      job.integers.at(i) = launch.integers[i].evaluate(symbols);
     std::vector<TensorView> tensors;  // The output is the first.
     for (std::int64_t i = 0; const Recipe::Operand& operand : launch.operands) {
       const Value& value = call.guard()[operand.argument.empty() ? "out" : operand.argument];
@@ -72,28 +79,37 @@ class Aarch64 : public Sandbox {
     }
     const std::vector<Index> indices = all_indices(tensors[0].sizes());
     for (int count = 0; const Index& index : indices) {
-      for (const TensorView& input : std::span(tensors).subspan(1)) set_element(input, index, 5 * std::sin(++count));
+      for (const TensorView& input : std::span(tensors).subspan(1))
+        set_element(input, index, 5 * std::sin(++count));
     }
 
-    const Output ran = spawn({"qemu-aarch64", "runner"}, std::string(reinterpret_cast<char*>(&job), sizeof job) + image + memory);
+    const Output ran =
+        spawn({"qemu-aarch64", "runner"},
+              std::string(reinterpret_cast<char*>(&job), sizeof job) + image + memory);
     ASSERT_EQ(ran.status, 0) << ran.err;
     std::ranges::copy(ran.out, memory.begin());
     for (const Index& index : indices) {
-      const long double expected = reference(element(tensors[1], index).real(), element(tensors.back(), index).real());
-      ASSERT_LE(std::abs(element(tensors[0], index) - expected), (3 * epsilon_of(tensors[0].dtype()) * std::abs(expected)) + 1e-7);
+      const long double expected =
+          reference(element(tensors[1], index).real(), element(tensors.back(), index).real());
+      ASSERT_LE(std::abs(element(tensors[0], index) - expected),
+                (3 * epsilon_of(tensors[0].dtype()) * std::abs(expected)) + 1e-7);
     }
   }
 };
 
 TEST_F(Aarch64, KernelsComputeTheRightValuesUnderEmulation) {
-  check("add(f32[A,B], f32[B], alpha=float, out=f32[A,B])", "add(f32[5,37], f32[37], alpha=0.5, out=f32[5,37])",
+  check("add(f32[A,B], f32[B], alpha=float, out=f32[A,B])",
+        "add(f32[5,37], f32[37], alpha=0.5, out=f32[5,37])",
         [](long double a, long double b) { return a + (b / 2); });
   check("mul(f16[A,B], bf16[A,B]{strides=[1,A]}, out=f32[A,B])",
-        "mul(f16[41,70], bf16[41,70]{strides=[1,41]}, out=f32[41,70])", [](long double a, long double b) { return a * b; });
+        "mul(f16[41,70], bf16[41,70]{strides=[1,41]}, out=f32[41,70])",
+        [](long double a, long double b) { return a * b; });
   check("maximum(i8[N,3], i8[3], out=i8[N,3])", "maximum(i8[500,3], i8[3], out=i8[500,3])",
         [](long double a, long double b) { return std::max(a, b); });
-  check("tanh(f16[N], out=f16[N])", "tanh(f16[1003], out=f16[1003])", [](long double a, long double) { return std::tanh(a); });
-  check("exp(f64[N], out=f64[N])", "exp(f64[1003], out=f64[1003])", [](long double a, long double) { return std::exp(a); });
+  check("tanh(f16[N], out=f16[N])", "tanh(f16[1003], out=f16[1003])",
+        [](long double a, long double) { return std::tanh(a); });
+  check("exp(f64[N], out=f64[N])", "exp(f64[1003], out=f64[1003])",
+        [](long double a, long double) { return std::exp(a); });
 }
 
 }  // namespace

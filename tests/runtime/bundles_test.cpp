@@ -10,11 +10,13 @@ namespace {
 class Bundles : public Sandbox {
  protected:
   static Cache serving(std::vector<fs::path> bundles, std::vector<fs::path> kernels = {}) {
-    return Cache({.bundles = std::move(bundles), .kernels = std::move(kernels), .on_miss = OnMiss::error});
+    return Cache(
+        {.bundles = std::move(bundles), .kernels = std::move(kernels), .on_miss = OnMiss::error});
   }
   static fs::path scale_bundle(int factor, const fs::path& name) {
-    write("scale.cpp", "#pragma kernary elementwise scale(Tensor x)\nfloat scale(float x) { return " +
-                           std::to_string(factor) + " * x; }");
+    write("scale.cpp",
+          "#pragma kernary elementwise scale(Tensor x)\nfloat scale(float x) { return " +
+              std::to_string(factor) + " * x; }");
     return bundle("scale(f32[N]) where N<=8", name, {"--kernels", "scale.cpp"});
   }
   /// Rewrites each entry of a bundle with a sound checksum, as another release might have made it.
@@ -50,7 +52,8 @@ TEST_F(Bundles, LoadFromMemoryAndStack) {
                      .embedded_bundles = {std::as_bytes(std::span(bytes))},
                      .on_miss = OnMiss::error});
   EXPECT_THAT(values_of(cache.op("neg")(cache.op("scale")(x))), ElementsAre(-3, -6));
-  EXPECT_THAT([&] { Cache({.embedded_bundles = {std::as_bytes(std::span("no bundle"))}}); }, Fails("embedded bundle 1"));
+  EXPECT_THAT([&] { Cache({.embedded_bundles = {std::as_bytes(std::span("no bundle"))}}); },
+              Fails("embedded bundle 1"));
 }
 
 TEST_F(Bundles, OneSymbolicGuardServesSizesFromZeroButNoTranspose) {
@@ -81,10 +84,16 @@ TEST_F(Bundles, AFreeStrideNeverLetsOutOverlapItself) {
 }
 
 TEST_F(Bundles, AStoredNumberHitsOnlyItself) {
-  const Op mul = serving({bundle("mul(f32[2], 0.0)\nmul(f32[2], nan)\nmul(f32[2], 1)\nmul(f32[2], 9007199254740992)")}).op("mul");
+  const Op mul =
+      serving(
+          {bundle(
+              "mul(f32[2], 0.0)\nmul(f32[2], nan)\nmul(f32[2], 1)\nmul(f32[2], 9007199254740992)")})
+          .op("mul");
   for (int round = 0; round < 2; ++round) {
-    EXPECT_TRUE(mul.ready(x, 0.0) && mul.ready(x, NAN) && mul.ready(x, 1) && mul.ready(x, std::int64_t{1} << 53));
-    EXPECT_FALSE(mul.ready(x, -0.0) || mul.ready(x, 1.0) || mul.ready(x, true) || mul.ready(x, (std::int64_t{1} << 53) + 1));
+    EXPECT_TRUE(mul.ready(x, 0.0) && mul.ready(x, NAN) && mul.ready(x, 1) &&
+                mul.ready(x, std::int64_t{1} << 53));
+    EXPECT_FALSE(mul.ready(x, -0.0) || mul.ready(x, 1.0) || mul.ready(x, true) ||
+                 mul.ready(x, (std::int64_t{1} << 53) + 1));
   }
 }
 
@@ -101,12 +110,14 @@ TEST_F(Bundles, TheTightestGuardWinsInAnyOrderOfLoading) {
 
 TEST_F(Bundles, RunTheBestTargetThatTheHostSupports) {
   if (Target::native().family() != Target::Family::x86_64) GTEST_SKIP() << "this needs x86-64";
-  bundle(R"j({"targets": ["x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"], "calls": ["neg(f32[N])"]})j");
+  bundle(
+      R"j({"targets": ["x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"], "calls": ["neg(f32[N])"]})j");
   const int best = Target::native().level();
   for (const int cap : {2, 3, 4}) {
     set_env("KERNARY_MAX_CPU_TARGET", "x86-64-v" + std::to_string(cap));
-    EXPECT_EQ(kernary({"show", "neg(f32[2])", "--bundle", "test.kbundle", "--json"}).json()["target"],
-              "x86-64-v" + std::to_string(std::min(cap, best)));
+    EXPECT_EQ(
+        kernary({"show", "neg(f32[2])", "--bundle", "test.kbundle", "--json"}).json()["target"],
+        "x86-64-v" + std::to_string(std::min(cap, best)));
     EXPECT_THAT(values_of(serving({"test.kbundle"}).op("neg")(x)), ElementsAre(-1, -2));
   }
   bundle("neg(f32[N])", "v4", {"--target", "x86-64-v4", "--target", "aarch64"});
@@ -120,22 +131,27 @@ TEST_F(Bundles, MissOnSourceIfTheLoadedFileHasChanged) {
   scale_bundle(4, "new");
   EXPECT_THAT(serving({"old"}, {"scale.cpp"}).explain("scale(f32[2])").differences,
               ElementsAre(::testing::Field(&Difference::field, Field::source)));
-  EXPECT_THAT(values_of(Cache({.bundles = {"old"}, .kernels = {"scale.cpp"}}).op("scale")(x)), ElementsAre(4, 8));
-  EXPECT_THAT([] { serving({"old", "new"}); }, Fails("old and new", "different sources of the op scale"));
+  EXPECT_THAT(values_of(Cache({.bundles = {"old"}, .kernels = {"scale.cpp"}}).op("scale")(x)),
+              ElementsAre(4, 8));
+  EXPECT_THAT([] { serving({"old", "new"}); },
+              Fails("old and new", "different sources of the op scale"));
 }
 
 TEST_F(Bundles, AreNeverCompiledFrom) {
   const Cache cache({.bundles = {scale_bundle(3, "scale")}});
   cache.preload("scale(f32[9])");  // The bundle's artifact does for any size.
-  EXPECT_THAT([&] { cache.preload("scale(f64[2])"); }, Fails<MissError>("dtype is f64", "kernel file"));
+  EXPECT_THAT([&] { cache.preload("scale(f64[2])"); },
+              Fails<MissError>("dtype is f64", "kernel file"));
   EXPECT_EQ(cache.stats().compiles, 0);
 }
 
 TEST_F(Bundles, KeepServingABuiltInUntilItsRevisionIsRaised) {
-  rewrite(bundle("neg(f32[N])"), [](Entry& entry) { entry.source = entry.compiler = "of another release"; });
+  rewrite(bundle("neg(f32[N])"),
+          [](Entry& entry) { entry.source = entry.compiler = "of another release"; });
   EXPECT_THAT(values_of(serving({"test.kbundle"}).op("neg")(x)), ElementsAre(-1, -2));
   rewrite("test.kbundle", [](Entry& entry) { --entry.revision; });
-  EXPECT_THAT([&] { serving({"test.kbundle"}).op("neg")(x); }, Fails<MissError>("source is revision"));
+  EXPECT_THAT([&] { serving({"test.kbundle"}).op("neg")(x); },
+              Fails<MissError>("source is revision"));
 }
 
 TEST_F(Bundles, SkipEntriesWithNamesFromALaterRelease) {
@@ -146,7 +162,8 @@ TEST_F(Bundles, SkipEntriesWithNamesFromALaterRelease) {
       [](Entry& entry) { entry.recipe = R"({"version": 2, "abi": 1})"; }};
   for (const auto& change : changes) {
     rewrite(bundle("neg(f32[2])", "later"), change);
-    EXPECT_EQ(serving({"later", bundle("neg(f32[N])")}).explain("neg(f32[2])").guard, "neg(f32[N])");
+    EXPECT_EQ(serving({"later", bundle("neg(f32[N])")}).explain("neg(f32[2])").guard,
+              "neg(f32[N])");
   }
 }
 
@@ -159,7 +176,8 @@ TEST_F(Bundles, NeverRunWrongCodeWhicheverByteIsFlipped) {
     std::string damaged = sound;
     damaged[at] ^= 4;
     try {
-      const Cache cache({.embedded_bundles = {std::as_bytes(std::span(damaged))}, .on_miss = OnMiss::error});
+      const Cache cache(
+          {.embedded_bundles = {std::as_bytes(std::span(damaged))}, .on_miss = OnMiss::error});
       EXPECT_THAT(values_of(cache.op("neg")(x)), ElementsAre(-1, -2)) << at;
     } catch (const Error&) {
       ++refused;

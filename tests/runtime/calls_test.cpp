@@ -32,13 +32,15 @@ TEST_F(Calls, CompileOnceThenReuseOrHit) {
   EXPECT_EQ(stats.hits, 1);
   EXPECT_EQ(stats.misses, 2);
   EXPECT_EQ(stats.compiles, 1);
-  EXPECT_THAT(stats.misses_by_reason, ElementsAre(std::pair(Field::op, 1), std::pair(Field::rank, 1)));
+  EXPECT_THAT(stats.misses_by_reason,
+              ElementsAre(std::pair(Field::op, 1), std::pair(Field::rank, 1)));
   EXPECT_TRUE(Cache().op("add").explain(a, a).hit);
 }
 
 TEST_F(Calls, AThousandScalarsAreOneCompileAndOneEntry) {
   for (int alpha = 0; alpha < 1000; ++alpha) {
-    ASSERT_EQ(add(slice(1, 1), slice(2, 1), arg("alpha", alpha + 0.5)).data<float>()[0], 2 + (2 * alpha));
+    ASSERT_EQ(add(slice(1, 1), slice(2, 1), arg("alpha", alpha + 0.5)).data<float>()[0],
+              2 + (2 * alpha));
   }
   EXPECT_EQ(cache.stats().compiles, 1);
   EXPECT_EQ(kernary({"ls", "--json"}).json_lines().size(), 1);
@@ -46,7 +48,8 @@ TEST_F(Calls, AThousandScalarsAreOneCompileAndOneEntry) {
 
 TEST_F(Calls, AHitAllocatesNothing) {
   const auto round = [&] {
-    for (std::int64_t size = 1; size < 50; ++size) add(slice(0, size), slice(0, size), arg("alpha", size), out(slice(100, size)));
+    for (std::int64_t size = 1; size < 50; ++size)
+      add(slice(0, size), slice(0, size), arg("alpha", size), out(slice(100, size)));
   };
   round();
   const std::int64_t before = allocations_made();
@@ -73,11 +76,14 @@ TEST_F(Calls, AnOutThatPartlyOverlapsIsRefusedUntouched) {
   neg(slice(0, 4), out(slice(100, 4)));
   const std::vector<float> before = numbers;
   for (const int start : {7, 9, 11, 13}) {
-    EXPECT_THAT([&] { neg(slice(10, 4), out(slice(start, 4))); }, Fails("out partly overlaps self"));
+    EXPECT_THAT([&] { neg(slice(10, 4), out(slice(start, 4))); },
+                Fails("out partly overlaps self"));
   }
-  EXPECT_THAT([&] { add(slice(0, 4), slice(0, 1), out(slice(0, 4))); }, Fails("out partly overlaps other"));
+  EXPECT_THAT([&] { add(slice(0, 4), slice(0, 1), out(slice(0, 4))); },
+              Fails("out partly overlaps other"));
   const TensorView transposed(numbers.data(), {2, 2}, {.strides = {1, 2}});
-  EXPECT_THAT([&] { neg(transposed, out(TensorView(numbers.data(), {2, 2}))); }, Fails("partly overlaps"));
+  EXPECT_THAT([&] { neg(transposed, out(TensorView(numbers.data(), {2, 2}))); },
+              Fails("partly overlaps"));
   EXPECT_THAT([&] { neg(slice(0, 4), out(slice(100, 4, 0))); }, Fails("overlaps itself"));
   EXPECT_EQ(numbers, before);
 }
@@ -101,7 +107,8 @@ TEST_F(Calls, EmptyAndMetaCallsRunNothing) {
 
 TEST_F(Calls, ReachPast32BitOffsets) {
   constexpr std::int64_t far = std::int64_t{1} << 31;
-  void* mapping = ::mmap(nullptr, (4 * far) + 4, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  void* mapping = ::mmap(nullptr, (4 * far) + 4, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ASSERT_NE(mapping, MAP_FAILED);
   auto* sparse = static_cast<float*>(mapping);
   sparse[0] = 1;
@@ -112,21 +119,34 @@ TEST_F(Calls, ReachPast32BitOffsets) {
   bytes[far] = 7;
   const TensorView row(bytes, {far + 1});
   add(row, 1, out(row));
-  EXPECT_THAT((std::array{bytes[0], bytes[far - 1], bytes[far], bytes[far + 1]}), ElementsAre(1, 1, 8, 0));
+  EXPECT_THAT((std::array{bytes[0], bytes[far - 1], bytes[far], bytes[far + 1]}),
+              ElementsAre(1, 1, 8, 0));
   ::munmap(mapping, (4 * far) + 4);
 }
 
 TEST_F(Calls, ASweepOfSizesCostsAtMostFourCompiles) {
   const auto compiles_to_sweep = [](const char* dir, auto call) {
     const Cache fresh({.dir = dir});
-    for (std::int64_t size = 1; size <= 4096; size += size < 40 ? 1 : 97) call(fresh.op("add"), size);
+    for (std::int64_t size = 1; size <= 4096; size += size < 40 ? 1 : 97)
+      call(fresh.op("add"), size);
     return fresh.stats().compiles;
   };
-  const auto meta = [](Ints sizes, Ints strides = {}) { return make_tensor(TensorMeta(DType::f32, sizes, {.strides = strides})); };
-  EXPECT_LE(compiles_to_sweep("rows", [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({n})); }), 4);
-  EXPECT_LE(compiles_to_sweep("batches", [&](const Op& op, std::int64_t n) { op(meta({n, 3}), meta({3})); }), 4);
-  EXPECT_LE(compiles_to_sweep("columns", [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({64, 1})); }), 4);
-  EXPECT_LE(compiles_to_sweep("turned", [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({64, n}, {1, 64})); }), 4);
+  const auto meta = [](Ints sizes, Ints strides = {}) {
+    return make_tensor(TensorMeta(DType::f32, sizes, {.strides = strides}));
+  };
+  EXPECT_LE(compiles_to_sweep("rows",
+                              [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({n})); }),
+            4);
+  EXPECT_LE(compiles_to_sweep("batches",
+                              [&](const Op& op, std::int64_t n) { op(meta({n, 3}), meta({3})); }),
+            4);
+  EXPECT_LE(compiles_to_sweep(
+                "columns", [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({64, 1})); }),
+            4);
+  EXPECT_LE(compiles_to_sweep(
+                "turned",
+                [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({64, n}, {1, 64})); }),
+            4);
 }
 
 TEST_F(Calls, ASweepOverManyProcessesStopsCompilingToo) {
@@ -142,7 +162,8 @@ TEST_F(Calls, ASweepOverManyProcessesStopsCompilingToo) {
 TEST_F(Calls, MemoryStaysBoundedUnderEndlessNewShapes) {
   const Op op = Cache({.bundles = {bundle("neg(f32[N])")}}).op("neg");
   const auto alive_after = [&](std::int64_t first, std::int64_t last) {
-    for (std::int64_t size = first; size < last; ++size) EXPECT_TRUE(op.ready(TensorMeta(DType::f32, {size})));
+    for (std::int64_t size = first; size < last; ++size)
+      EXPECT_TRUE(op.ready(TensorMeta(DType::f32, {size})));
     return allocations_alive();
   };
   const std::int64_t when_full = alive_after(1, 12'000);

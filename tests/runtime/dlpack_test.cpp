@@ -28,9 +28,12 @@ TEST(DLPack, HonoursTheByteOffsetAndNullStrides) {
 }
 
 TEST(DLPack, UsesTheStandardsCodes) {
-  for (const auto& [dtype, code, bits] :
-       {std::tuple(DType::boolean, 6, 8), {DType::u8, 1, 8}, {DType::i64, 0, 64}, {DType::f16, 2, 16},
-        {DType::bf16, 4, 16}, {DType::c128, 5, 128}}) {
+  for (const auto& [dtype, code, bits] : {std::tuple(DType::boolean, 6, 8),
+                                          {DType::u8, 1, 8},
+                                          {DType::i64, 0, 64},
+                                          {DType::f16, 2, 16},
+                                          {DType::bf16, 4, 16},
+                                          {DType::c128, 5, 128}}) {
     const Tensor tensor = make_tensor(TensorMeta(dtype, {2, 3}, {.strides = {1, 2}}));
     const DLTensor described = describe_as_dlpack(tensor);
     EXPECT_EQ(described.dtype.code, code);
@@ -60,7 +63,8 @@ TEST(DLPack, AReadOnlyOrCopiedTensorCannotBeAnOutput) {
 }
 
 TEST(DLPack, WillNotDropALazyNegation) {
-  const Tensor negated = make_tensor(TensorMeta(DType::f32, {1}, {.keys = DispatchKeySet{"CPU", "Negative"}}));
+  const Tensor negated =
+      make_tensor(TensorMeta(DType::f32, {1}, {.keys = DispatchKeySet{"CPU", "Negative"}}));
   EXPECT_THAT([&] { to_dlpack(negated); }, Fails("Negative"));
 }
 

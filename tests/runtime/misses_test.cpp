@@ -12,18 +12,24 @@ namespace {
 using Misses = Sandbox;
 
 TEST_F(Misses, NameTheNearestGuardAndEachDifference) {
-  const Cache cache({.bundles = {bundle("neg(f32[B,768]) where 1<=B<=64\nneg(f32[B,768]) where 200<=B\nneg(f16[B,4])")},
-                     .on_miss = OnMiss::error});
+  const Cache cache(
+      {.bundles = {bundle(
+           "neg(f32[B,768]) where 1<=B<=64\nneg(f32[B,768]) where 200<=B\nneg(f16[B,4])")},
+       .on_miss = OnMiss::error});
   try {
     cache.preload("neg(f32[96,768])");
     FAIL();
   } catch (const MissError& miss) {
     EXPECT_EQ(miss.nearest(), "neg(f32[B,768]) where 1<=B<=64");
-    EXPECT_THAT(miss.differences(), ElementsAre(Difference{"self", Field::constraint, "B<=64", "sizes[0] is 96"}));
-    EXPECT_THAT(miss.what(), AllOf(HasSubstr("(test.kbundle)"), HasSubstr("self: sizes[0] is 96, the guard needs B<=64")));
+    EXPECT_THAT(miss.differences(),
+                ElementsAre(Difference{"self", Field::constraint, "B<=64", "sizes[0] is 96"}));
+    EXPECT_THAT(miss.what(), AllOf(HasSubstr("(test.kbundle)"),
+                                   HasSubstr("self: sizes[0] is 96, the guard needs B<=64")));
   }
-  EXPECT_THAT([&] { cache.preload("neg(f32[8,768]{requires_grad})"); }, Fails<MissError>(R"("ignore": ["requires_grad"])"));
-  EXPECT_THAT([&] { cache.preload("neg(f64[8,768])"); }, Fails<MissError>("dtype is f64, the guard needs f32"));
+  EXPECT_THAT([&] { cache.preload("neg(f32[8,768]{requires_grad})"); },
+              Fails<MissError>(R"("ignore": ["requires_grad"])"));
+  EXPECT_THAT([&] { cache.preload("neg(f64[8,768])"); },
+              Fails<MissError>("dtype is f64, the guard needs f32"));
   EXPECT_THAT([&] { cache.preload("abs(f32[8])"); }, Fails<MissError>("no entry for abs"));
   EXPECT_THAT(cache.stats().misses_by_reason,
               ElementsAre(std::pair(Field::op, 1), std::pair(Field::dtype, 1),
@@ -33,7 +39,8 @@ TEST_F(Misses, NameTheNearestGuardAndEachDifference) {
 TEST_F(Misses, FindTheNearestAmongThousands) {
   std::string manifest;
   for (int size = 1; size <= 3000; ++size) manifest += "neg(f32[" + std::to_string(size) + "])\n";
-  EXPECT_EQ(Cache({.bundles = {bundle(manifest)}}).explain("neg(f64[2777])").guard, "neg(f32[2777])");
+  EXPECT_EQ(Cache({.bundles = {bundle(manifest)}}).explain("neg(f64[2777])").guard,
+            "neg(f32[2777])");
 }
 
 TEST_F(Misses, UnderErrorEvenAnArtifactAtHandIsNotUsed) {
@@ -47,7 +54,8 @@ TEST_F(Misses, AreLoggedWithTheirCompiles) {
   std::vector<std::string> lines;
   const Cache cache({.log = [&](std::string_view line) { lines.emplace_back(line); }});
   for (const char* call : {"neg(f32[2])", "neg(f32[2])", "neg(f32[3])"}) cache.preload(call);
-  EXPECT_THAT(lines, ElementsAre(HasSubstr("miss: neg(f32[2])"), HasSubstr("compiled"), HasSubstr("sizes are [3]")));
+  EXPECT_THAT(lines, ElementsAre(HasSubstr("miss: neg(f32[2])"), HasSubstr("compiled"),
+                                 HasSubstr("sizes are [3]")));
 }
 
 TEST_F(Misses, InTheBackgroundLeaveTheCallerFree) {
@@ -81,7 +89,8 @@ TEST_F(Misses, PreloadingABundleLeavesNothingToRead) {
   const Cache cache({.bundles = {bundle("neg(f32[N])\nabs(f32[1])")}, .on_miss = OnMiss::error});
   cache.preload();
   fs::resize_file("test.kbundle", 0);
-  EXPECT_THAT(values_of(cache.op("abs")(cache.op("neg")(make_tensor(DType::f32, {4})))), ElementsAre(4));
+  EXPECT_THAT(values_of(cache.op("abs")(cache.op("neg")(make_tensor(DType::f32, {4})))),
+              ElementsAre(4));
 }
 
 using Launchers = Sandbox;
@@ -96,7 +105,8 @@ TEST_F(Launchers, TakePointersAndNumbersInTheOrderBound) {
   axpy(a.data(), a.data(), c.data(), 2);
   EXPECT_THAT(c, ElementsAre(3, 6, 30));
 
-  EXPECT_THAT([&] { axpy(a.data(), a.data(), c.data()); }, Fails("4 values (self, other, out, alpha)"));
+  EXPECT_THAT([&] { axpy(a.data(), a.data(), c.data()); },
+              Fails("4 values (self, other, out, alpha)"));
   EXPECT_THAT([&] { axpy(a.data(), 1.0, c.data(), 1.0); }, Fails("a pointer for other"));
   EXPECT_THAT([&] { axpy(c.data(), c.data(), a.data(), 1.0); }, Fails("writable memory for out"));
   EXPECT_THAT([&] { axpy(a.data(), &c[0], &c[1], 1.0); }, Fails("partly overlaps"));
@@ -106,7 +116,8 @@ TEST_F(Launchers, TakePointersAndNumbersInTheOrderBound) {
 
 TEST_F(Launchers, KeepToTheValueThatTheirGuardFixes) {
   const TensorMeta one(DType::f32, {1});
-  const Launcher twice = Cache({.bundles = {bundle("mul(f32[1], 2, out=f32[1])")}}).op("mul").bind(one, 2, out(one));
+  const Launcher twice =
+      Cache({.bundles = {bundle("mul(f32[1], 2, out=f32[1])")}}).op("mul").bind(one, 2, out(one));
   float value = 4;
   twice(&value, 2, &value);
   EXPECT_EQ(value, 8);
@@ -123,14 +134,18 @@ std::string explanation(const std::string& call, const Matcher& matcher) {
 }
 
 TEST_F(TestKit, FailuresShowTheDifferences) {
-  EXPECT_THAT(explanation("neg(f64[7])", testing::MatchesGuard("neg(f32[N])")), HasSubstr("dtype is f64, the guard needs f32"));
-  EXPECT_THAT(explanation("neg(f64[7])", testing::MissesOn("neg(f32[N])", Field::sizes)), HasSubstr("dtype is f64"));
-  EXPECT_THAT(explanation("neg(f32[7])", testing::MissesOn("neg(f32[N])", Field::sizes)), HasSubstr("which matches"));
+  EXPECT_THAT(explanation("neg(f64[7])", testing::MatchesGuard("neg(f32[N])")),
+              HasSubstr("dtype is f64, the guard needs f32"));
+  EXPECT_THAT(explanation("neg(f64[7])", testing::MissesOn("neg(f32[N])", Field::sizes)),
+              HasSubstr("dtype is f64"));
+  EXPECT_THAT(explanation("neg(f32[7])", testing::MissesOn("neg(f32[N])", Field::sizes)),
+              HasSubstr("which matches"));
 }
 
 TEST_F(TestKit, TakesLiveTensors) {
   const Tensor x = make_tensor(DType::bf16, {1, 2});
-  EXPECT_THAT(testing::call("add", x, x, arg("alpha", 2), out(x)), testing::MatchesGuard("add(bf16[N], bf16[N], alpha=int, out=bf16[N])"));
+  EXPECT_THAT(testing::call("add", x, x, arg("alpha", 2), out(x)),
+              testing::MatchesGuard("add(bf16[N], bf16[N], alpha=int, out=bf16[N])"));
 }
 
 TEST_F(TestKit, ChecksCoverageForEveryTargetWithNoCompiler) {
@@ -140,10 +155,14 @@ TEST_F(TestKit, ChecksCoverageForEveryTargetWithNoCompiler) {
   uninstall_compilers();
   write("calls", "neg(f32[0]) # a comment\n\nneg(f32[8])\n");
   EXPECT_THAT("neg(f32[7])", testing::IsCoveredBy("both"));
-  EXPECT_THAT(testing::read_calls("calls"), AllOf(::testing::SizeIs(2), testing::IsCoveredBy("both")));
-  EXPECT_THAT(explanation("neg(f32[9])", testing::IsCoveredBy("both")), HasSubstr("the guard needs N<=8"));
-  EXPECT_THAT(explanation("abs(f32[9])", testing::IsCoveredBy("both")), HasSubstr("not covered for aarch64\n"));
-  EXPECT_THAT(explanation("neg(f32[2]@cuda)", testing::IsCoveredBy("both")), HasSubstr("device is cuda:0"));
+  EXPECT_THAT(testing::read_calls("calls"),
+              AllOf(::testing::SizeIs(2), testing::IsCoveredBy("both")));
+  EXPECT_THAT(explanation("neg(f32[9])", testing::IsCoveredBy("both")),
+              HasSubstr("the guard needs N<=8"));
+  EXPECT_THAT(explanation("abs(f32[9])", testing::IsCoveredBy("both")),
+              HasSubstr("not covered for aarch64\n"));
+  EXPECT_THAT(explanation("neg(f32[2]@cuda)", testing::IsCoveredBy("both")),
+              HasSubstr("device is cuda:0"));
 }
 
 TEST_F(TestKit, AScopeFailsIfAnythingCompiles) {

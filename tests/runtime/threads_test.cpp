@@ -21,14 +21,16 @@ bool negates(const Op& neg, std::int64_t count) {
   std::vector<std::int32_t> numbers(count);
   std::iota(numbers.begin(), numbers.end(), 0);
   const Tensor result = neg(TensorView(numbers.data(), {count}));
-  return std::ranges::equal(numbers, std::span(result.data<std::int32_t>(), count), {}, std::negate());
+  return std::ranges::equal(numbers, std::span(result.data<std::int32_t>(), count), {},
+                            std::negate());
 }
 
 TEST_F(Threads, ShareOneCompileAndCountEveryCall) {
   const Cache cache;
   for (int wave = 0; wave < 2; ++wave) {
     on_threads(8, [&](int thread) {
-      for (int i = 0; i < 40; ++i) EXPECT_TRUE(negates(cache.op("neg"), i % 10 == 0 ? 100'000 : 1 + thread + (i % 5)));
+      for (int i = 0; i < 40; ++i)
+        EXPECT_TRUE(negates(cache.op("neg"), i % 10 == 0 ? 100'000 : 1 + thread + (i % 5)));
     });
   }
   const Stats stats = cache.stats();
@@ -37,7 +39,9 @@ TEST_F(Threads, ShareOneCompileAndCountEveryCall) {
 }
 
 TEST_F(Threads, ShareABundleALauncherAndARecording) {
-  const Cache cache({.bundles = {bundle("neg(i32[N])\nneg(i32[N], out=i32[N])")}, .on_miss = OnMiss::error, .record = "calls"});
+  const Cache cache({.bundles = {bundle("neg(i32[N])\nneg(i32[N], out=i32[N])")},
+                     .on_miss = OnMiss::error,
+                     .record = "calls"});
   const TensorMeta one(DType::i32, {1});
   const Launcher launcher = cache.op("neg").bind(one, out(one));
   on_threads(8, [&](int thread) {
@@ -81,12 +85,14 @@ TEST_F(Threads, TheHostCanSupplyMemoryAndThreadsAndCallBackIn) {
                      .allocator =
                          [&](std::size_t bytes, Device) {
                            sizes.push_back(bytes);
-                           return std::shared_ptr<void>(std::make_shared<std::int32_t[]>(bytes / 4));  // NOLINT(*-c-arrays)
+                           return std::shared_ptr<void>(
+                               std::make_shared<std::int32_t[]>(bytes / 4));  // NOLINT(*-c-arrays)
                          },
                      .parallel_for =
                          [&](std::int64_t count, std::int64_t, const auto& work) {
                            // Enough new calls to push any memo out of this thread's lane.
-                           for (int size = 1; size < 20'000; ++size) EXPECT_TRUE(neg->ready(TensorMeta(DType::i32, {size})));
+                           for (int size = 1; size < 20'000; ++size)
+                             EXPECT_TRUE(neg->ready(TensorMeta(DType::i32, {size})));
                            work(0, units = count);
                          }});
   neg = cache.op("neg");

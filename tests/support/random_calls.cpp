@@ -11,7 +11,8 @@ namespace kernary::test {
 namespace {
 
 /// Nothing for a pair that PyTorch promotes to complex32.
-std::optional<DType> recorded_promotion(const RandomCall::Operand& a, const RandomCall::Operand& b) {
+std::optional<DType> recorded_promotion(const RandomCall::Operand& a,
+                                        const RandomCall::Operand& b) {
   static const std::map<std::string, DType> table = [] {
     std::map<std::string, DType> rows;
     for (const Json& row : oracle_rows("promotion.jsonl")) {
@@ -33,8 +34,10 @@ class Generator {
   Generator(std::mt19937& random, Device device) : random_(random), device_(device) {}
 
   std::optional<RandomCall> call() {
-    const std::vector<std::string> binary = {"add", "sub", "mul", "div", "maximum", "lt", "eq", "where", "clamp"};
-    const std::vector<std::string> unary = {"neg", "abs", "exp", "tanh", "sigmoid", "sqrt", "logical_not"};
+    const std::vector<std::string> binary = {"add", "sub", "mul",   "div",  "maximum",
+                                             "lt",  "eq",  "where", "clamp"};
+    const std::vector<std::string> unary = {"neg",     "abs",  "exp",        "tanh",
+                                            "sigmoid", "sqrt", "logical_not"};
     const bool is_binary = chance(70);
     RandomCall call{.op = pick(is_binary ? binary : unary), .sizes = sizes()};
     const DType first = pick(all_dtypes);
@@ -48,7 +51,8 @@ class Generator {
     }
     if (!is_allowed(call)) return std::nullopt;
     if (call.op == "where") {
-      call.operands.emplace(call.operands.begin(), input(DType::boolean, broadcastable(call.sizes)));
+      call.operands.emplace(call.operands.begin(),
+                            input(DType::boolean, broadcastable(call.sizes)));
     }
     if (call.op == "add" || call.op == "sub") call.alpha = pick(std::array{1, 1, 3, -2});
     set_result(call);
@@ -97,14 +101,16 @@ class Generator {
     if (is_complex(dtype) && chance(25)) keys = keys.with("Conjugate");
     // A GPU cannot load an element that is not aligned to its size.
     const std::size_t unit = device_ == Device::cpu() ? 1 : size_of(dtype);
-    return make_tensor(TensorMeta(dtype, sizes, {.strides = strides, .device = device, .keys = keys}),
-                       chance(50) ? 0 : unit * (random_() % 16));
+    return make_tensor(
+        TensorMeta(dtype, sizes, {.strides = strides, .device = device, .keys = keys}),
+        chance(50) ? 0 : unit * (random_() % 16));
   }
 
   long double number(DType dtype) {
     if (dtype == DType::boolean) return random_() % 2;
     if (dtype < DType::f16) return static_cast<long double>(random_() % 255) - 127;
-    if (is_float(dtype) && chance(10)) return pick(std::array{0.0F, -0.0F, INFINITY, -INFINITY, NAN, 1.0F});
+    if (is_float(dtype) && chance(10))
+      return pick(std::array{0.0F, -0.0F, INFINITY, -INFINITY, NAN, 1.0F});
     return (static_cast<long double>(random_() % 2000) - 999.5L) / 300;
   }
 
@@ -127,9 +133,11 @@ class Generator {
   static bool is_allowed(const RandomCall& call) {
     const auto is_bool = [](const RandomCall::Operand& operand) {
       const auto* tensor = std::get_if<Tensor>(&operand);
-      return tensor != nullptr ? tensor->dtype() == DType::boolean : std::holds_alternative<bool>(operand);
+      return tensor != nullptr ? tensor->dtype() == DType::boolean
+                               : std::holds_alternative<bool>(operand);
     };
-    if (call.op == "sub" || call.op == "neg" || call.op == "abs") return std::ranges::none_of(call.operands, is_bool);
+    if (call.op == "sub" || call.op == "neg" || call.op == "abs")
+      return std::ranges::none_of(call.operands, is_bool);
     const bool orders = call.op == "maximum" || call.op == "lt" || call.op == "clamp";
     return !orders || !is_complex(call.common);
   }
@@ -156,9 +164,11 @@ class Generator {
         std::ranges::count(first.strides(), 0) == 0) {
       call.out = first;
     } else if (all_on_device) {
-      const bool may_cast = call.op != "neg" && call.op != "abs" && call.op != "where" && call.op != "clamp";
+      const bool may_cast =
+          call.op != "neg" && call.op != "abs" && call.op != "where" && call.op != "clamp";
       const DType other = pick(all_dtypes);
-      call.out = blank(may_cast && kind_of(other) >= kind_of(call.result) ? other : call.result, call.sizes, false);
+      call.out = blank(may_cast && kind_of(other) >= kind_of(call.result) ? other : call.result,
+                       call.sizes, false);
     }
   }
 

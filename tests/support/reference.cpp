@@ -25,7 +25,8 @@ struct FloatFormat {
   void store(char* address, long double x) const {
     std::uint64_t bits = 0;
     if (!std::isfinite(x)) {
-      bits = ((2ULL * bias() + 1) << fraction_bits) | (std::isnan(x) ? 1ULL << (fraction_bits - 1) : 0);
+      bits = ((2ULL * bias() + 1) << fraction_bits) |
+             (std::isnan(x) ? 1ULL << (fraction_bits - 1) : 0);
     } else if (x != 0) {
       bits = (static_cast<std::uint64_t>(exponent_of(x) + bias() - 1) << fraction_bits) +
              static_cast<std::uint64_t>(std::ldexp(std::abs(x), fraction_bits - exponent_of(x)));
@@ -62,9 +63,11 @@ std::int64_t wrapped(DType dtype, std::int64_t value) {
 char* address_of(const TensorView& tensor, const Index& index) {
   std::int64_t offset = 0;
   for (std::size_t dim = 0; dim < tensor.rank(); ++dim) {
-    if (tensor.sizes()[dim] != 1) offset += index[index.size() - tensor.rank() + dim] * tensor.strides()[dim];
+    if (tensor.sizes()[dim] != 1)
+      offset += index[index.size() - tensor.rank() + dim] * tensor.strides()[dim];
   }
-  return static_cast<char*>(tensor.data()) + (offset * static_cast<std::int64_t>(size_of(tensor.dtype())));
+  return static_cast<char*>(tensor.data()) +
+         (offset * static_cast<std::int64_t>(size_of(tensor.dtype())));
 }
 
 Exact under_keys(const TensorView& tensor, Exact value) {
@@ -84,10 +87,12 @@ long double epsilon_of(DType dtype) {
 
 Exact cast_to(DType dtype, Exact value) {
   if (dtype == DType::boolean) return value != Exact() ? 1 : 0;
-  if (dtype < DType::f16) return static_cast<long double>(wrapped(dtype, std::llround(value.real())));
+  if (dtype < DType::f16)
+    return static_cast<long double>(wrapped(dtype, std::llround(value.real())));
   const FloatFormat format = format_of(dtype);
   // PyTorch reaches the 16-bit floats through f32.
-  const long double real = format.bytes() == 2 ? format_of(DType::f32).round(value.real()) : value.real();
+  const long double real =
+      format.bytes() == 2 ? format_of(DType::f32).round(value.real()) : value.real();
   return {format.round(real), is_complex(dtype) ? format.round(value.imag()) : 0};
 }
 
@@ -112,7 +117,8 @@ Exact element(const TensorView& tensor, const Index& index) {
     return under_keys(tensor, static_cast<long double>(wrapped(dtype, value)));
   }
   const FloatFormat format = format_of(dtype);
-  return under_keys(tensor, {format.load(address), is_complex(dtype) ? format.load(address + format.bytes()) : 0});
+  return under_keys(tensor, {format.load(address),
+                             is_complex(dtype) ? format.load(address + format.bytes()) : 0});
 }
 
 void set_element(const TensorView& tensor, const Index& index, Exact value) {
@@ -145,7 +151,8 @@ Tensor make_tensor(const TensorMeta& meta, std::size_t misalignment) {
     (reach < 0 ? before : after) += std::abs(reach);
   }
   const std::size_t bytes = size_of(meta.dtype());
-  auto memory = std::make_shared<std::vector<char>>(misalignment + ((before + after) * bytes), 0x55);
+  auto memory =
+      std::make_shared<std::vector<char>>(misalignment + ((before + after) * bytes), 0x55);
   return {TensorView(memory->data() + misalignment + (before * bytes), meta), memory};
 }
 

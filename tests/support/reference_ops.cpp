@@ -52,8 +52,9 @@ Expected expected_at(const RandomCall& call, const Index& index) {
   }
   // PyTorch keeps a single multiplier or divisor in f32 for the 16-bit floats.
   const auto* last = std::get_if<Tensor>(&operands.back());
-  const bool stays_wide = (call.op == "mul" || call.op == "div") && (last == nullptr || last->rank() == 0) &&
-                          is_float(call.common) && size_of(call.common) == 2;
+  const bool stays_wide = (call.op == "mul" || call.op == "div") &&
+                          (last == nullptr || last->rank() == 0) && is_float(call.common) &&
+                          size_of(call.common) == 2;
   const Exact a = cast_to(call.common, raw_value(operands.front(), index));
   const Exact b = cast_to(stays_wide ? DType::f32 : call.common, raw_value(operands.back(), index));
   const Exact alpha = cast_to(call.common, static_cast<long double>(call.alpha));
@@ -67,16 +68,19 @@ Expected expected_at(const RandomCall& call, const Index& index) {
 
 bool agrees(const RandomCall& call, DType stored, Expected expected, Exact actual) {
   const Exact wanted = cast_to(stored, expected.value);
-  if (is_complex(call.common) && !std::isfinite(std::abs(wanted))) return !std::isfinite(std::abs(actual));
+  if (is_complex(call.common) && !std::isfinite(std::abs(wanted)))
+    return !std::isfinite(std::abs(actual));
   if (std::isnan(wanted.real())) return std::isnan(actual.real());
   if (wanted == actual) {
-    const bool sign_matters = is_float(call.result) && expected.value == Exact() && call.op != "maximum";
+    const bool sign_matters =
+        is_float(call.result) && expected.value == Exact() && call.op != "maximum";
     return !sign_matters || std::signbit(wanted.real()) == std::signbit(actual.real());
   }
   if (call.result < DType::f16) return false;
   const bool is_narrow = size_of(call.result) == 2;
   const long double unit = ((is_narrow ? 1 : 4) * epsilon_of(call.result)) + epsilon_of(stored);
-  const long double underflow = call.result == DType::f16 || stored == DType::f16 ? 0x1p-24L : 0x1p-126L;
+  const long double underflow =
+      call.result == DType::f16 || stored == DType::f16 ? 0x1p-24L : 0x1p-126L;
   return std::abs(wanted - actual) <= (unit * expected.scale) + underflow;
 }
 
@@ -97,7 +101,8 @@ void check_against_reference(const Cache& cache, const RandomCall& call) {
     const Exact actual = element(result, indices[i]);
     ASSERT_TRUE(agrees(call, result.dtype(), expected[i], actual))
         << "element " << i << " is " << actual << ", not " << expected[i].value << ", from "
-        << raw_value(call.operands.front(), indices[i]) << " and " << raw_value(call.operands.back(), indices[i]);
+        << raw_value(call.operands.front(), indices[i]) << " and "
+        << raw_value(call.operands.back(), indices[i]);
   }
 }
 

@@ -31,7 +31,9 @@ void assign(const std::string& name, const std::optional<std::string>& value) {
 
 std::vector<Json> Output::json_lines() const { return parse_lines(out); }
 
-fs::path data_path(const std::string& name) { return fs::path(KERNARY_SOURCE_DIR) / "tests/data" / name; }
+fs::path data_path(const std::string& name) {
+  return fs::path(KERNARY_SOURCE_DIR) / "tests/data" / name;
+}
 
 std::vector<Json> oracle_rows(const std::string& name) {
   return parse_lines(read_file(data_path("oracle/" + name)));
@@ -43,8 +45,9 @@ Sandbox::Sandbox() {
   root_ = pattern;
   fs::current_path(root_);
   set_env("KERNARY_CACHE_DIR", (root_ / "cache").string());
-  for (const char* name : {"KERNARY_BUNDLES", "KERNARY_RECORD", "KERNARY_LOG", "KERNARY_NUM_THREADS",
-                           "KERNARY_MAX_CPU_TARGET", "KERNARY_COMPILE_TIMEOUT"}) {
+  for (const char* name :
+       {"KERNARY_BUNDLES", "KERNARY_RECORD", "KERNARY_LOG", "KERNARY_NUM_THREADS",
+        "KERNARY_MAX_CPU_TARGET", "KERNARY_COMPILE_TIMEOUT"}) {
     set_env(name, std::nullopt);
   }
 }

@@ -13,7 +13,8 @@ TEST_F(Inspect, LsShowAndStatsDescribeABundle) {
   EXPECT_EQ(entries[0]["target"], Target::native().name());
   const std::string prefix = entries[0]["artifact"].get<std::string>().substr(0, 12);
   EXPECT_THAT(kernary({"show", prefix, "--bundle", "test.kbundle"}).out,
-              AllOf(HasSubstr("neg(f32[N,3])"), HasSubstr("computed in f32"), HasSubstr("kernel::neg("), HasSubstr("\tret")));
+              AllOf(HasSubstr("neg(f32[N,3])"), HasSubstr("computed in f32"),
+                    HasSubstr("kernel::neg("), HasSubstr("\tret")));
   ASSERT_EQ(kernary({"show", prefix, "--bundle", "test.kbundle", "-o", "image"}).status, 0);
   EXPECT_EQ(read("image").size(), entries[0]["bytes"]);
   EXPECT_TRUE(read("image").starts_with("\177ELF"));
@@ -27,11 +28,13 @@ TEST_F(Inspect, LsShowAndStatsDescribeABundle) {
 
 TEST_F(Inspect, OpsListsBuiltInsAndUsersOps) {
   write("f.h", "#pragma kernary elementwise mine(Tensor x)");
-  EXPECT_THAT(kernary({"ops", "--kernels", "f.h"}).out, AllOf(HasSubstr("logical_not (built-in)"), HasSubstr("mine(Tensor x)")));
+  EXPECT_THAT(kernary({"ops", "--kernels", "f.h"}).out,
+              AllOf(HasSubstr("logical_not (built-in)"), HasSubstr("mine(Tensor x)")));
 }
 
 TEST_F(Inspect, VerifyListsUncoveredCallsAndUnusedEntries) {
-  bundle("mul(f32[N], float) where N<=8\nabs(f32[N])", "b", {"--target", "aarch64", "--target", "x86-64-v4"});
+  bundle("mul(f32[N], float) where N<=8\nabs(f32[N])", "b",
+         {"--target", "aarch64", "--target", "x86-64-v4"});
   uninstall_compilers();
   write("calls", "mul(f32[8], float)\nmul(f32[1], 0.5)\n");
   EXPECT_EQ(kernary({"verify", "b", "--covers", "calls"}).status, 0);
@@ -39,7 +42,8 @@ TEST_F(Inspect, VerifyListsUncoveredCallsAndUnusedEntries) {
   const Output output = kernary({"verify", "b", "--covers", "calls", "--json"});
   EXPECT_EQ(output.status, 1);
   EXPECT_EQ(output.json()["ok"], false);
-  EXPECT_EQ(output.json()["uncovered"], Json({"mul(f32[9], 0.5)", "mul(f32[8], 2)", "unheard_of(f32[2])"}));
+  EXPECT_EQ(output.json()["uncovered"],
+            Json({"mul(f32[9], 0.5)", "mul(f32[8], 2)", "unheard_of(f32[2])"}));
   EXPECT_EQ(output.json()["unused"], Json({"abs(f32[N])"}));
   write("calls", "\nabs(f32[N])\n");
   EXPECT_THAT(kernary({"verify", "b", "--covers", "calls"}).err, HasSubstr("calls:2: "));
@@ -48,8 +52,9 @@ TEST_F(Inspect, VerifyListsUncoveredCallsAndUnusedEntries) {
 TEST_F(Inspect, VerifyFindsDamageAndMergeRefusesIt) {
   const std::string sound = read(bundle("neg(f32[2])"));
   EXPECT_EQ(kernary({"verify", "test.kbundle"}).status, 0);
-  for (const char* harm : {"UPDATE artifacts SET image = x'00'", "UPDATE entries SET guard = 'neg(f32[3])'",
-                           "UPDATE ops SET declarations = ''", "DELETE FROM artifacts"}) {
+  for (const char* harm :
+       {"UPDATE artifacts SET image = x'00'", "UPDATE entries SET guard = 'neg(f32[3])'",
+        "UPDATE ops SET declarations = ''", "DELETE FROM artifacts"}) {
     write("b", sound);
     execute_sql("b", harm);
     EXPECT_EQ(kernary({"verify", "b"}).status, 1) << harm;
@@ -69,17 +74,20 @@ TEST_F(Inspect, MergingGivesTheBytesOfOneBuild) {
 
 TEST_F(Inspect, MergeRefusesTwoSourcesOfOneOp) {
   for (const std::string value : {"1", "2"}) {
-    write("f.cpp", "#pragma kernary elementwise f(Tensor x)\nfloat f(float) { return " + value + "; }");
+    write("f.cpp",
+          "#pragma kernary elementwise f(Tensor x)\nfloat f(float) { return " + value + "; }");
     bundle("f(f32[" + value + "])", value, {"--kernels", "f.cpp"});
   }
-  EXPECT_THAT(kernary({"merge", "1", "2", "-o", "both"}).err, HasSubstr("different sources of the op f"));
+  EXPECT_THAT(kernary({"merge", "1", "2", "-o", "both"}).err,
+              HasSubstr("different sources of the op f"));
   EXPECT_FALSE(fs::exists("both"));
 }
 
 TEST_F(Inspect, DoctorSaysWhatToDoAboutEachLack) {
   const auto check = [](const std::string& name) {
     const Json checks = kernary({"doctor", "--json"}).json()["checks"];
-    return *std::ranges::find(checks, name, [](const Json& each) { return each["name"].get<std::string>(); });
+    return *std::ranges::find(checks, name,
+                              [](const Json& each) { return each["name"].get<std::string>(); });
   };
   EXPECT_EQ(check("cpu compiler")["ok"], true);
   EXPECT_EQ(check("cache")["ok"], true);

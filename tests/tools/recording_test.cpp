@@ -28,7 +28,8 @@ TEST_F(Recording, HoldsEachDistinctCallWithItsNumbersKinds) {
     EXPECT_THAT([&] { cache.op("add")(x, "text"); }, Fails());
   }
   EXPECT_FALSE(Cache({.on_miss = OnMiss::error}).op("exp").ready(x));
-  EXPECT_EQ(read("calls"), "abs(f32[1])\nneg(f32[1])\nadd(f32[1], int, alpha=float)\nexp(f32[1])\n");
+  EXPECT_EQ(read("calls"),
+            "abs(f32[1])\nneg(f32[1])\nadd(f32[1], int, alpha=float)\nexp(f32[1])\n");
 }
 
 TEST_F(Recording, FromManyProcessesBuildsABundleThatCoversIt) {
@@ -43,23 +44,29 @@ TEST_F(Recording, FromManyProcessesBuildsABundleThatCoversIt) {
       });
     }
   }
-  EXPECT_THAT(testing::read_calls("calls"), AllOf(::testing::SizeIs(8), testing::IsCoveredBy(bundle(read("calls")))));
+  EXPECT_THAT(testing::read_calls("calls"),
+              AllOf(::testing::SizeIs(8), testing::IsCoveredBy(bundle(read("calls")))));
 }
 
 TEST_F(Recording, GeneralizesTheSizesThatVaried) {
-  EXPECT_THAT(generalized("add(f32[1,768], f32[768])\nadd(f32[8,768], f32[768])\nadd(f32[0,768], f32[768])\n"
-                          "mul(f16[2,3], f16[2,3])\nmul(f16[4,5], f16[4,5])\nneg(i8[7])\nneg(i8[7])"),
-              ElementsAre("add(f32[A,768], f32[768], alpha=1)", "mul(f16[A,B], f16[A,B])", "neg(i8[7])"));
+  EXPECT_THAT(
+      generalized(
+          "add(f32[1,768], f32[768])\nadd(f32[8,768], f32[768])\nadd(f32[0,768], f32[768])\n"
+          "mul(f16[2,3], f16[2,3])\nmul(f16[4,5], f16[4,5])\nneg(i8[7])\nneg(i8[7])"),
+      ElementsAre("add(f32[A,768], f32[768], alpha=1)", "mul(f16[A,B], f16[A,B])", "neg(i8[7])"));
 }
 
 TEST_F(Recording, GeneralizesEachLayoutAndBroadcastApart) {
   EXPECT_THAT(generalized("neg(f32[2,3])\nneg(f32[4,5])\nneg(f32[1,5]{strides=[9,1]})\n"
                           "neg(f32[2,3]{strides=[1,2]})\nneg(f32[4,5]{strides=[1,4]})"),
               ::testing::UnorderedElementsAre("neg(f32[A,B])", "neg(f32[A,B]{strides=[1,A]})"));
-  EXPECT_THAT(generalized("mul(f32[2], f32[2])\nmul(f32[3], f32[3])\nmul(f32[2], f32[1])\nmul(f32[3], f32[1])\nmul(f32[1], f32[1])"),
+  EXPECT_THAT(generalized("mul(f32[2], f32[2])\nmul(f32[3], f32[3])\nmul(f32[2], "
+                          "f32[1])\nmul(f32[3], f32[1])\nmul(f32[1], f32[1])"),
               ::testing::UnorderedElementsAre("mul(f32[A], f32[A])", "mul(f32[A], f32[1])"));
-  EXPECT_THAT(generalized("neg(f32[2,3]{strides=[64,1]})\nneg(f32[4,5]{strides=[64,1]})"), ElementsAre("neg(f32[A,B]{strides=[64,1]})"));
-  EXPECT_THAT(generalized("neg(f32[2,3]{strides=[7,1]})\nneg(f32[4,5]{strides=[64,1]})"), ElementsAre("neg(f32[A,B]{strides=[*,1]})"));
+  EXPECT_THAT(generalized("neg(f32[2,3]{strides=[64,1]})\nneg(f32[4,5]{strides=[64,1]})"),
+              ElementsAre("neg(f32[A,B]{strides=[64,1]})"));
+  EXPECT_THAT(generalized("neg(f32[2,3]{strides=[7,1]})\nneg(f32[4,5]{strides=[64,1]})"),
+              ElementsAre("neg(f32[A,B]{strides=[*,1]})"));
 }
 
 TEST_F(Recording, AnyGeneralizationCoversWhatItCameFrom) {
@@ -67,12 +74,14 @@ TEST_F(Recording, AnyGeneralizationCoversWhatItCameFrom) {
   const auto tensor = [&](const Index& sizes) {
     Index own = sizes;
     for (std::int64_t& size : own) size = random() % 5 == 0 ? 1 : size;
-    const Index strides = std::vector<Index>{{}, {}, {1, own[0]}, {9, 1}, {0, 1}, {2 * own[1], 2}}.at(random() % 6);
+    const Index strides =
+        std::vector<Index>{{}, {}, {1, own[0]}, {9, 1}, {0, 1}, {2 * own[1], 2}}.at(random() % 6);
     return to_string(TensorMeta(DType::f32, own, {.strides = strides, .device = Device::meta()}));
   };
   std::string calls;
   for (int round = 0; round < 600; ++round) {
-    const Index sizes = {static_cast<std::int64_t>(random() % 7), static_cast<std::int64_t>(random() % 7)};
+    const Index sizes = {static_cast<std::int64_t>(random() % 7),
+                         static_cast<std::int64_t>(random() % 7)};
     calls += "mul(" + tensor(sizes) + ", " + tensor(sizes) + ")\n";
   }
   write("calls", calls);

@@ -10,7 +10,9 @@ class Command : public Sandbox {
  protected:
   Command() { fs::copy(data_path("npy"), "."); }
 
-  static std::vector<double> values_in(const fs::path& path) { return values_of(cli::read_npy(path)); }
+  static std::vector<double> values_in(const fs::path& path) {
+    return values_of(cli::read_npy(path));
+  }
 };
 
 TEST_F(Command, RunCompilesThenHitsThenReuses) {
@@ -33,7 +35,8 @@ TEST_F(Command, RunWritesTheBytesThatNumPyWrites) {
 }
 
 TEST_F(Command, RunReadsEitherMemoryOrderAndByteOrder) {
-  for (const std::string file : {"f64_fortran.npy", "i16_big_endian.npy", "c64_big_endian_fortran.npy", "f16_version2.npy"}) {
+  for (const std::string file : {"f64_fortran.npy", "i16_big_endian.npy",
+                                 "c64_big_endian_fortran.npy", "f16_version2.npy"}) {
     ASSERT_EQ(kernary({"run", "add(f32.npy, " + file + ")", "-o", "c.npy"}).status, 0);
     EXPECT_THAT(values_in("c.npy"), ElementsAre(2, 4, 6, 8, 10, 12)) << file;
   }
@@ -41,7 +44,9 @@ TEST_F(Command, RunReadsEitherMemoryOrderAndByteOrder) {
 
 TEST_F(Command, RunChangesNoFileButItsOutput) {
   fs::copy("f32.npy", "my file, (1).npy");
-  ASSERT_EQ(kernary({"run", "neg('my file, (1).npy', out=\"my file, (1).npy\")", "-o", "c.npy"}).status, 0);
+  ASSERT_EQ(
+      kernary({"run", "neg('my file, (1).npy', out=\"my file, (1).npy\")", "-o", "c.npy"}).status,
+      0);
   EXPECT_EQ(values_in("c.npy")[0], -1);
   EXPECT_EQ(read("my file, (1).npy"), read("f32.npy"));
 }
@@ -58,8 +63,10 @@ TEST_F(Command, RunSeedsMetadataTheSameInEveryLayoutAndFloat) {
 
 TEST_F(Command, RunUnderErrorExitsOneOnAMiss) {
   bundle("neg(f32[A,B])");
-  EXPECT_EQ(kernary({"run", "--bundle", "test.kbundle", "neg(f32.npy)", "--on-miss", "error"}).status, 0);
-  const Output missed = kernary({"run", "neg(f16[2,3])", "--bundle", "test.kbundle", "--on-miss", "error", "--json", "-o", "c.npy"});
+  EXPECT_EQ(
+      kernary({"run", "--bundle", "test.kbundle", "neg(f32.npy)", "--on-miss", "error"}).status, 0);
+  const Output missed = kernary({"run", "neg(f16[2,3])", "--bundle", "test.kbundle", "--on-miss",
+                                 "error", "--json", "-o", "c.npy"});
   EXPECT_EQ(missed.status, 1);
   EXPECT_THAT(missed.err, HasSubstr("dtype is f16"));
   EXPECT_EQ(missed.json()["differences"][0]["field"], "dtype");
@@ -70,7 +77,8 @@ TEST_F(Command, BadInputExitsTwoAndChangesNothing) {
   write("cut.npy", read("f32.npy").substr(0, 140));
   write("stub.npy", read("f32.npy").substr(0, 40));
   write("text.npy", "1,2,3\n4,5,6\n");
-  write("broken.cpp", "#pragma kernary elementwise broken(Tensor x)\nfloat broken(float x) { return y; }");
+  write("broken.cpp",
+        "#pragma kernary elementwise broken(Tensor x)\nfloat broken(float x) { return y; }");
   write("c.npy", "precious");
   const auto listing = [] { return std::distance(fs::directory_iterator("."), {}); };
   const auto files = listing();
@@ -93,22 +101,26 @@ TEST_F(Command, BadInputExitsTwoAndChangesNothing) {
       {"broken(f32.npy)", "broken.cpp:2:"},
   };
   for (const auto& [call, cause] : cases) {
-    const Output output = kernary({"run", call, "-o", "c.npy", "--kernels", "broken.cpp", "--json"});
+    const Output output =
+        kernary({"run", call, "-o", "c.npy", "--kernels", "broken.cpp", "--json"});
     EXPECT_EQ(output.status, 2) << call;
     EXPECT_THAT(output.err, HasSubstr(cause));
     EXPECT_THAT(output.json()["error"].get<std::string>(), HasSubstr(cause));
   }
-  EXPECT_THAT(kernary({"run", "neg(f32.npy)", "-o", "no/such/c.npy"}).err, HasSubstr("cannot write no/such/c.npy"));
+  EXPECT_THAT(kernary({"run", "neg(f32.npy)", "-o", "no/such/c.npy"}).err,
+              HasSubstr("cannot write no/such/c.npy"));
   EXPECT_EQ(read("c.npy"), "precious");
   EXPECT_EQ(listing(), files);
 }
 
 TEST_F(Command, ExplainAnswersEachLineAndCompilesNothing) {
-  const Output output = kernary({"explain", "-", "--json"}, "lt(f64_fortran.npy, 2)\n\nnope(\r\nneg(f32[2]@cuda:1)\n");
+  const Output output = kernary({"explain", "-", "--json"},
+                                "lt(f64_fortran.npy, 2)\n\nnope(\r\nneg(f32[2]@cuda:1)\n");
   EXPECT_EQ(output.status, 2);
   const std::vector<Json> lines = output.json_lines();
   ASSERT_EQ(lines.size(), 3);
-  EXPECT_EQ(lines[0]["outputs"], R"([{"dtype": "bool", "sizes": [2,3], "strides": [1,2], "device": "cpu"}])"_json);
+  EXPECT_EQ(lines[0]["outputs"],
+            R"([{"dtype": "bool", "sizes": [2,3], "strides": [1,2], "device": "cpu"}])"_json);
   EXPECT_EQ(lines[0]["status"], "miss");
   EXPECT_TRUE(lines[1].contains("error"));
   EXPECT_EQ(lines[2]["outputs"][0]["device"], "cuda:1");
@@ -122,18 +134,23 @@ TEST_F(Command, MatchExitsByItsAnswer) {
   EXPECT_EQ(no.status, 1);
   EXPECT_EQ(no.json(), R"({"match": false, "differences": [
       {"argument": "self", "field": "dtype", "expected": "f32", "actual": "f64"}]})"_json);
-  EXPECT_EQ(kernary({"match", "neg(f32[2])", "neg(f32[2]{keys=[CPU,AutocastCPU]})", "--exclude-keys", "AutogradCPU,ADInplaceOrView"}).status, 0);
+  EXPECT_EQ(kernary({"match", "neg(f32[2])", "neg(f32[2]{keys=[CPU,AutocastCPU]})",
+                     "--exclude-keys", "AutogradCPU,ADInplaceOrView"})
+                .status,
+            0);
   EXPECT_EQ(kernary({"match", "neg(f32[2]", "neg(f32[2])"}).status, 2);
 }
 
 TEST_F(Command, HasHelpAndRefusesMisuse) {
-  for (const std::string name : {"run", "explain", "match", "precompile", "generalize", "verify", "merge", "ls", "stats", "show", "ops", "doctor"}) {
+  for (const std::string name : {"run", "explain", "match", "precompile", "generalize", "verify",
+                                 "merge", "ls", "stats", "show", "ops", "doctor"}) {
     const Output help = kernary({name, "--help"});
     EXPECT_EQ(help.status, 0);
     EXPECT_THAT(help.out, HasSubstr("Example:\n  kernary " + name));
   }
   EXPECT_THAT(kernary({"precompil"}).err, HasSubstr("did you mean 'precompile'"));
-  const std::vector<std::vector<std::string>> misuses = {{}, {"run"}, {"ls", "--nope"}, {"--json", "ls"}, {"ls", "--on-miss", "maybe"}};
+  const std::vector<std::vector<std::string>> misuses = {
+      {}, {"run"}, {"ls", "--nope"}, {"--json", "ls"}, {"ls", "--on-miss", "maybe"}};
   for (const auto& words : misuses) EXPECT_EQ(kernary(words).status, 2);
 }
 

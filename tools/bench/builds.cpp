@@ -36,19 +36,38 @@ void miss_beside_clang(benchmark::State& state, const std::string& formula) {
   f(x, constant);
 
   const auto shown = nlohmann::json::parse(
-      command({"show", fmt::format("f(f32[64], {})", constant), "--kernels", "f.cpp", "--json"}).output);
+      command({"show", fmt::format("f(f32[64], {})", constant), "--kernels", "f.cpp", "--json"})
+          .output);
   std::string source = shown["source"];
   constexpr std::string_view virtual_path = "/source/0.h";
-  std::ofstream("generated.cpp") << source.replace(source.find(virtual_path), virtual_path.size(), "f.cpp");
+  std::ofstream("generated.cpp") << source.replace(source.find(virtual_path), virtual_path.size(),
+                                                   "f.cpp");
   const fs::path root = KERNARY_SOURCE_DIR;
-  const std::vector<std::string> clang = {
-      "clang++-19", "-std=c++20", "-O2", "-march=" + shown["target"].get<std::string>(), "-shared", "-fPIC",
-      "-nostdlib", "-fuse-ld=lld", "-I", root / "cache", "-include", root / "kernels_src/cpu/prelude.h",
-      "generated.cpp", "-o", "generated.so"};
+  const std::vector<std::string> clang = {"clang++-19",
+                                          "-std=c++20",
+                                          "-O2",
+                                          "-march=" + shown["target"].get<std::string>(),
+                                          "-shared",
+                                          "-fPIC",
+                                          "-nostdlib",
+                                          "-fuse-ld=lld",
+                                          "-I",
+                                          root / "cache",
+                                          "-include",
+                                          root / "kernels_src/cpu/prelude.h",
+                                          "generated.cpp",
+                                          "-o",
+                                          "generated.so"};
   compare(state, [&] { f(x, ++constant); }, [&] { spawn(clang); });
 }
-BENCHMARK_CAPTURE(miss_beside_clang, add, "x + k")->UseManualTime()->Iterations(21)->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(miss_beside_clang, tanh, "tanh(x + k)")->UseManualTime()->Iterations(21)->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(miss_beside_clang, add, "x + k")
+    ->UseManualTime()
+    ->Iterations(21)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(miss_beside_clang, tanh, "tanh(x + k)")
+    ->UseManualTime()
+    ->Iterations(21)
+    ->Unit(benchmark::kMillisecond);
 
 /// In a fresh process each time, so that nothing in the library is warm.
 void first_call_from_10000_entries(benchmark::State& state) {
@@ -56,12 +75,16 @@ void first_call_from_10000_entries(benchmark::State& state) {
   for ([[maybe_unused]] auto _ : state) {
     double microseconds = 0;
     double kilobytes = 0;
-    std::istringstream(spawn({fs::canonical("/proc/self/exe"), "--first-call", path}).output) >> microseconds >> kilobytes;
+    std::istringstream(spawn({fs::canonical("/proc/self/exe"), "--first-call", path}).output) >>
+        microseconds >> kilobytes;
     state.SetIterationTime(microseconds / 1e6);
     state.counters["added_MB"] = kilobytes / 1024;
   }
 }
-BENCHMARK(first_call_from_10000_entries)->UseManualTime()->Iterations(30)->Unit(benchmark::kMillisecond);
+BENCHMARK(first_call_from_10000_entries)
+    ->UseManualTime()
+    ->Iterations(30)
+    ->Unit(benchmark::kMillisecond);
 
 void precompile_two_jobs_beside_one(benchmark::State& state) {
   std::ofstream("distinct.json") << R"j({"calls": [{"call": "OP(T[A,B], U[B])", "for": {
@@ -73,7 +96,10 @@ void precompile_two_jobs_beside_one(benchmark::State& state) {
   };
   compare(state, [&] { build("2"); }, [&] { build("1"); });
 }
-BENCHMARK(precompile_two_jobs_beside_one)->UseManualTime()->Iterations(3)->Unit(benchmark::kMillisecond);
+BENCHMARK(precompile_two_jobs_beside_one)
+    ->UseManualTime()
+    ->Iterations(3)
+    ->Unit(benchmark::kMillisecond);
 
 void precompile_100000_beside_10000(benchmark::State& state) {
   bundle("10000", [] { return lines(10'000, sized_add); });
@@ -87,7 +113,10 @@ void precompile_100000_beside_10000(benchmark::State& state) {
     state.counters["memory_ratio"] = large.peak_megabytes / small.peak_megabytes;
   }
 }
-BENCHMARK(precompile_100000_beside_10000)->UseManualTime()->Iterations(1)->Unit(benchmark::kMillisecond);
+BENCHMARK(precompile_100000_beside_10000)
+    ->UseManualTime()
+    ->Iterations(1)
+    ->Unit(benchmark::kMillisecond);
 
 }  // namespace
 

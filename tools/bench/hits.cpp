@@ -12,7 +12,9 @@ Cache serving(const std::filesystem::path& path) {
   return Cache({.bundles = {path}, .on_miss = OnMiss::error});
 }
 
-std::string exact_guard(int size) { return fmt::format("add(f32[{0}], f32[{0}], out=f32[{0}])", size); }
+std::string exact_guard(int size) {
+  return fmt::format("add(f32[{0}], f32[{0}], out=f32[{0}])", size);
+}
 
 void repeat_one_call(benchmark::State& state, const Cache& cache) {
   const Op add = cache.op("add");
@@ -45,7 +47,8 @@ void hit_among_100000(benchmark::State& state) {
 BENCHMARK(hit_among_100000);
 
 void hit_symbolic(benchmark::State& state) {
-  repeat_one_call(state, serving(bundle("symbolic", [] { return "add(f32[N], f32[N], out=f32[N])"; })));
+  repeat_one_call(state,
+                  serving(bundle("symbolic", [] { return "add(f32[N], f32[N], out=f32[N])"; })));
 }
 BENCHMARK(hit_symbolic);
 
@@ -53,8 +56,10 @@ BENCHMARK(hit_symbolic);
 void hit_alternating(benchmark::State& state) {
   const Op add = Cache().op("add");
   std::array<float, 4> numbers{};
-  const std::array<TensorView, 2> inputs = {TensorView(numbers.data(), {1}), TensorView(numbers.data(), {2})};
-  const std::array<TensorView, 2> outputs = {TensorView(&numbers[2], {1}), TensorView(&numbers[2], {2})};
+  const std::array<TensorView, 2> inputs = {TensorView(numbers.data(), {1}),
+                                            TensorView(numbers.data(), {2})};
+  const std::array<TensorView, 2> outputs = {TensorView(&numbers[2], {1}),
+                                             TensorView(&numbers[2], {2})};
   for (const std::size_t turn : {0, 1}) add(inputs[turn], inputs[turn], out(outputs[turn]));
   for (std::size_t turn = 0; [[maybe_unused]] auto _ : state) {
     add(inputs[turn], inputs[turn], out(outputs[turn]));
@@ -81,28 +86,28 @@ void hit_bound(benchmark::State& state) {
 }
 BENCHMARK(hit_bound);
 
-/// All of a call but the kernel itself, with a size that no earlier call had.
+/// All of a call but the kernel itself. Each has a new batch size, and matches another guard.
 void new_shape(benchmark::State& state, const std::string& name, std::string (*guard)(int),
-               std::array<std::int64_t, 3> (*sizes)(std::int64_t fresh, std::int64_t which)) {
+               std::int64_t spacing) {
   const Cache cache = serving(bundle(name, [&] { return lines(1000, guard); }));
   cache.preload();
   const Op add = cache.op("add");
   for (std::int64_t count = 0; [[maybe_unused]] auto _ : state) {
-    const TensorMeta meta(DType::f32, sizes(2 + (count / 1000), 1 + (count * 377 % 1000)));
-    if (!add.ready(meta, meta, out(meta))) state.SkipWithError("a miss");
-    ++count;
+    const std::int64_t width = spacing * (1 + (count * 377 % 1000));
+    const TensorMeta rows(DType::f32, {2 + count++, width});
+    if (!add.ready(rows, TensorMeta(DType::f32, {width}), out(rows))) state.SkipWithError("a miss");
   }
 }
 BENCHMARK_CAPTURE(
     new_shape, among_1000_widths, "widths",
-    [](int width) { return fmt::format("add(f32[A,B,{0}], f32[A,B,{0}], out=f32[A,B,{0}])", width); },
-    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{2, fresh, which}; });
+    [](int width) { return fmt::format("add(f32[B,{0}], f32[{0}], out=f32[B,{0}])", width); }, 1);
 BENCHMARK_CAPTURE(
     new_shape, among_1000_ranges, "ranges",
     [](int range) {
-      return fmt::format("add(f32[A,B,C], f32[A,B,C], out=f32[A,B,C]) where {}<=C<{}", 8 * range, (8 * range) + 8);
+      return fmt::format("add(f32[B,W], f32[W], out=f32[B,W]) where {}<=W<{}", 8 * range,
+                         (8 * range) + 8);
     },
-    [](std::int64_t fresh, std::int64_t which) { return std::array<std::int64_t, 3>{2, fresh, 8 * which}; });
+    8);
 
 }  // namespace
 }  // namespace kernary::bench

@@ -42,15 +42,21 @@ struct Buffers {
 }
 
 [[gnu::target("avx2")]] void apply(__m256 (*function)(__m256), const float* a, float* c) {
-  for (std::int64_t i = 0; i < count; i += 8) _mm256_storeu_ps(c + i, function(_mm256_loadu_ps(a + i)));
+  for (std::int64_t i = 0; i < count; i += 8)
+    _mm256_storeu_ps(c + i, function(_mm256_loadu_ps(a + i)));
 }
 
 void add_beside_avx2_by_hand(benchmark::State& state) {
   if (!__builtin_cpu_supports("avx2")) return state.SkipWithError("this CPU lacks AVX2");
   const Buffers data;
   const Op add = Cache({.threads = 1}).op("add");
-  compare(state, [&] { add(TensorView(data.a, {count}), TensorView(data.b, {count}), out(TensorView(data.c, {count}))); },
-          [&] { add_by_hand(data.a, data.b, data.c); });
+  compare(
+      state,
+      [&] {
+        add(TensorView(data.a, {count}), TensorView(data.b, {count}),
+            out(TensorView(data.c, {count})));
+      },
+      [&] { add_by_hand(data.a, data.b, data.c); });
 }
 BENCHMARK(add_beside_avx2_by_hand)->UseManualTime()->Unit(benchmark::kMicrosecond);
 
@@ -58,11 +64,16 @@ void beside_libmvec(benchmark::State& state, const char* name, __m256 (*peer)(__
   if (!__builtin_cpu_supports("avx2")) return state.SkipWithError("this CPU lacks AVX2");
   const Buffers data;
   const Op op = Cache({.threads = 1}).op(name);
-  compare(state, [&] { op(TensorView(data.a, {count}), out(TensorView(data.c, {count}))); },
-          [&] { apply(peer, data.a, data.c); });
+  compare(
+      state, [&] { op(TensorView(data.a, {count}), out(TensorView(data.c, {count}))); },
+      [&] { apply(peer, data.a, data.c); });
 }
-BENCHMARK_CAPTURE(beside_libmvec, exp, "exp", libmvec_exp)->UseManualTime()->Unit(benchmark::kMicrosecond);
-BENCHMARK_CAPTURE(beside_libmvec, tanh, "tanh", libmvec_tanh)->UseManualTime()->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(beside_libmvec, exp, "exp", libmvec_exp)
+    ->UseManualTime()
+    ->Unit(benchmark::kMicrosecond);
+BENCHMARK_CAPTURE(beside_libmvec, tanh, "tanh", libmvec_tanh)
+    ->UseManualTime()
+    ->Unit(benchmark::kMicrosecond);
 #endif
 
 /// Ten calls a turn, as in a running model, where the second thread is not asleep.
@@ -70,7 +81,8 @@ void tanh_on_two_threads_beside_one(benchmark::State& state) {
   const Buffers data;
   const auto on = [&](int threads) {
     return [&data, tanh = Cache({.threads = threads}).op("tanh")] {
-      for (int i = 0; i < 10; ++i) tanh(TensorView(data.a, {count}), out(TensorView(data.c, {count})));
+      for (int i = 0; i < 10; ++i)
+        tanh(TensorView(data.a, {count}), out(TensorView(data.c, {count})));
     };
   };
   compare(state, on(2), on(1));
@@ -85,17 +97,21 @@ void layout_beside_a_plain_loop(benchmark::State& state, std::int64_t rows, std:
   const TensorView a(data.a, {rows, columns});
   const TensorView b(data.b, {rows, columns}, {.strides = {row_stride, column_stride}});
   const TensorView c(data.c, {rows, columns});
-  compare(state, [&] { add(a, b, out(c)); },
-          [&] {
-            for (std::int64_t i = 0; i < rows; ++i) {
-              for (std::int64_t j = 0; j < columns; ++j) {
-                data.c[(i * columns) + j] = data.a[(i * columns) + j] + data.b[(i * row_stride) + (j * column_stride)];
-              }
-            }
-          });
+  compare(
+      state, [&] { add(a, b, out(c)); },
+      [&] {
+        for (std::int64_t i = 0; i < rows; ++i) {
+          for (std::int64_t j = 0; j < columns; ++j) {
+            data.c[(i * columns) + j] =
+                data.a[(i * columns) + j] + data.b[(i * row_stride) + (j * column_stride)];
+          }
+        }
+      });
 }
-#define KERNARY_LAYOUT(name, ...) \
-  BENCHMARK_CAPTURE(layout_beside_a_plain_loop, name, __VA_ARGS__)->UseManualTime()->Unit(benchmark::kMicrosecond)
+#define KERNARY_LAYOUT(name, ...)                                  \
+  BENCHMARK_CAPTURE(layout_beside_a_plain_loop, name, __VA_ARGS__) \
+      ->UseManualTime()                                            \
+      ->Unit(benchmark::kMicrosecond)
 KERNARY_LAYOUT(broadcast_row, side, side, 0, 1);
 KERNARY_LAYOUT(broadcast_row_of_3, count / 3, 3, 0, 1);
 KERNARY_LAYOUT(broadcast_column_of_3, count / 3, 3, 1, 0);

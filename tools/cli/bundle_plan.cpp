@@ -60,7 +60,8 @@ class BundlePlanner {
       const std::string& digest =
           plan.entries.emplace_back(std::move(pays ? *specialized : general)).program;
       if (digest.empty()) continue;
-      if (!plan.jobs.contains(digest)) plan.jobs.emplace(digest, BundlePlan::Job{programs_.at(digest), {}});
+      if (!plan.jobs.contains(digest))
+        plan.jobs.emplace(digest, BundlePlan::Job{programs_.at(digest), {}});
       plan.jobs.at(digest).wanted_by.push_back(item);
     }
     return plan;

@@ -40,8 +40,10 @@ std::string try_compiler(std::string_view call, Target target) {
   const Plan plan = make_plan(overload, op.bind(parse_guard(call)).guard);
   Driver driver;
   Compiler& compiler = driver.compiler_for(target.device_type());
-  const Artifact artifact = compiler.compile(make_variants(op, overload, plan, target).general.program.value());
-  return fmt::format("{} works; its identity is {}", compiler.worker().string(), abbreviated(artifact.compiler));
+  const Artifact artifact =
+      compiler.compile(make_variants(op, overload, plan, target).general.program.value());
+  return fmt::format("{} works; its identity is {}", compiler.worker().string(),
+                     abbreviated(artifact.compiler));
 }
 
 std::string examine_cache(const Common& common) {
@@ -49,8 +51,10 @@ std::string examine_cache(const Common& common) {
   if (file.empty()) fail("neither KERNARY_CACHE_DIR nor HOME is set");
   fs::path existing = file;
   std::error_code ignored;
-  while (!fs::exists(existing, ignored) && existing != existing.root_path()) existing = existing.parent_path();
-  if (existing != file && !fs::is_directory(existing)) fail("{} is not a folder", existing.string());
+  while (!fs::exists(existing, ignored) && existing != existing.root_path())
+    existing = existing.parent_path();
+  if (existing != file && !fs::is_directory(existing))
+    fail("{} is not a folder", existing.string());
   if (::access(existing.c_str(), W_OK) != 0) fail_on_file("write", existing);
   Stores stores;
   add_writable_cache(common, stores);
@@ -59,7 +63,8 @@ std::string examine_cache(const Common& common) {
 
 std::string examine_bundle(const fs::path& path) {
   const auto bundle = Store::open_bundle(path);
-  if (const auto damage = find_damage(*bundle); !damage.empty()) fail("{}: {}", path.string(), damage.front());
+  if (const auto damage = find_damage(*bundle); !damage.empty())
+    fail("{}: {}", path.string(), damage.front());
   const std::vector<std::string> targets = bundle->targets();
   std::string lack;
   for (const std::string& name : targets) {
@@ -77,19 +82,24 @@ std::string examine_bundle(const fs::path& path) {
 
 Exit doctor(const Common& common) {
   std::vector<Check> checks = {
-      check("cpu",
-            [] {
-              return fmt::format("{}, {}", Target::native().name(), counted(cpu::allowed_cores(), "core", "cores"));
-            },
-            "Kernary needs x86-64-v2 or later, or aarch64."),
-      check("cpu compiler", [] { return try_compiler("neg(f32[N])", Target::native()); },
-            "Bundles need none. To compile, install Kernary's worker and the LLVM 19 libraries."),
-      check("cache", [&] { return examine_cache(common); },
-            "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "
-            "folder, or delete a damaged file.")};
+      check(
+          "cpu",
+          [] {
+            return fmt::format("{}, {}", Target::native().name(),
+                               counted(cpu::allowed_cores(), "core", "cores"));
+          },
+          "Kernary needs x86-64-v2 or later, or aarch64."),
+      check(
+          "cpu compiler", [] { return try_compiler("neg(f32[N])", Target::native()); },
+          "Bundles need none. To compile, install Kernary's worker and the LLVM 19 libraries."),
+      check(
+          "cache", [&] { return examine_cache(common); },
+          "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "
+          "folder, or delete a damaged file.")};
   for (const fs::path& path : common.cache.bundles) {
-    checks.push_back(check("bundle", [&] { return examine_bundle(path); },
-                           "Build it again, with a target that this machine runs."));
+    checks.push_back(check(
+        "bundle", [&] { return examine_bundle(path); },
+        "Build it again, with a target that this machine runs."));
   }
   Json list = Json::array();
   for (const auto& [name, ok, detail, advice] : checks) {

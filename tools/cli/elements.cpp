@@ -40,8 +40,8 @@ void store_float(char* address, DType dtype, float value) {
 float from_half(std::uint16_t bits) {
   const int exponent = (bits >> 10) & 31;
   const int fraction = bits & 1023;
-  float magnitude = std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction),
-                               exponent - 25);
+  float magnitude =
+      std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction), exponent - 25);
   if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
   return (bits & 0x8000) != 0 ? -magnitude : magnitude;
 }
@@ -71,7 +71,8 @@ std::string text_of(const char* address, DType dtype) {
       return fmt::format("{:g}", load<double>(address));
     default:
       const std::string imaginary = text_of(address + (size_of(dtype) / 2), real_part(dtype));
-      return text_of(address, real_part(dtype)) + (imaginary[0] == '-' ? "" : "+") + imaginary + "j";
+      return text_of(address, real_part(dtype)) + (imaginary[0] == '-' ? "" : "+") + imaginary +
+             "j";
   }
 }
 
@@ -126,7 +127,8 @@ void fill_with_seeded_values(const TensorView& tensor, std::uint64_t seed) {
 std::string first_values(const TensorView& tensor, std::int64_t count) {
   std::vector<std::string> values;
   for_each_element(
-      tensor, [&](const char* address) { values.push_back(text_of(address, tensor.dtype())); }, count);
+      tensor, [&](const char* address) { values.push_back(text_of(address, tensor.dtype())); },
+      count);
   if (tensor.numel() > count) values.emplace_back("...");
   return fmt::format("[{}]", fmt::join(values, ", "));
 }

@@ -34,8 +34,8 @@ std::string kind_of_call(const Call& call) {
   return to_string(blank);
 }
 
-/// Each tensor's dimensions in memory order, with what would change its kernel: which are broadcast,
-/// and whether the innermost is dense. A size of 0 or 1 hides a dimension's stride.
+/// Each tensor's dimensions in memory order, with what would change its kernel: which are
+/// broadcast, and whether the innermost is dense. A size of 0 or 1 hides a dimension's stride.
 struct Shape {
   std::size_t hidden = 0;  // First, so that the shapes which show the most come first.
   std::vector<std::string> layouts;
@@ -152,7 +152,8 @@ bool can_serve(const Guard& guard, const Group& group, OpsByName& ops) {
   } catch (const Error&) {
     return false;
   }
-  return std::ranges::all_of(group, [&](const Call* call) { return match(guard, *call).has_value(); });
+  return std::ranges::all_of(group,
+                             [&](const Call* call) { return match(guard, *call).has_value(); });
 }
 
 /// Joins the calls to the first group that can take them with no loss of a known stride.
@@ -161,7 +162,8 @@ void add_to_groups(const Group& calls, std::vector<Group>& groups, OpsByName& op
     Group joined = group;
     joined.insert(joined.end(), calls.begin(), calls.end());
     const Generalizer both(joined);
-    if (both.free_strides() <= std::min(Generalizer(group).free_strides(), Generalizer(calls).free_strides()) &&
+    if (both.free_strides() <=
+            std::min(Generalizer(group).free_strides(), Generalizer(calls).free_strides()) &&
         can_serve(both.result().guard, joined, ops)) {
       group = std::move(joined);
       return;

@@ -21,7 +21,8 @@ std::string as_text(const std::vector<Generalization>& guards) {
   });
 }
 
-Json as_json(const std::vector<Generalization>& guards, const Common& common, const fs::path& output) {
+Json as_json(const std::vector<Generalization>& guards, const Common& common,
+             const fs::path& output) {
   Json manifest = Json::object();
   const fs::path folder = output.empty() ? fs::current_path() : fs::absolute(output).parent_path();
   for (const fs::path& kernels : common.cache.kernels) {
@@ -70,7 +71,8 @@ Exit generalize(const Common& common, const CombineOptions& options) {
   } else if (options.output.empty()) {
     say(as_text(guards));
   } else {
-    say(fmt::format("{}: {} for {}", options.output.string(), counted(guards.size(), "guard", "guards"),
+    say(fmt::format("{}: {} for {}", options.output.string(),
+                    counted(guards.size(), "guard", "guards"),
                     counted(calls.size(), "call", "calls")));
   }
   return Exit::yes;

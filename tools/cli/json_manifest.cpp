@@ -88,15 +88,16 @@ class JsonReader {
         const std::string key = repeats.first();
         seen(key);
         seen(key);
-        fail("{}:{}: the key '{}' is given twice in one object", manifest_.path.string(), line_, key);
+        fail("{}:{}: the key '{}' is given twice in one object", manifest_.path.string(), line_,
+             key);
       }
       return root;
     } catch (const Json::exception& error) {
       const auto* syntax = dynamic_cast<const Json::parse_error*>(&error);
       const std::string_view before = text_.substr(0, syntax != nullptr ? syntax->byte - 1 : 0);
       const std::string_view cause = error.what();
-      fail("{}:{}: not valid JSON: {}", manifest_.path.string(), 1 + std::ranges::count(before, '\n'),
-           cause.substr(cause.find("] ") + 2));
+      fail("{}:{}: not valid JSON: {}", manifest_.path.string(),
+           1 + std::ranges::count(before, '\n'), cause.substr(cause.find("] ") + 2));
     }
   }
 
@@ -117,7 +118,8 @@ class JsonReader {
   void read_field(const std::string& key, const Json& list) {
     const std::vector<std::string_view> keys = {"targets", "kernels", "ignore", "calls"};
     if (std::ranges::count(keys, seen(key)) == 0) {
-      fail("unknown key '{}'; the keys are {}{}", key, fmt::join(keys, ", "), suggestion(key, keys));
+      fail("unknown key '{}'; the keys are {}{}", key, fmt::join(keys, ", "),
+           suggestion(key, keys));
     }
     if (!list.is_array()) fail("'{}' must be a list", key);
     for (const Json& item : list) {
@@ -147,10 +149,12 @@ class JsonReader {
         const std::string& text = string_in(key, value);
         pattern = {text, line_};
       } else if (key == "for") {
-        if (!value.is_object()) fail(R"('for' must be an object, such as {{"T": ["f32", "bf16"]}})");
+        if (!value.is_object())
+          fail(R"('for' must be an object, such as {{"T": ["f32", "bf16"]}})");
         variables = value;
       } else {
-        fail("unknown key '{}'; the keys here are call, for{}", key, suggestion(key, {"call", "for"}));
+        fail("unknown key '{}'; the keys here are call, for{}", key,
+             suggestion(key, {"call", "for"}));
       }
     }
     if (!pattern) fail("an object in 'calls' needs the key 'call'");
@@ -173,7 +177,9 @@ class JsonReader {
       for (const auto& [name, values] : variables.items()) {
         const Json& value = values[rest % values.size()];
         rest /= values.size();
-        chosen[name] = value.is_string() ? value.get<std::string>() : value.is_null() ? "none" : value.dump();
+        chosen[name] = value.is_string() ? value.get<std::string>()
+                       : value.is_null() ? "none"
+                                         : value.dump();
       }
       manifest_.calls.push_back({substitute(pattern.text, chosen), pattern.line});
     }

@@ -78,11 +78,14 @@ Exit print_stats(const Common& common) {
   } else if (files.empty()) {
     say("The writable cache is empty.");
   } else {
-    const auto tally = [](const auto& item) { return fmt::format("{} ({})", item.first, item.second); };
-    say(fmt::format("{}\n  entries    {}\n  artifacts  {}, with {} bytes of code\n  file size  {} bytes\n"
-                    "  targets    {}\n  ops        {}",
-                    fmt::join(files, ", "), entries, artifacts, code_bytes, file_bytes,
-                    join(targets, ", ", tally), join(ops, ", ", tally)));
+    const auto tally = [](const auto& item) {
+      return fmt::format("{} ({})", item.first, item.second);
+    };
+    say(fmt::format(
+        "{}\n  entries    {}\n  artifacts  {}, with {} bytes of code\n  file size  {} bytes\n"
+        "  targets    {}\n  ops        {}",
+        fmt::join(files, ", "), entries, artifacts, code_bytes, file_bytes,
+        join(targets, ", ", tally), join(ops, ", ", tally)));
   }
   return Exit::yes;
 }

@@ -14,7 +14,8 @@
 namespace kernary::cli {
 namespace {
 
-constexpr const char* overview = R"(A call is an op and its arguments' metadata. A guard is a call that may have symbols:
+constexpr const char* overview =
+    R"(A call is an op and its arguments' metadata. A guard is a call that may have symbols:
   add(f32[2,3], f32[3], alpha=2)
   neg(bf16[8,3]@cuda:0{strides=[1,8],requires_grad})
   mul(f32[B,768], float) where 1<=B<=64
@@ -76,9 +77,11 @@ class CommandLine {
     CLI::App& run = add("run", "Run a call, compiling its kernel if need be",
                         "kernary run 'add(a.npy, b.npy, alpha=2)' -o c.npy",
                         [this] { return cli::run(common_, run_); });
-    run.add_option("CALL", run_.call, "Each tensor is a .npy file, or metadata to fill with seeded values")
+    run.add_option("CALL", run_.call,
+                   "Each tensor is a .npy file, or metadata to fill with seeded values")
         ->required();
-    repeatable(run, "-o,--output", run_.outputs, "OUT.npy", "Write the result here. No other file is changed");
+    repeatable(run, "-o,--output", run_.outputs, "OUT.npy",
+               "Write the result here. No other file is changed");
     run.add_option("--seed", run_.seed, "Vary the seeded values");
 
     add("explain", "Give a call's outputs, and say whether it would hit and why not",
@@ -92,20 +95,27 @@ class CommandLine {
                           [this] { return cli::match(common_, match_); });
     match.add_option("GUARD", match_.guard)->required();
     match.add_option("CALL", match_.call)->required();
-    match.add_option("--include-keys", match_.included_keys, "Dispatch keys to add to both sides, with commas");
-    match.add_option("--exclude-keys", match_.excluded_keys, "Dispatch keys to take from both sides");
+    match.add_option("--include-keys", match_.included_keys,
+                     "Dispatch keys to add to both sides, with commas");
+    match.add_option("--exclude-keys", match_.excluded_keys,
+                     "Dispatch keys to take from both sides");
   }
 
   void add_bundle_commands() {
     CLI::App& build = add("precompile", "Build a bundle from a manifest or a recording",
                           "kernary precompile kernels.json -o model.kbundle --target x86-64-v3",
                           [this] { return precompile(common_, precompile_); });
-    build.add_option("MANIFEST", precompile_.manifest, "JSON, or text with one guard a line")->required();
-    build.add_option("-o,--output", precompile_.output, "The bundle")->required()->type_name("BUNDLE");
+    build.add_option("MANIFEST", precompile_.manifest, "JSON, or text with one guard a line")
+        ->required();
+    build.add_option("-o,--output", precompile_.output, "The bundle")
+        ->required()
+        ->type_name("BUNDLE");
     repeatable(build, "--target", precompile_.targets, "TARGET",
                "native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64. Replaces the manifest's");
-    repeatable(build, "--ignore", precompile_.ignore, "FIELD", "Accept any requires_grad, keys or strides");
-    build.add_option("-j,--jobs", precompile_.jobs, "Compilers at once. Default: all allowed cores")
+    repeatable(build, "--ignore", precompile_.ignore, "FIELD",
+               "Accept any requires_grad, keys or strides");
+    build
+        .add_option("-j,--jobs", precompile_.jobs, "Compilers at once. Default: all allowed cores")
         ->check(CLI::Range(1, 1024));
     build.add_option("--depfile", precompile_.depfile, "List the inputs here, for Make or Ninja")
         ->type_name("FILE");
@@ -114,7 +124,9 @@ class CommandLine {
                           "kernary generalize calls.txt -o kernels.json",
                           [this] { return generalize(common_, combine_); });
     widen.add_option("RECORDING", combine_.inputs, "What KERNARY_RECORD wrote")->required();
-    widen.add_option("-o,--output", combine_.output, "JSON if it ends in .json. Default: standard output")
+    widen
+        .add_option("-o,--output", combine_.output,
+                    "JSON if it ends in .json. Default: standard output")
         ->type_name("MANIFEST");
 
     CLI::App& check = add("verify", "Check that a bundle is intact, and that it covers some calls",
@@ -125,24 +137,29 @@ class CommandLine {
         ->type_name("CALLS")
         ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
 
-    CLI::App& join = add("merge", "Combine bundles into one", "kernary merge a.kbundle b.kbundle -o all.kbundle",
-                         [this] { return merge(common_, combine_); });
+    CLI::App& join =
+        add("merge", "Combine bundles into one", "kernary merge a.kbundle b.kbundle -o all.kbundle",
+            [this] { return merge(common_, combine_); });
     join.add_option("BUNDLE", combine_.inputs)->required();
-    join.add_option("-o,--output", combine_.output, "May be one of the inputs")->required()->type_name("BUNDLE");
+    join.add_option("-o,--output", combine_.output, "May be one of the inputs")
+        ->required()
+        ->type_name("BUNDLE");
   }
 
   void add_inspection_commands() {
     add("ls", "List the entries of a bundle or of the writable cache", "kernary ls model.kbundle",
         [this] { return list_entries(common_); })
         .add_option("BUNDLE", inspected_, "Default: the writable cache");
-    add("stats", "Count the entries of a bundle or of the writable cache", "kernary stats model.kbundle",
-        [this] { return print_stats(common_); })
+    add("stats", "Count the entries of a bundle or of the writable cache",
+        "kernary stats model.kbundle", [this] { return print_stats(common_); })
         .add_option("BUNDLE", inspected_, "Default: the writable cache");
     CLI::App& look = add("show", "Print an artifact's guards, plan, source and disassembly",
                          "kernary show 'add(f32[8], f32[8])' --bundle model.kbundle",
                          [this] { return show(common_, show_); });
-    look.add_option("ARTIFACT", show_.what, "The start of its key, or a call that it serves")->required();
-    look.add_option("-o,--output", show_.output, "Write the raw image here instead")->type_name("FILE");
+    look.add_option("ARTIFACT", show_.what, "The start of its key, or a call that it serves")
+        ->required();
+    look.add_option("-o,--output", show_.output, "Write the raw image here instead")
+        ->type_name("FILE");
     add("ops", "List the ops and their declarations", "kernary ops --kernels my_ops/",
         [this] { return list_ops(common_); });
     add("doctor", "Check the compilers, the hardware and the cache", "kernary doctor",
@@ -151,10 +168,13 @@ class CommandLine {
 
   void add_common_options(CLI::App& command) {
     const std::vector<CLI::Option*> options = {
-        command.add_option("--cache", common_.cache.dir, "Default: KERNARY_CACHE_DIR, else the XDG cache folder")
+        command
+            .add_option("--cache", common_.cache.dir,
+                        "Default: KERNARY_CACHE_DIR, else the XDG cache folder")
             ->type_name("DIR"),
         repeatable(command, "--bundle", common_.cache.bundles, "FILE", "Default: KERNARY_BUNDLES"),
-        repeatable(command, "--kernels", common_.cache.kernels, "PATH", "A kernel file, or a folder of them"),
+        repeatable(command, "--kernels", common_.cache.kernels, "PATH",
+                   "A kernel file, or a folder of them"),
         command.add_option("--on-miss", on_miss_, "Default: compile")
             ->check(CLI::IsMember({"compile", "background", "error"})),
         command.add_flag("--log", logs_, "Show each miss and compile on standard error"),
@@ -183,7 +203,8 @@ class CommandLine {
     const bool inspects = command->get_name() == "ls" || command->get_name() == "stats";
     if (!inspected_.empty()) cache.bundles = {inspected_};
     if (cache.bundles.empty() && !inspects) cache.bundles = default_bundles();
-    if (on_miss_ != "compile") cache.on_miss = on_miss_ == "error" ? OnMiss::error : OnMiss::background;
+    if (on_miss_ != "compile")
+      cache.on_miss = on_miss_ == "error" ? OnMiss::error : OnMiss::background;
     if (logs_ || logging_is_asked_for()) cache.log = print_diagnostic;
     return actions_.at(command)();
   }

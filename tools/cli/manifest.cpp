@@ -45,7 +45,8 @@ Manifest read_manifest(const std::filesystem::path& path) {
   if (trim(text).starts_with('{') || trim(text).starts_with('[')) {
     read_json_manifest(text, manifest);
   } else {
-    for (const Line& line : lines_of(text)) manifest.calls.push_back({std::string(line.text), line.number});
+    for (const Line& line : lines_of(text))
+      manifest.calls.push_back({std::string(line.text), line.number});
   }
   return manifest;
 }

@@ -9,7 +9,9 @@ namespace kernary::cli {
 namespace {
 
 /// Of two releases' declarations of a built-in, the merged bundle keeps the one that ranks higher.
-auto rank(const OpRecord& op) { return std::pair(OpDefinition::from_bundle(op).revision(), op.source); }
+auto rank(const OpRecord& op) {
+  return std::pair(OpDefinition::from_bundle(op).revision(), op.source);
+}
 
 }  // namespace
 
@@ -36,7 +38,8 @@ Exit merge(const Common& common, const CombineOptions& options) {
   if (common.json) {
     say_json({{"entries", size.entries}, {"artifacts", size.artifacts}});
   } else {
-    say(fmt::format("{}: {}, {}", options.output.string(), counted(size.entries, "entry", "entries"),
+    say(fmt::format("{}: {}, {}", options.output.string(),
+                    counted(size.entries, "entry", "entries"),
                     counted(size.artifacts, "artifact", "artifacts")));
   }
   return Exit::yes;

@@ -34,7 +34,8 @@ DType dtype_from(const std::string& description) {
       return dtype;
     }
   }
-  fail("its dtype '{}' is not supported; the dtypes are {}", description, to_string(DTypeSet::all()));
+  fail("its dtype '{}' is not supported; the dtypes are {}", description,
+       to_string(DTypeSet::all()));
 }
 
 Header parse_header(std::string_view text) {
@@ -63,7 +64,8 @@ Header parse_header(std::string_view text) {
       in.error("its header has the unknown key " + key);
     }
   });
-  if (!description || !fortran_order || !sizes) fail("its header lacks descr, fortran_order or shape");
+  if (!description || !fortran_order || !sizes)
+    fail("its header lacks descr, fortran_order or shape");
   std::vector<std::int64_t> strides;
   for (std::int64_t step = 1; const std::int64_t size : *sizes) {
     if (*fortran_order) strides.push_back(step);
@@ -115,7 +117,8 @@ std::string header_for(DType dtype, const TensorMeta& meta, bool fortran_order) 
   constexpr std::size_t preamble = magic.size() + 4;
   text.append(63 - ((preamble + text.size()) % 64), ' ') += '\n';
   return std::string(magic) +
-         std::string{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)} + text;
+         std::string{1, 0, static_cast<char>(text.size()), static_cast<char>(text.size() >> 8)} +
+         text;
 }
 
 bool is_dense(const TensorMeta& meta, bool fortran_order) {

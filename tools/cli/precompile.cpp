@@ -41,7 +41,8 @@ void build_all(std::vector<Outcome>& outcomes, Builder& builder, std::size_t thr
     for (std::size_t i = next++; i < outcomes.size(); i = next++) {
       Outcome& outcome = outcomes[i];
       try {
-        outcome.artifact = builder.build(outcome.job->program, outcome.job->wanted_by.front()->text);
+        outcome.artifact =
+            builder.build(outcome.job->program, outcome.job->wanted_by.front()->text);
       } catch (const std::exception& error) {
         outcome.error = error.what();
       }
@@ -132,7 +133,9 @@ Exit precompile(const Common& common, const PrecompileOptions& options) {
   const BundleSize size = write_bundle(options.output, std::move(contents));
 
   if (common.json) {
-    say_json({{"entries", size.entries}, {"artifacts", size.artifacts}, {"compiles", builder.compiles()}});
+    say_json({{"entries", size.entries},
+              {"artifacts", size.artifacts},
+              {"compiles", builder.compiles()}});
   } else {
     say(fmt::format("{}: {}, {} ({} compiled)", options.output.string(),
                     counted(size.entries, "entry", "entries"),

@@ -18,7 +18,8 @@ namespace fs = std::filesystem;
 class Inputs {
  public:
   /// `written` is the call as parsed, and `resolved` has its files' metadata filled in.
-  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed) : values_(written.arguments.size()) {
+  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed)
+      : values_(written.arguments.size()) {
     if (written.arguments.size() > max_operands) fail("a call can have {} arguments", max_operands);
     for (std::size_t i = 0; i < written.arguments.size(); ++i) {
       const Value& value = resolved.arguments[i].value;
@@ -27,7 +28,8 @@ class Inputs {
       if (tensor == nullptr) continue;
       const std::string& file = std::get<TensorPattern>(written.arguments[i].value).file;
       values_[i] = std::bit_cast<std::int64_t>(
-          (file.empty() ? seeded(meta_of(*tensor), (seed * max_operands) + i) : loaded(file)).data());
+          (file.empty() ? seeded(meta_of(*tensor), (seed * max_operands) + i) : loaded(file))
+              .data());
     }
   }
 
@@ -79,7 +81,8 @@ Exit run(const Common& common, const RunOptions& options) {
     fail("{} has {}, but -o is given {} times", call.op,
          counted(outputs.size(), "output", "outputs"), options.outputs.size());
   }
-  if (!options.outputs.empty() && !has_values) fail("a call on the meta device has no values to write");
+  if (!options.outputs.empty() && !has_values)
+    fail("a call on the meta device has no values to write");
   std::optional<Replacement> file;
   if (!options.outputs.empty()) file.emplace(options.outputs.front());
   allocate_on_host(outputs.front());
@@ -102,7 +105,8 @@ Exit run(const Common& common, const RunOptions& options) {
               {"outputs", json_of(outputs)}});
     return Exit::yes;
   }
-  std::string line = fmt::format("{}: {} -> {}", status, to_string(served.call.guard), to_string(result));
+  std::string line =
+      fmt::format("{}: {} -> {}", status, to_string(served.call.guard), to_string(result));
   if (file) {
     line += " in " + options.outputs.front().string();
   } else if (has_values) {

@@ -21,8 +21,10 @@ std::string artifact_serving(const Common& common, const std::string& text) {
   options.on_miss = OnMiss::error;
   Engine engine(std::move(options));
   OpSlot& op = engine.op(call.op);
-  std::string key =
-      engine.serve(op, std::move(call), Engine::Patience::wait).value().found.candidate->entry().artifact;
+  std::string key = engine.serve(op, std::move(call), Engine::Patience::wait)
+                        .value()
+                        .found.candidate->entry()
+                        .artifact;
   if (key.empty()) fail("a call on the meta device has no artifact");
   return key;
 }
@@ -33,7 +35,8 @@ Artifact find_artifact(const Stores& stores, const std::string& prefix) {
     for (std::string& key : store->artifact_keys(prefix)) keys.insert(std::move(key));
   }
   if (keys.empty()) {
-    fail("no artifact starts with '{}'; `kernary ls` lists them, and --bundle says where to look", prefix);
+    fail("no artifact starts with '{}'; `kernary ls` lists them, and --bundle says where to look",
+         prefix);
   }
   if (keys.size() > 1) fail("{} artifacts start with '{}'; give more digits", keys.size(), prefix);
   for (const auto& store : stores) {
@@ -45,7 +48,9 @@ Artifact find_artifact(const Stores& stores, const std::string& prefix) {
 
 std::string disassembly_of(const Artifact& artifact) {
   try {
-    return Driver().compiler_for(Target::parse(artifact.target).device_type()).disassemble(artifact);
+    return Driver()
+        .compiler_for(Target::parse(artifact.target).device_type())
+        .disassemble(artifact);
   } catch (const Error& error) {
     return fmt::format("(not available: {})\n", error.what());
   }
@@ -82,15 +87,17 @@ Exit show(const Common& common, const ShowOptions& options) {
               {"disassembly", disassembly_of(artifact)}});
     return Exit::yes;
   }
-  say(fmt::format("artifact  {}\ntarget    {}\ncompiler  {}\nbytes     {}\nplan      {}", artifact.key,
-                  artifact.target, artifact.compiler, artifact.image.size(), artifact.plan));
+  say(fmt::format("artifact  {}\ntarget    {}\ncompiler  {}\nbytes     {}\nplan      {}",
+                  artifact.key, artifact.target, artifact.compiler, artifact.image.size(),
+                  artifact.plan));
   for (std::size_t shown = 0; const std::string& guard : guards) {
     if (shown++ < most_guards_shown) say("guard     " + guard);
   }
   if (guards.size() > most_guards_shown) {
     say(fmt::format("          and {} more", guards.size() - most_guards_shown));
   }
-  say(fmt::format("\nGenerated source:\n{}\nDisassembly:\n{}", artifact.source, disassembly_of(artifact)));
+  say(fmt::format("\nGenerated source:\n{}\nDisassembly:\n{}", artifact.source,
+                  disassembly_of(artifact)));
   return Exit::yes;
 }
 

@@ -37,7 +37,8 @@ std::vector<std::string> find_damage(Store& bundle) {
       if (entry.damaged) {
         findings.push_back(fmt::format("the entry {} is damaged", entry.guard));
       } else if (!artifacts.contains(entry.artifact) || !ops.contains(entry.op)) {
-        findings.push_back(fmt::format("the entry {} has lost its artifact or its op", entry.guard));
+        findings.push_back(
+            fmt::format("the entry {} has lost its artifact or its op", entry.guard));
       }
     });
   } catch (const sqlite::Failure& failure) {

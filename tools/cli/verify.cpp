@@ -31,7 +31,8 @@ std::vector<std::string> damage_in(const std::filesystem::path& bundle) {
 
 void check_coverage(const Common& common, const VerifyOptions& options, Report& report) {
   const Manifest calls = read_manifest(options.covers);
-  if (calls.calls.empty()) fail("{} has no calls, so it would prove nothing", options.covers.string());
+  if (calls.calls.empty())
+    fail("{} has no calls, so it would prove nothing", options.covers.string());
   Coverage coverage({&options.bundle, 1}, common.cache.kernels);
   Problems problems;
   std::set<std::string> seen;

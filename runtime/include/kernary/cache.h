@@ -27,8 +27,9 @@ using Allocator = std::function<std::shared_ptr<void>(std::size_t bytes, Device 
 
 /// Must call `work(begin, end)` on ranges that cover 0 to `count` once, on any threads, and return
 /// when all are done. A range shorter than `grain` is not worth a thread.
-using ParallelFor = std::function<void(std::int64_t count, std::int64_t grain,
-                                       const std::function<void(std::int64_t, std::int64_t)>& work)>;
+using ParallelFor =
+    std::function<void(std::int64_t count, std::int64_t grain,
+                       const std::function<void(std::int64_t, std::int64_t)>& work)>;
 
 // NOLINTBEGIN(readability-redundant-member-init): with these, any field may be left out unwarned.
 struct CacheOptions {

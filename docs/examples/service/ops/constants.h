@@ -1,0 +1,3 @@
+#pragma once
+
+constexpr float output_scale = 1;
