@@ -24,6 +24,9 @@ BundleSize write_bundle(const std::filesystem::path& path, BundleContents conten
   for (const Entry& entry : entries) used.insert(entry.artifact);
   std::erase_if(contents.artifacts, [&](const auto& item) { return !used.contains(item.first); });
 
+  // One program can belong to two families, and which a cache has noted depends on its history.
+  for (auto& [key, artifact] : contents.artifacts) artifact.family.clear();
+
   Replacement file(path);
   {
     sqlite::Database database(file.path(), sqlite::Database::Mode::existing);

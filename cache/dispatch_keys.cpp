@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ostream>
 
+#include "cache/immortal.h"
 #include "cache/key_rules.h"
 #include "cache/key_table.h"
 #include "cache/text.h"
@@ -20,7 +21,7 @@ struct Key {
 
 /// Every key that a tensor can have, lowest priority first.
 const std::vector<Key>& runtime_keys() {
-  static const std::vector<Key> keys = [] {
+  static const Immortal keys([] {
     using key_table::bit_names;
     std::vector<Key> all;
     for (std::size_t i = key_table::backend_count; i < bit_names.size(); ++i) {
@@ -36,8 +37,8 @@ const std::vector<Key>& runtime_keys() {
       }
     }
     return all;
-  }();
-  return keys;
+  }());
+  return keys.value;
 }
 
 std::optional<std::uint64_t> alias_bits(std::string_view name) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cache/immortal.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -22,9 +23,9 @@ void add_symbols(const std::vector<Product>& products, std::vector<std::string>&
 }  // namespace
 
 const Value& Guard::operator[](std::string_view name) const {
-  static const Value none;
+  static const Immortal<Value> none;
   const auto found = std::ranges::find(arguments, name, &NamedValue::name);
-  return found == arguments.end() ? none : found->value;
+  return found == arguments.end() ? none.value : found->value;
 }
 
 const Constraint* Guard::constraint_on(std::string_view symbol) const {
@@ -55,7 +56,7 @@ std::vector<std::string> symbols_of(const Guard& guard) {
   return symbols;
 }
 
-std::size_t looseness(const Guard& guard) {
+Looseness looseness(const Guard& guard) {
   std::size_t count = symbols_of(guard).size();
   bool any_device_index = false;
   for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
@@ -66,7 +67,7 @@ std::size_t looseness(const Guard& guard) {
     const auto* number = argument.value.as<Number>();
     if (number != nullptr && !number->bits) ++count;
   }
-  return count + (any_device_index ? 1 : 0);
+  return {has_symbols(guard), count + (any_device_index ? 1 : 0)};
 }
 
 void check_matchable(const Guard& guard) {

@@ -54,8 +54,9 @@ bool has_symbols(const Guard& guard);
 /// The distinct symbols in sizes and strides, `*` among them, in order of appearance.
 std::vector<std::string> symbols_of(const Guard& guard);
 
-/// Symbols plus wildcards. Of several guards that match, the one with the fewest wins.
-std::size_t looseness(const Guard& guard);
+/// Whether it has symbols, then its symbols plus wildcards. Of guards that match, the least wins.
+using Looseness = std::pair<bool, std::size_t>;
+Looseness looseness(const Guard& guard);
 
 /// Throws if no call could match, or if a match would not settle each symbol's value.
 void check_matchable(const Guard& guard);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/environment.h"
+#include "cache/immortal.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -28,7 +29,7 @@ constexpr auto host_family = Target::Family::x86_64;
 const std::vector<Feature>& host_features() {
 #define KERNARY_FEATURE(level, name) \
   Feature { level, name, static_cast<bool>(__builtin_cpu_supports(name)) }
-  static const std::vector<Feature> features = [] {
+  static const Immortal features([] {
     __builtin_cpu_init();  // A caller may be a static constructor that runs before libgcc's.
     return std::vector{KERNARY_FEATURE(2, "sse4.2"),   KERNARY_FEATURE(2, "sse4.1"),
                        KERNARY_FEATURE(2, "ssse3"),    KERNARY_FEATURE(2, "popcnt"),
@@ -38,16 +39,16 @@ const std::vector<Feature>& host_features() {
                        KERNARY_FEATURE(3, "movbe"),    KERNARY_FEATURE(4, "avx512f"),
                        KERNARY_FEATURE(4, "avx512bw"), KERNARY_FEATURE(4, "avx512cd"),
                        KERNARY_FEATURE(4, "avx512dq"), KERNARY_FEATURE(4, "avx512vl")};
-  }();
+  }());
 #undef KERNARY_FEATURE
-  return features;
+  return features.value;
 }
 #else
 constexpr auto host_family = Target::Family::aarch64;
 
 const std::vector<Feature>& host_features() {
-  static const std::vector<Feature> none;
-  return none;
+  static const Immortal<std::vector<Feature> > none;
+  return none.value;
 }
 #endif
 

@@ -15,8 +15,8 @@ TensorMeta::TensorMeta(DType dtype, Ints sizes, const TensorOptions& options) {
   const std::size_t rank = sizes.size();
   const Device device = options.device;
   if (rank > max_rank) fail("a tensor has {} dimensions, and the limit is {}", rank, max_rank);
-  if (!options.strides.empty() && options.strides.size() != rank) {
-    fail("a tensor has {} sizes but {} strides", rank, options.strides.size());
+  if (options.strides.size_ != 0 && options.strides.size_ != rank) {
+    fail("a tensor has {} sizes but {} strides", rank, options.strides.size_);
   }
   if (device.index < 0 || (device.index > 0 && device.type != DeviceType::cuda)) {
     fail("{} is not a valid index for the device {}", device.index, to_string(device));
@@ -30,7 +30,7 @@ TensorMeta::TensorMeta(DType dtype, Ints sizes, const TensorOptions& options) {
   for (std::size_t dim = rank; dim-- > 0;) {
     if (sizes[dim] < 0) fail("a tensor's sizes[{}] is {}, which is negative", dim, sizes[dim]);
     words_[2 + dim] = sizes[dim];
-    words_[2 + rank + dim] = options.strides.empty() ? step : options.strides[dim];
+    words_[2 + rank + dim] = options.strides.size_ == 0 ? step : options.strides.values_[dim];
     step = checked_multiply(step, std::max<std::int64_t>(sizes[dim], 1));
   }
   extent_of(*this);

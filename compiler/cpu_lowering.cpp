@@ -32,9 +32,12 @@ Loop tiles(const Plan& plan) {
     narrowest = std::min(narrowest, bytes);
     column_bytes += bytes;
   }
-  // Two cache lines of each input's column, and as many columns as keep the copies in the cache.
-  const std::int64_t height = 128 / narrowest;
-  const std::int64_t width = column_bytes * height <= 128 ? 128 : 64;
+  // Two cache lines of each input's column, unless the copies would then crowd the cache or stack.
+  constexpr std::int64_t most_bytes = 16384;
+  std::int64_t height = 128 / narrowest;
+  std::int64_t width = 128;
+  while (width * height * column_bytes > most_bytes && height > 1)
+    (width > 2 * height ? width : height) /= 2;
   const auto tiles_along = [&](std::size_t dim, std::int64_t length) {
     return Expr::apply(Expr::Operator::ceil_divide, Expr(plan.sizes[dim]), length);
   };

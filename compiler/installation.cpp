@@ -12,6 +12,7 @@
 #include "cache/environment.h"
 #include "cache/files.h"
 #include "cache/hash.h"
+#include "cache/immortal.h"
 
 namespace kernary {
 namespace {
@@ -30,8 +31,8 @@ fs::path own_file() {
 }
 
 const fs::path& own_folder() {
-  static const fs::path folder = own_file().parent_path();
-  return folder;
+  static const Immortal folder(own_file().parent_path());
+  return folder.value;
 }
 
 /// A library's name can be relative to a working folder that later changes.

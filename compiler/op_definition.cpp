@@ -18,15 +18,29 @@ std::string_view built_in_name(const EmbeddedFile& file) {
   return file.path.substr(folder.size(), file.path.rfind('.') - folder.size());
 }
 
+bool has_include_guard(std::span<const Directive> directives) {
+  if (directives.size() < 2) return false;
+  Scanner first(directives[0].text);
+  Scanner second(directives[1].text);
+  return first.accept("ifndef") && second.accept("define") && first.rest() == second.rest();
+}
+
 }  // namespace
 
 std::vector<Declaration> declarations_in(const std::filesystem::path& path,
                                          std::string_view source) {
   std::vector<Declaration> declarations;
-  for (const Directive& directive : find_directives(source)) {
+  const std::vector<Directive> directives = find_directives(source);
+  int conditions = 0;
+  for (const Directive& directive :
+       std::span(directives).subspan(has_include_guard(directives) ? 1 : 0)) {
     Scanner in(directive.text);
+    if (directive.text.starts_with("if")) ++conditions;
+    if (directive.text.starts_with("endif")) --conditions;
     if (!in.accept("pragma") || !in.accept("kernary")) continue;
     try {
+      if (conditions > 0)
+        fail("a declaration cannot be inside #if, because it is read without a compiler");
       declarations.push_back(parse_declaration(in.rest()));
     } catch (const Error& error) {
       fail("{}:{}: {}", path.string(), directive.line, error.what());

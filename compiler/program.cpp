@@ -1,6 +1,7 @@
 #include "compiler/program.h"
 
 #include "cache/hash.h"
+#include "cache/immortal.h"
 #include "cache/kernel_abi.h"
 #include "cache/notation.h"
 #include "compiler/embedded.h"
@@ -61,14 +62,14 @@ void attach(Entry& entry, const Artifact& artifact) {
 }
 
 const std::string& prelude_digest() {
-  static const std::string digest = [] {
+  static const Immortal digest([] {
     Hasher hasher;
     for (const EmbeddedFile& file : embedded_files()) {
       if (!file.path.starts_with("ops/")) hasher.add(file.path).add(file.content);
     }
     return hasher.digest();
-  }();
-  return digest;
+  }());
+  return digest.value;
 }
 
 }  // namespace kernary

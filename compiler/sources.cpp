@@ -27,14 +27,18 @@ struct Include {
   bool quoted;
 };
 
-std::optional<Include> as_include(std::string_view directive) {
-  Scanner in(directive);
-  if (!in.accept("include")) return std::nullopt;
+/// Consumes "name" or <name>, if one is next.
+std::optional<Include> read_header_name(Scanner& in) {
   const std::string_view rest = in.rest();
   const bool quoted = rest.starts_with('"');
   const std::size_t close = rest.find(quoted ? '"' : '>', 1);
   if ((!quoted && !rest.starts_with('<')) || close == std::string_view::npos) return std::nullopt;
+  in.skip(close + 1);
   return Include{rest.substr(1, close - 1), quoted};
+}
+
+bool is_standard(Include include) {
+  return std::ranges::count(standard_headers, include.name) != 0;
 }
 
 std::optional<fs::path> locate(Include include, const fs::path& includer,
@@ -45,6 +49,22 @@ std::optional<fs::path> locate(Include include, const fs::path& includer,
     if (fs::is_regular_file(folder / include.name, ignored)) return folder / include.name;
   }
   return std::nullopt;
+}
+
+/// Puts 0 or 1 for each `__has_include(...)`, which the compiler could not answer.
+std::string with_headers_tested(std::string text, const fs::path& includer,
+                                const std::vector<fs::path>& folders) {
+  constexpr std::string_view test = "__has_include";
+  for (std::size_t at = text.find(test); at != std::string::npos; at = text.find(test, at + 1)) {
+    Scanner in(std::string_view(text).substr(at + test.size()));
+    if (!in.accept("(")) continue;
+    const auto header = read_header_name(in);
+    if (!header || !in.accept(")"))
+      fail("{}: __has_include must name its file directly", includer.string());
+    const bool found = locate(*header, includer, folders) || is_standard(*header);
+    text.replace(at, text.size() - at - in.rest().size(), found ? "1 " : "0 ");
+  }
+  return text;
 }
 
 }  // namespace
@@ -72,12 +92,18 @@ std::string Sources::with_virtual_includes(File file, const std::vector<fs::path
   std::string rewritten;
   std::size_t copied = 0;
   for (const Directive& directive : find_directives(source)) {
-    const auto include = as_include(directive.text);
-    if (!include) continue;
-    const auto header = locate(*include, file.real_path, folders);
-    if (!header && std::ranges::count(standard_headers, include->name) == 0) continue;
+    Scanner in(directive.text);
+    std::string replacement;
+    if (const auto include = in.accept("include") ? read_header_name(in) : std::nullopt) {
+      const auto header = locate(*include, file.real_path, folders);
+      if (!header && !is_standard(*include)) continue;
+      if (header) replacement = fmt::format("#include \"{}\"", add(*header));
+    } else {
+      replacement = "#" + with_headers_tested(directive.text, file.real_path, folders);
+      if (replacement == "#" + directive.text) continue;
+    }
     rewritten += source.substr(copied, directive.begin - copied);
-    if (header) rewritten += fmt::format("#include \"{}\"", add(*header));
+    rewritten += replacement;
     const std::string_view replaced =
         source.substr(directive.begin, directive.end - directive.begin);
     rewritten.append(std::ranges::count(replaced, '\n'), '\n');

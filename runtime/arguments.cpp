@@ -70,7 +70,15 @@ Guard Arguments::to_guard(std::string_view op) const {
   return guard;
 }
 
-Arguments::Key Arguments::key(const Binding& call, const Guard& guard) const {
+std::uint64_t Arguments::pinned_numbers(const Binding& call, const Guard& guard) const {
+  std::uint64_t pinned = 0;
+  for (std::size_t position = 0; position < items_.size(); ++position) {
+    if (is_number(items_[position]) && !is_free(position, call, guard)) pinned |= 1ULL << position;
+  }
+  return pinned;
+}
+
+Arguments::Key Arguments::key(std::uint64_t pinned) const {
   Key key;
   key.reserve(8 * items_.size() + 1);
   key.push_back(std::ssize(items_));
@@ -83,7 +91,7 @@ Arguments::Key Arguments::key(const Binding& call, const Guard& guard) const {
       key.insert(key.end(), words.begin(), words.end());
       continue;
     }
-    const std::int64_t mask = is_free(position, call, guard) ? 0 : -1;
+    const std::int64_t mask = is_number(item) && ((pinned >> position) & 1) == 0 ? 0 : -1;
     key.insert(key.end(), {mask, item.value_ & mask});
     if (item.type_ >= Type::integers) append_bytes(key, content(item));
   }

@@ -28,10 +28,11 @@ class Arguments {
   /// Throws if there are more than `max_operands`.
   [[nodiscard]] Guard to_guard(std::string_view op) const;
 
-  /// `guard` is the one that the call matched.
-  [[nodiscard]] Key key(const Binding& call, const Guard& guard) const;
+  /// A bit for each position that holds a number which the matched guard does not leave free.
+  [[nodiscard]] std::uint64_t pinned_numbers(const Binding& call, const Guard& guard) const;
+  [[nodiscard]] Key key(std::uint64_t pinned) const;
   /// Equal for any two calls that one key accepts.
-  [[nodiscard]] std::uint64_t hash(std::uint64_t seed) const;
+  [[nodiscard]] std::uint64_t hash(std::uint64_t seed, std::uint64_t pinned) const;
   /// Compares the whole key.
   [[nodiscard]] bool fit(const Key& key) const;
 
@@ -43,6 +44,9 @@ class Arguments {
   using Type = Argument::Type;
 
   static bool is_tensor(const Argument& item) { return item.type_ <= Type::out; }
+  static bool is_number(const Argument& item) {
+    return item.type_ >= Type::boolean && item.type_ <= Type::real;
+  }
   static std::int64_t tag(const Argument& item) {
     return (std::ssize(item.name_) * 256) + static_cast<std::int64_t>(item.type_);
   }
@@ -90,7 +94,7 @@ class Arguments {
   return true;
 }
 
-inline std::uint64_t Arguments::hash(std::uint64_t seed) const {
+inline std::uint64_t Arguments::hash(std::uint64_t seed, std::uint64_t pinned) const {
   constexpr std::uint64_t golden_ratio = 0x9E37'79B9'7F4A'7C15;
   std::uint64_t hash = seed;
   for (const Argument& item : items_) {
@@ -100,7 +104,12 @@ inline std::uint64_t Arguments::hash(std::uint64_t seed) const {
       for (const std::int64_t word : tensor_words(item)) {
         folded = std::rotl(folded, 13) + static_cast<std::uint64_t>(word);
       }
+    } else if (item.type_ >= Type::integers) {
+      folded += std::hash<std::string_view>()(content(item));
+    } else if ((pinned & 1) != 0 || !is_number(item)) {
+      folded += static_cast<std::uint64_t>(item.value_);
     }
+    pinned >>= 1;
     hash = (std::rotl(hash, 32) ^ folded) * golden_ratio;
   }
   return (hash ^ (hash >> 32)) * golden_ratio;

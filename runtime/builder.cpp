@@ -5,6 +5,7 @@
 #include <set>
 
 #include "cache/hash.h"
+#include "cache/immortal.h"
 #include "cache/text.h"
 #include "runtime/bundle_index.h"
 
@@ -20,8 +21,8 @@ struct SharedHistory {
 };
 
 SharedHistory& shared_history() {
-  static SharedHistory shared;
-  return shared;
+  static Immortal<SharedHistory> shared;
+  return shared.value;
 }
 
 /// With no compiler installed, any compiler's work will do.
@@ -58,7 +59,7 @@ std::shared_ptr<const Artifact> Builder::at_hand(const Program& program) {
   {
     const std::scoped_lock lock(mutex_);
     if (const auto found = slots_.find(program.digest); found != slots_.end()) {
-      const auto& future = found->second.artifact;
+      const auto& future = found->second;
       const bool is_built = future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       return is_built ? future.get() : nullptr;
     }
@@ -69,7 +70,7 @@ std::shared_ptr<const Artifact> Builder::at_hand(const Program& program) {
   std::promise<std::shared_ptr<const Artifact>> promise;
   promise.set_value(shared);
   const std::scoped_lock lock(mutex_);
-  slots_.try_emplace(program.digest, Slot{program.family, promise.get_future()});
+  slots_.try_emplace(program.digest, promise.get_future());
   return shared;
 }
 
@@ -77,9 +78,8 @@ std::shared_ptr<const Artifact> Builder::build(const Program& program, std::stri
   if (auto artifact = at_hand(program)) return artifact;
   std::promise<std::shared_ptr<const Artifact>> promise;
   std::unique_lock lock(mutex_);
-  const auto [slot, is_ours] =
-      slots_.try_emplace(program.digest, Slot{program.family, promise.get_future()});
-  const auto future = slot->second.artifact;
+  const auto [slot, is_ours] = slots_.try_emplace(program.digest, promise.get_future());
+  const auto future = slot->second;
   lock.unlock();
   if (is_ours) {
     try {
@@ -116,16 +116,14 @@ bool Builder::is_worth_compiling(const Program& specialized) {
   if (!specialized.sources || !driver_.compiler_for(specialized.target.device_type()).identity()) {
     return false;
   }
-  std::set<std::string> family = {specialized.digest};
-  cache_.read([&](Store& store) {
-    for (std::string& digest : store.programs_in(specialized.family))
-      family.insert(std::move(digest));
-  });
+  std::vector<std::string> stored;
+  cache_.read([&](Store& store) { stored = store.programs_in(specialized.family); });
+  // Counted from the moment of choosing, because its compile may be queued behind many others.
   const std::scoped_lock lock(mutex_);
-  for (const auto& [digest, slot] : slots_) {
-    if (slot.family == specialized.family) family.insert(digest);
-  }
-  return family.size() <= most_specializations;
+  std::set<std::string>& family = families_[specialized.family];
+  family.insert(stored.begin(), stored.end());
+  if (family.size() < most_specializations) family.insert(specialized.digest);
+  return family.contains(specialized.digest);
 }
 
 Variant Builder::choose(Variants variants) {

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <set>
 #include <span>
 #include <string>
 
@@ -35,11 +36,6 @@ class Builder {
   [[nodiscard]] std::uint64_t compiles() const { return compiles_; }
 
  private:
-  struct Slot {
-    std::string family;
-    std::shared_future<std::shared_ptr<const Artifact>> artifact;
-  };
-
   std::optional<Artifact> stored(const Program& program);
   Artifact compile(const Program& program, std::string_view purpose);
   bool is_worth_compiling(const Program& specialized);
@@ -49,7 +45,9 @@ class Builder {
   std::span<const std::unique_ptr<Store>> bundles_;
   Log log_;
   std::mutex mutex_;
-  std::map<std::string, Slot> slots_;  ///< By program digest.
+  /// By program digest.
+  std::map<std::string, std::shared_future<std::shared_ptr<const Artifact>>> slots_;
+  std::map<std::string, std::set<std::string>> families_;  ///< The programs allowed in each.
   std::atomic<std::uint64_t> compiles_ = 0;
 };
 

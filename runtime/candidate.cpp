@@ -6,6 +6,7 @@
 
 #include "cache/environment.h"
 #include "cache/hash.h"
+#include "cache/immortal.h"
 #include "cache/notation.h"
 #include "cache/text.h"
 #include "compiler/program.h"
@@ -23,6 +24,17 @@ std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition
   }
   if (entry.source == op.source_digest()) return std::nullopt;
   return Difference{"", Field::source, abbreviated(entry.source), abbreviated(op.source_digest())};
+}
+
+/// The format allows more than this release runs: several outputs, and lists of tensors.
+bool can_run(const Recipe& recipe, const std::optional<Target>& target) {
+  const bool is_gpu = target && target->device_type() == DeviceType::cuda;
+  const auto is_plain = [](const Recipe::Operand& operand) { return operand.index == 0; };
+  return recipe.outputs.size() == 1 &&
+         std::ranges::all_of(recipe.launches, [&](const Recipe::Launch& launch) {
+           return std::holds_alternative<Recipe::Grid>(launch.geometry) == is_gpu &&
+                  std::ranges::all_of(launch.operands, is_plain);
+         });
 }
 
 }  // namespace
@@ -57,6 +69,7 @@ const Recipe* Candidate::recipe() {
   std::call_once(parsed_, [&] {
     try {
       recipe_ = parse_recipe(entry_.recipe);
+      if (!can_run(*recipe_, target_)) recipe_.reset();
     } catch (const Error&) {
       recipe_.reset();
     }
@@ -87,10 +100,10 @@ Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, S
 
 void warn_of_damage(const Store* bundle) {
   static std::mutex mutex;
-  static std::set<std::string> warned;
+  static Immortal<std::set<std::string>> warned;
   const std::string name = bundle != nullptr ? bundle->name() : "the writable cache";
   const std::scoped_lock lock(mutex);
-  if (warned.insert(name).second) {
+  if (warned.value.insert(name).second) {
     print_diagnostic(
         fmt::format("warning: {} is damaged; the calls that this affects will miss", name));
   }

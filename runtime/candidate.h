@@ -47,7 +47,7 @@ class Candidate {
  private:
   Entry entry_;
   Guard guard_;
-  std::size_t looseness_;
+  Looseness looseness_;
   std::optional<Target> target_;
   Store* bundle_;
   std::optional<Difference> stale_source_;

@@ -206,7 +206,12 @@ void Engine::preload_bundles() {
       if (!entry.damaged) keys.emplace(entry.op, entry.key);
     });
     for (const auto& [name, key] : keys) {
-      const Candidates filed = op(name).current().finder->indexes()[i].filed_at(key);
+      Candidates filed;
+      try {
+        filed = op(name).current().finder->indexes()[i].filed_at(key);
+      } catch (const Error&) {
+        continue;  // A later release's kind of op. Calling it will say so.
+      }
       std::string_view loaded;  // A guard's entries are together, with the best target first.
       for (const auto& candidate : filed) {
         const auto& target = candidate->target();

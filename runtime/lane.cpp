@@ -1,5 +1,7 @@
 #include "runtime/lane.h"
 
+#include <algorithm>
+
 namespace kernary {
 namespace {
 
@@ -14,13 +16,15 @@ Lane::Slot& Lane::slot(std::uint64_t hash, std::size_t step) {
 }
 
 const ReadyCall* Lane::probe(std::uint64_t op, Arguments arguments) {
-  const std::uint64_t hash = arguments.hash(op);
-  for (std::size_t step = 0; step < window; ++step) {
-    const auto& [stored_hash, memo] = slot(hash, step);
-    if (!memo) break;
-    if (stored_hash == hash && memo->op == op && arguments.fit(memo->key)) {
-      last_hits_[op % last_hits_.size()] = memo.get();
-      return &memo->call;
+  for (const std::uint64_t pinned : pinned_sets_) {
+    const std::uint64_t hash = arguments.hash(op, pinned);
+    for (std::size_t step = 0; step < window; ++step) {
+      const auto& [stored_hash, memo] = slot(hash, step);
+      if (!memo) break;
+      if (stored_hash == hash && memo->op == op && arguments.fit(memo->key)) {
+        last_hits_[op % last_hits_.size()] = memo.get();
+        return &memo->call;
+      }
     }
   }
   return nullptr;
@@ -36,7 +40,9 @@ void Lane::remember(Arguments arguments, std::unique_ptr<const Memo>& memo) {
   }
   const std::uint64_t op = memo->op;
   last_hits_[op % last_hits_.size()] = memo.get();
-  place({arguments.hash(op), std::move(memo)});
+  if (std::ranges::count(pinned_sets_, memo->pinned) == 0) pinned_sets_.push_back(memo->pinned);
+  const std::uint64_t hash = arguments.hash(op, memo->pinned);
+  place({hash, std::move(memo)});
 }
 
 void Lane::place(Slot filled) {

@@ -17,6 +17,7 @@ class alignas(64) Lane {
  public:
   struct Memo {
     std::uint64_t op;
+    std::uint64_t pinned;
     Arguments::Key key;
     ReadyCall call;
   };
@@ -61,6 +62,7 @@ class alignas(64) Lane {
   int depth_ = 0;
   std::array<const Memo*, 64> last_hits_{};
   std::vector<Slot> slots_ = std::vector<Slot>(64);
+  std::vector<std::uint64_t> pinned_sets_;  ///< Each that a memo has had. There are few.
   std::size_t filled_ = 0;
   std::size_t evictions_ = 0;
 };

@@ -7,6 +7,27 @@
 #include "runtime/engine.h"
 
 namespace kernary {
+namespace {
+
+/// If the guard that won fixes a number which the caller gave, looks for one that does not.
+void free_the_numbers(Engine& engine, OpSlot& op, Engine::Served& served) {
+  Guard wanted = served.call.guard;
+  const Guard kinds = with_number_kinds(wanted, served.schema());
+  bool is_pinned = false;
+  for (std::size_t i = 0; i < wanted.arguments.size(); ++i) {
+    NamedValue& argument = wanted.arguments[i];
+    if (!served.call.origins[i] || argument == kinds.arguments[i]) continue;
+    is_pinned |= served.found.candidate->guard()[argument.name] == argument.value;
+    argument = kinds.arguments[i];
+  }
+  if (!is_pinned) return;
+  try {
+    served.found = engine.serve(op, std::move(wanted), Engine::Patience::wait).value().found;
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): the launcher still serves that value.
+  }
+}
+
+}  // namespace
 
 struct Launcher::Binding {
   /// One of the values that the launcher takes.
@@ -14,6 +35,7 @@ struct Launcher::Binding {
     Type type;                           ///< A `const_pointer` takes either kind of pointer.
     std::optional<std::int64_t> pinned;  ///< The one value that the guard allows, if so.
     std::string name;
+    std::optional<DType> dtype;
   };
 
   Binding(const Engine::Served& served, std::vector<Slot> taken, std::shared_ptr<Engine> owner)
@@ -23,24 +45,31 @@ struct Launcher::Binding {
         op(served.call.guard.op),
         guard(served.found.candidate->entry().guard) {
     for (const Slot& slot : slots) {
-      types = (types << 4) | slot.type;
+      signature.append(slot.type, slot.dtype);
       const_bits = (const_bits << 4) | (slot.type == const_pointer ? 1 : 0);
     }
     // No call has these types, so each one has its values checked.
     if (std::ranges::any_of(slots, [](const Slot& slot) { return slot.pinned.has_value(); })) {
-      types = ~std::uint64_t{0};
+      signature.types = ~std::uint64_t{0};
     }
   }
 
   [[gnu::noinline]] void check_and_launch(std::span<const std::int64_t> given,
-                                          std::uint64_t given_types) const {
+                                          Signature actual) const {
     if (given.size() != slots.size()) {
       fail("{}: the launcher takes {} values ({}), not {}", op, slots.size(),
            join(slots, ", ", [](const Slot& slot) { return slot.name; }), given.size());
     }
     std::array<std::int64_t, 16> values{};
-    for (std::size_t i = given.size(); i-- > 0; given_types >>= 4) {
-      values.at(i) = converted(slots[i], given[i], static_cast<Type>(given_types & 15));
+    for (std::size_t i = given.size(); i-- > 0;) {
+      const auto take = [](std::uint64_t& word) { return std::exchange(word, word >> 4) & 15; };
+      const Slot& slot = slots[i];
+      values.at(i) = converted(slot, given[i], static_cast<Type>(take(actual.types)));
+      const auto dtype = static_cast<DType>(take(actual.dtypes));
+      if (take(actual.has_dtype) != 0 && slot.dtype != dtype) {
+        fail("{}: the launcher takes a pointer to {} for {}, not {}", op,
+             to_string(slot.dtype.value()), slot.name, to_string(dtype));
+      }
     }
     call.run_into(std::span(values).first(given.size()), engine->host());
   }
@@ -59,7 +88,7 @@ struct Launcher::Binding {
     return bits;
   }
 
-  std::uint64_t types = 0;
+  Signature signature;
   std::uint64_t const_bits = 0;  ///< What turns each input's `pointer` into a `const_pointer`.
   std::shared_ptr<Engine> engine;
   ReadyCall call;
@@ -68,10 +97,11 @@ struct Launcher::Binding {
   std::string guard;
 };
 
-void Launcher::launch(std::span<const std::int64_t> values, std::uint64_t types) const {
+void Launcher::launch(std::span<const std::int64_t> values, const Signature& signature) const {
   const Binding& binding = *binding_;
-  if ((types | binding.const_bits) != binding.types) [[unlikely]] {
-    return binding.check_and_launch(values, types);
+  if ((signature.types | binding.const_bits) != binding.signature.types ||
+      signature.dtypes != (binding.signature.dtypes & signature.has_dtype)) [[unlikely]] {
+    return binding.check_and_launch(values, signature);
   }
   binding.call.run_into(values, binding.engine->host());
 }
@@ -80,6 +110,7 @@ Launcher Op::make_launcher(Span arguments) const {
   Guard given = Arguments(arguments).to_guard(name());
   if (!given[out_name].is<TensorPattern>()) fail("{}: bind needs out(...)", name());
   Engine::Served served = engine_->serve(*slot_, std::move(given), Engine::Patience::wait).value();
+  free_the_numbers(*engine_, *slot_, served);
   const Guard& guard = served.found.candidate->guard();
 
   // The launcher takes no constants, so the positions of the other arguments close up.
@@ -94,10 +125,13 @@ Launcher Op::make_launcher(Span arguments) const {
     served.call.origins[i] = slots.size();
     if (const auto* number = guard[parameter].as<Number>()) {
       static constexpr std::array types = {Launcher::boolean, Launcher::integer, Launcher::real};
-      slots.push_back({types.at(static_cast<std::size_t>(number->kind)), number->bits, parameter});
-    } else if (guard[parameter].is<TensorPattern>()) {
       slots.push_back(
-          {parameter == out_name ? Launcher::pointer : Launcher::const_pointer, {}, parameter});
+          {types.at(static_cast<std::size_t>(number->kind)), number->bits, parameter, {}});
+    } else if (const auto* tensor = guard[parameter].as<TensorPattern>()) {
+      slots.push_back({parameter == out_name ? Launcher::pointer : Launcher::const_pointer,
+                       {},
+                       parameter,
+                       tensor->dtype});
     }
   }
   if (slots.size() > 16) fail("{}: a launcher takes 16 values at most", name());

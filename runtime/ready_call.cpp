@@ -42,11 +42,6 @@ TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const 
           {.strides = std::span(strides).first(rank), .device = device_of(call)}};
 }
 
-const Recipe::Output& only_output(const Recipe& recipe) {
-  if (recipe.outputs.size() != 1) fail("a recipe has {} outputs, not one", recipe.outputs.size());
-  return recipe.outputs.front();
-}
-
 }  // namespace
 
 Device device_of(const Guard& call) {
@@ -72,8 +67,8 @@ ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& s
     : workspace_bytes_(recipe.workspace_bytes.evaluate(symbols)),
       errors_(recipe.errors),
       op_(call.guard.op),
-      result_(evaluate(only_output(recipe), symbols, call.guard)) {
-  if (const std::string& out = only_output(recipe).argument; !out.empty()) {
+      result_(evaluate(recipe.outputs.front(), symbols, call.guard)) {
+  if (const std::string& out = recipe.outputs.front().argument; !out.empty()) {
     output_ = position_of(out, call).value_or(fresh_output);
     if (code != nullptr) add_neighbours(call, recipe.in_place);
   } else {

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "cache/environment.h"
+#include "cache/immortal.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -18,9 +19,9 @@ constexpr std::size_t most_remembered = 100'000;
 
 std::shared_ptr<Recorder> Recorder::open(const std::filesystem::path& path) {
   static std::mutex mutex;
-  static std::map<std::filesystem::path, std::weak_ptr<Recorder>> recorders;
+  static Immortal<std::map<std::filesystem::path, std::weak_ptr<Recorder>>> recorders;
   const std::scoped_lock lock(mutex);
-  std::weak_ptr<Recorder>& known = recorders[std::filesystem::absolute(path)];
+  std::weak_ptr<Recorder>& known = recorders.value[std::filesystem::absolute(path)];
   std::shared_ptr<Recorder> recorder = known.lock();
   if (!recorder) known = recorder = std::make_shared<Recorder>(path);
   return recorder;

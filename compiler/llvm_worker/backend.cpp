@@ -29,6 +29,20 @@ constexpr const char* pipeline =
     "loop(loop-rotate,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg,"
     "loop-mssa(licm),adce),globaldce";
 
+/// The loop templates promise that iterations are independent, which holds for their own loads and
+/// stores. Inlining would spread that promise to the body, whose local arrays all lanes would
+/// share.
+void withhold_independence_from_body(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (!function.getName().starts_with("_ZNK7kernary6detail4Bodycl")) continue;
+    for (llvm::User* user : function.users()) {
+      if (auto* call = llvm::dyn_cast<llvm::CallBase>(user)) {
+        call->setMetadata(llvm::LLVMContext::MD_access_group, nullptr);
+      }
+    }
+  }
+}
+
 void inline_everything(llvm::Module& module) {
   for (llvm::Function& function : module) {
     if (function.isDeclaration() || function.hasDLLExportStorageClass()) continue;
@@ -117,6 +131,7 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
       machine.triple, machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
   module.getContext().setDiagnosticHandlerCallBack(collect_error, &errors);
 
+  withhold_independence_from_body(module);
   inline_everything(module);
   optimize(module, *generator);
   for (llvm::Function& function : module) expand_memory_calls(function, *generator);

@@ -61,7 +61,7 @@ void run(clang::FrontendAction& action, const Machine& machine, const FileSystem
       "-ffp-contract=off", "-fwrapv", "-relaxed-aliasing", "-fno-strict-float-cast-overflow",
       // Code to be optimised elsewhere, and mapped at any address.
       "-O2", "-disable-llvm-passes", "-discard-value-names", "-mrelocation-model", "pic",
-      "-pic-level", "2", "-fvisibility=hidden",
+      "-pic-level", "2", "-fvisibility=hidden", "-fstack-clash-protection",
       // Warnings are never shown, so those that mean a wrong result are errors.
       "-Wno-everything", "-Werror=return-type", "-Werror=uninitialized", "-Werror=date-time",
       "-Werror=infinite-recursion", "-ferror-limit", "5", "-ftemplate-backtrace-limit=1"};

@@ -8,7 +8,7 @@
 
 namespace kernary::detail {
 
-constexpr i64 block_elements = 1024;
+constexpr i64 block_elements = 512;
 
 /// An operand, seen a block at a time.
 template <i64 width, class Operand>

@@ -141,5 +141,36 @@ TEST_F(KernelFile, TwoFilesCannotDeclareOneOp) {
   EXPECT_THAT([] { Cache({.kernels = {"absent"}}); }, Fails("absent", "No such file"));
 }
 
+TEST_F(KernelFile, EachElementHasItsOwnLocalArrays) {
+  const Op f = op("f(Tensor x, Tensor i) unpromoted(i)",
+                  "T f(T x, int i) { T t[4] = {x, 2 * x, 3 * x, 4 * x}; return t[i & 3]; }");
+  std::vector<double> xs;
+  std::vector<double> indices;
+  std::vector<double> expected;
+  for (int n = 0; n < 100; ++n) {
+    xs.push_back(n);
+    indices.push_back(n % 3);
+    expected.push_back(n * (1 + (n % 3)));
+  }
+  EXPECT_EQ(values_of(f(make_tensor(DType::f32, xs), make_tensor(DType::i32, indices))), expected);
+}
+
+TEST_F(KernelFile, HasIncludeSeesTheUsersFiles) {
+  write("config.h", "#define K 5\n");
+  const Op f =
+      op("f(Tensor x)", "T f(T x) { return K * x; }",
+         "#if __has_include(\"config.h\") && __has_include( <cmath> ) && \\\n"
+         "    !__has_include(\"absent.h\")\n#include \"config.h\"\n#else\n#define K 1\n#endif\n");
+  EXPECT_EQ(values_of(f(x))[0], 5);
+}
+
+TEST_F(KernelFile, OnlyAnIncludeGuardMayEncloseADeclaration) {
+  EXPECT_THAT([] { op("f(Tensor x)", "T f(T x) { return x; }\n#endif", "#if 0\n"); },
+              Fails("f.cpp:2: ", "#if"));
+  EXPECT_EQ(values_of(op("f(Tensor x)", "T f(T x) { return x; }\n#endif",
+                         "#ifndef F_H\n#define F_H\n")(x))[0],
+            1);
+}
+
 }  // namespace
 }  // namespace kernary::test

@@ -1,6 +1,6 @@
 #include "cache/store.h"
 #include "cache/target.h"
-#include "tests/support/guards.h"
+#include "tests/support/allocations.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 
@@ -99,9 +99,11 @@ TEST_F(Bundles, AStoredNumberHitsOnlyItself) {
 
 TEST_F(Bundles, TheTightestGuardWinsInAnyOrderOfLoading) {
   const fs::path a = bundle("neg(f32[A,B])\nneg(f32[2,N])\nneg(f32[2,3]{keys=*})", "a");
-  const fs::path b = bundle("neg(f32[N,4])\nneg(f32[2,3])", "b");
+  const fs::path b =
+      bundle("neg(f32[N,4])\nneg(f32[2,3])\nneg(f32[2,9]{keys=*,requires_grad=*})", "b");
   for (const Cache& cache : {serving({a, b}), serving({b, a})}) {
     EXPECT_EQ(cache.explain("neg(f32[2,3])").guard, "neg(f32[2,3])");
+    EXPECT_EQ(cache.explain("neg(f32[2,9])").guard, "neg(f32[2,9]{requires_grad=*,keys=*})");
     EXPECT_EQ(cache.explain("neg(f32[2,4])").guard, "neg(f32[2,N])");
     EXPECT_EQ(cache.explain("neg(f32[3,4])").guard, "neg(f32[N,4])");
     EXPECT_EQ(cache.explain("neg(f32[3,5])").guard, "neg(f32[A,B])");
@@ -157,6 +159,10 @@ TEST_F(Bundles, KeepServingABuiltInUntilItsRevisionIsRaised) {
 TEST_F(Bundles, SkipEntriesWithNamesFromALaterRelease) {
   const std::vector<std::function<void(Entry&)>> changes = {
       [](Entry& entry) { entry.target = "riscv64"; },
+      [](Entry& entry) {
+        entry.recipe =
+            R"({"version": 1, "abi": 1, "outputs": [], "launches": [], "in_place": true})";
+      },
       [](Entry& entry) { entry.guard = "neg(f8[2])"; },
       [](Entry& entry) { entry.guard = "neg(f32[2]{keys=[Future]})"; },
       [](Entry& entry) { entry.recipe = R"({"version": 2, "abi": 1})"; }};
@@ -185,6 +191,20 @@ TEST_F(Bundles, NeverRunWrongCodeWhicheverByteIsFlipped) {
   }
   ::testing::internal::GetCapturedStderr();
   EXPECT_GT(refused, 50);
+}
+
+TEST_F(Bundles, ManyFixedValuesOfOneNumberAllStayRemembered) {
+  std::string manifest;
+  for (int factor = 0; factor < 200; ++factor)
+    manifest += "mul(f32[2], " + std::to_string(factor) + ")\n";
+  const Op mul = serving({bundle(manifest)}).op("mul");
+  const auto allocations_in_a_round = [&] {
+    const std::int64_t before = allocations_made();
+    for (int factor = 0; factor < 200; ++factor) EXPECT_TRUE(mul.ready(x, factor));
+    return allocations_made() - before;
+  };
+  EXPECT_GT(allocations_in_a_round(), 0);
+  EXPECT_EQ(allocations_in_a_round(), 0);
 }
 
 }  // namespace

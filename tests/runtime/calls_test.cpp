@@ -189,5 +189,18 @@ TEST_F(Calls, ADamagedArtifactIsBuiltAgain) {
   }
 }
 
+using CallsDeathTest = Sandbox;
+
+TEST_F(CallsDeathTest, WorkFromAStaticDestructor) {
+  const auto use = [] {
+    const TensorMeta negated(DType::f32, {2}, {.keys = DispatchKeySet{"CPU", "Negative"}});
+    Cache({.record = "calls"}).preload("neg(" + to_string(negated) + ")");
+  };
+  // Registered before the library's statics are first used, so it runs after they would be gone.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  EXPECT_EXIT((static_cast<void>(std::atexit(use)), use(), std::exit(0)),
+              ::testing::ExitedWithCode(0), "");
+}
+
 }  // namespace
 }  // namespace kernary::test

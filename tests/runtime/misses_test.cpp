@@ -117,7 +117,9 @@ TEST_F(Launchers, TakePointersAndNumbersInTheOrderBound) {
 TEST_F(Launchers, KeepToTheValueThatTheirGuardFixes) {
   const TensorMeta one(DType::f32, {1});
   const Launcher twice =
-      Cache({.bundles = {bundle("mul(f32[1], 2, out=f32[1])")}}).op("mul").bind(one, 2, out(one));
+      Cache({.bundles = {bundle("mul(f32[1], 2, out=f32[1])")}, .on_miss = OnMiss::error})
+          .op("mul")
+          .bind(one, 2, out(one));
   float value = 4;
   twice(&value, 2, &value);
   EXPECT_EQ(value, 8);
@@ -172,6 +174,36 @@ TEST_F(TestKit, AScopeFailsIfAnythingCompiles) {
   };
   EXPECT_NONFATAL_FAILURE(call(), "neg(f32[2])");
   call();
+}
+
+TEST_F(Misses, ASweepInTheBackgroundCostsAtMostFourCompiles) {
+  const Cache cache({.on_miss = OnMiss::background});
+  for (std::int64_t width = 1; width <= 64; ++width) {
+    static_cast<void>(cache.op("add").ready(TensorMeta(DType::f32, {64, width}),
+                                            TensorMeta(DType::f32, {width})));
+  }
+  cache.wait();
+  EXPECT_EQ(cache.stats().compiles, 4);
+}
+
+TEST_F(Launchers, PreferAGuardThatLeavesTheirNumbersFree) {
+  const TensorMeta one(DType::f32, {1});
+  const Cache cache(
+      {.bundles = {bundle("mul(f32[1], 2, out=f32[1])\nmul(f32[N], int, out=f32[N])")},
+       .on_miss = OnMiss::error});
+  float value = 4;
+  cache.op("mul").bind(one, 2, out(one))(&value, 3, &value);
+  EXPECT_EQ(value, 12);
+}
+
+TEST_F(Launchers, RefuseAPointerToAnotherDtype) {
+  const TensorMeta one(DType::f32, {1});
+  const Launcher neg = Cache().op("neg").bind(one, out(one));
+  float value = 4;
+  double wide = 4;
+  EXPECT_THAT([&] { neg(&value, &wide); }, Fails("f32 for out, not f64"));
+  neg(static_cast<const void*>(&value), static_cast<void*>(&value));
+  EXPECT_EQ(value, -4);
 }
 
 }  // namespace

@@ -135,5 +135,12 @@ TEST_F(Precompile, DrawsProgressOnlyOnATerminal) {
       HasSubstr("2/2 kernels"));
 }
 
+TEST_F(Precompile, TakesNothingOfACachesHistoryWithAnArtifact) {
+  const std::string manifest = "neg(f32[64,4]{strides=[1,64]}, out=f32[64,4])";
+  Cache().preload("neg(f32[64,4]{strides=[2,128]}, out=f32[64,4])");
+  ASSERT_EQ(build(manifest).json()["compiles"], 0);
+  EXPECT_TRUE(read("out") == read(bundle(manifest)));
+}
+
 }  // namespace
 }  // namespace kernary::test

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 #include <string_view>
 #include <type_traits>
 
@@ -21,9 +22,9 @@ KERNARY_API std::ostream& operator<<(std::ostream& stream, DType dtype);
 /// Accepts "f32", "float32", "torch.float32", "np.float32" and so on.
 KERNARY_API DType parse_dtype(std::string_view text);
 
-/// The dtype of a C++ element type.
+/// The dtype of a C++ element type, if it has one.
 template <class Element>
-consteval DType dtype_of() {
+consteval std::optional<DType> find_dtype_of() {
   using T = std::remove_cv_t<Element>;
   if constexpr (std::is_same_v<T, bool>) {
     return DType::boolean;
@@ -43,11 +44,18 @@ consteval DType dtype_of() {
     return DType::f64;
   } else if constexpr (std::is_same_v<T, std::complex<float>>) {
     return DType::c64;
-  } else {
-    static_assert(std::is_same_v<T, std::complex<double>>,
-                  "this type has no dtype: pass a void* and name the dtype");
+  } else if constexpr (std::is_same_v<T, std::complex<double>>) {
     return DType::c128;
+  } else {
+    return std::nullopt;
   }
+}
+
+template <class Element>
+consteval DType dtype_of() {
+  constexpr std::optional<DType> dtype = find_dtype_of<Element>();
+  static_assert(dtype.has_value(), "this type has no dtype: name one in a TensorMeta");
+  return *dtype;
 }
 
 }  // namespace kernary

@@ -30,9 +30,28 @@ class Ints : public std::span<const std::int64_t> {
       : span(std::ranges::data(values), std::ranges::size(values)) {}
 };
 
+/// As `Ints`, but a copy, so that options which hold one can be kept.
+class Strides {
+ public:
+  // NOLINTBEGIN(google-explicit-constructor)
+  Strides() {}  // Not defaulted, which would have every view clear the array.
+  Strides(std::initializer_list<std::int64_t> values) : Strides(Ints(values)) {}
+  template <std::ranges::contiguous_range Range>
+  Strides(const Range& values) : size_(std::ranges::size(values)) {
+    for (std::size_t i = 0; i < size_ && i < max_rank; ++i)
+      values_[i] = std::ranges::data(values)[i];
+  }
+  // NOLINTEND(google-explicit-constructor)
+
+ private:
+  friend class TensorMeta;
+  std::size_t size_ = 0;
+  std::array<std::int64_t, max_rank> values_;
+};
+
 /// The metadata that most tensors leave at its default.
 struct TensorOptions {
-  Ints strides{};  ///< In elements. Empty means contiguous.
+  Strides strides{};  ///< In elements. Empty means contiguous.
   Device device{};
   std::optional<DispatchKeySet> keys{};  ///< Unset means `DispatchKeySet::default_for` the device.
   bool requires_grad = false;

@@ -31,7 +31,7 @@ using ParallelFor =
     std::function<void(std::int64_t count, std::int64_t grain,
                        const std::function<void(std::int64_t, std::int64_t)>& work)>;
 
-// NOLINTBEGIN(readability-redundant-member-init): with these, any field may be left out unwarned.
+// Each field has an initialiser, so that a caller may leave any out with no warning.
 struct CacheOptions {
   /// The writable cache. Default: KERNARY_CACHE_DIR, else the XDG cache folder.
   std::filesystem::path dir{};
@@ -52,7 +52,6 @@ struct CacheOptions {
   /// Used in place of Kernary's own threads.
   ParallelFor parallel_for{};
 };
-// NOLINTEND(readability-redundant-member-init)
 
 /// Counts since the cache was made. Calls through a `Launcher` are not counted.
 struct Stats {

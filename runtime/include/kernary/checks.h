@@ -17,7 +17,7 @@
 /// matchers. None needs tensor data, a compiler or a GPU. Each throws on text that is not valid.
 namespace kernary::testing {
 
-// NOLINTBEGIN(readability-redundant-member-init): with these, any field may be left out unwarned.
+// Each field has an initialiser, so that a caller may leave any out with no warning.
 struct MatchOptions {
   /// Where ops that are not built in are declared.
   std::vector<std::filesystem::path> kernels{};
@@ -26,7 +26,6 @@ struct MatchOptions {
   DispatchKeySet included_keys{};
   DispatchKeySet excluded_keys{};
 };
-// NOLINTEND(readability-redundant-member-init)
 
 /// Every field in which the call differs from the guard. Empty just if it matches.
 KERNARY_API std::vector<Difference> differences(std::string_view guard, std::string_view call,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kernary/dtype.h>
 #include <kernary/error.h>
 #include <kernary/export.h>
 
@@ -18,17 +19,18 @@ namespace kernary {
 class KERNARY_API Launcher {
  public:
   /// Takes a pointer for each tensor and a value for each run-time number, in the order in which
-  /// they were given to `bind`. The memory must be as that metadata describes.
+  /// they were given to `bind`. The memory must be as that metadata describes. A pointer to a type
+  /// with a dtype must have the right one.
   template <class... Values>
   void operator()(Values... values) const {
     static_assert(sizeof...(Values) <= 16, "a launcher takes 16 values at most");
-    constexpr std::uint64_t types = [] {
-      std::uint64_t packed = 0;
-      ((packed = (packed << 4) | type_of<Values>()), ...);
-      return packed;
+    static constexpr Signature signature = [] {
+      Signature all;
+      (all.append(type_of<Values>(), find_dtype_of<std::remove_pointer_t<Values>>()), ...);
+      return all;
     }();
     const std::array<std::int64_t, sizeof...(Values)> words = {bits_of(values)...};
-    launch(words, types);
+    launch(words, signature);
   }
 
  private:
@@ -36,6 +38,19 @@ class KERNARY_API Launcher {
   struct Binding;
   /// Four bits each, so that all of a call's types are checked in one comparison.
   enum Type : std::uint8_t { pointer = 2, const_pointer = 3, boolean = 4, integer = 5, real = 6 };
+
+  struct Signature {
+    std::uint64_t types = 0;
+    std::uint64_t dtypes = 0;
+    std::uint64_t has_dtype = 0;  ///< Four ones for each pointer whose element type has a dtype.
+
+    constexpr void append(Type type, std::optional<DType> dtype) {
+      const bool is_typed = type <= const_pointer && dtype.has_value();
+      types = (types << 4) | type;
+      dtypes = (dtypes << 4) | (is_typed ? static_cast<std::uint64_t>(*dtype) : 0);
+      has_dtype = (has_dtype << 4) | (is_typed ? 15 : 0);
+    }
+  };
 
   template <class Value>
   static consteval Type type_of() {
@@ -63,7 +78,7 @@ class KERNARY_API Launcher {
   }
 
   explicit Launcher(std::shared_ptr<const Binding> binding) : binding_(std::move(binding)) {}
-  void launch(std::span<const std::int64_t> values, std::uint64_t types) const;
+  void launch(std::span<const std::int64_t> values, const Signature& signature) const;
 
   std::shared_ptr<const Binding> binding_;
 };

@@ -9,6 +9,8 @@
 
 namespace kernary {
 
+class Tensor;
+
 /// A tensor in memory that someone else owns. One made from a const pointer cannot be an output.
 class KERNARY_API TensorView : public TensorMeta {
  public:
@@ -23,6 +25,10 @@ class KERNARY_API TensorView : public TensorMeta {
       : TensorMeta(meta),
         data_(const_cast<std::remove_const_t<Bytes>*>(data)),  // NOLINT(*-const-cast)
         read_only_(std::is_const_v<Bytes>) {}
+
+  /// A view of a temporary result would outlive its memory.
+  TensorView(Tensor&&) = delete;  // NOLINT(google-explicit-constructor)
+  TensorView& operator=(Tensor&&) = delete;
 
   [[nodiscard]] void* data() const { return data_; }
   /// Throws if `Element` is not of the tensor's dtype.
