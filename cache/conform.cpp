@@ -76,10 +76,14 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
     value = List{value};
   }
   if (const std::string_view wanted = unmet_type(value, parameter.type); !wanted.empty()) {
-    return fmt::format("{} must be {}, not {}", parameter.name, wanted, to_string(value));
+    const bool may_be_a_path = value.is<Word>() && parameter.type == ParameterType::tensor;
+    return fmt::format("{} must be {}, not {}{}", parameter.name, wanted, to_string(value), may_be_a_path ? "; write metadata such as f32[2,3], or a path that ends in .npy" : "");
   }
   if (const auto dtype = run_time_dtype(value); dtype && !parameter.dtypes.has(*dtype)) {
-    return fmt::format("{} cannot be {}; its dtype must be one of {}", parameter.name,
+    if (const auto* number = value.as<Number>()) {
+ return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value), to_string(number->kind));
+ }
+ return fmt::format("{} cannot be {}; its dtype must be one of {}", parameter.name,
                        to_string(value), to_string(parameter.dtypes));
   }
   const auto* text = value.as<std::string>();

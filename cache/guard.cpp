@@ -109,6 +109,14 @@ DeviceType device_type_of(const Guard& guard) {
   return type;
 }
 
+Device device_of(const Guard& call) {
+  Device device{device_type_of(call), 0};
+  for_each_tensor(call, [&](const std::string&, const TensorPattern& tensor) {
+    device.index = std::max(device.index, tensor.device_index.value_or(0));
+  });
+  return device;
+}
+
 Call::Call(Guard guard) : guard_(std::move(guard)) {
   for_each_tensor(guard_, [&](const std::string& name, TensorPattern& tensor) {
     if (!tensor.keys || !tensor.requires_grad || has_symbols(tensor)) {

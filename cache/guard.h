@@ -64,6 +64,9 @@ void check_matchable(const Guard& guard);
 /// CUDA if any tensor is there, else meta if any is, else CPU.
 DeviceType device_type_of(const Guard& guard);
 
+/// The device that a call runs on.
+Device device_of(const Guard& call);
+
 /// An op with its arguments' metadata: a bound guard with no symbols and no `*`. A run-time number
 /// may still be given by its kind alone.
 class Call {

@@ -49,6 +49,7 @@ class ValueParser {
 
  private:
   static Value plain_value(std::string_view token) {
+    if (token == "*") fail("to accept any number, write its kind: int, float or bool");
     if (token == "none" || token == "None") return None{};
     if (token == "true" || token == "True") return Number::of(true);
     if (token == "false" || token == "False") return Number::of(false);
@@ -94,6 +95,7 @@ class ValueParser {
   Product size() {
     if (in_.accept("*")) return Product::symbol(wildcard_name(wildcards_++));
     if (in_.peek() == '-') in_.error("a size cannot be negative");
+    if (in_.accept("None")) in_.error("to accept any size, write * or a name");
     Product size = factor("a size");
     if (in_.peek() == '*') in_.error("a size is one number or symbol; ask for N%2==0, not 2*N");
     return size;

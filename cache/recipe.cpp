@@ -15,8 +15,8 @@ using Source = Recipe::Operand::Source;
 constexpr int recipe_version = 1;
 constexpr auto operator_names =
     std::to_array<std::string_view>({"+", "*", "ceil_divide", "%", "min", "max", "<"});
-constexpr auto source_names =
-    std::to_array<std::string_view>({"tensor", "output", "integer", "real", "workspace", "status"});
+constexpr auto source_names = std::to_array<std::string_view>(
+    {"tensor", "output", "integer", "real", "element", "workspace", "status"});
 
 template <class Enum, std::size_t count>
 Enum named(const std::array<std::string_view, count>& names, const Json& json) {

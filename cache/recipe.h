@@ -31,6 +31,7 @@ struct Recipe {
       output,     ///< The address of output `index`.
       integer,    ///< The number `argument` as an i64, which must be from `min` to `max`.
       real,       ///< The number `argument` as an f64.
+      element,    ///< The 8-byte word `index` of the one element of the CPU tensor `argument`.
       workspace,  ///< The address of the scratch memory.
       status,     ///< The address of an i32 that the kernel sets to n to raise `errors[n - 1]`.
     };

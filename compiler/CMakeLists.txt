@@ -16,3 +16,8 @@ endfunction()
 if(KERNARY_WITH_LLVM)
   add_subdirectory(llvm_worker)
 endif()
+
+# It needs no CUDA to build: it loads NVRTC when it runs.
+add_executable(kernary-nvrtc-worker nvrtc_worker/main.cpp)
+target_link_libraries(kernary-nvrtc-worker PRIVATE kernary_compiler ${CMAKE_DL_LIBS})
+kernary_add_worker(kernary-nvrtc-worker)

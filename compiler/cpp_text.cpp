@@ -39,7 +39,7 @@ std::string user_source(const Declaration& declaration) {
             (equals == std::string::npos ? definition + " 1" : definition.replace(equals, 1, " ")) +
             "\n";
   }
-  text += "namespace kernel {\n";
+  text += "namespace kernary::kernel {\n";
   if (declaration.fast_math) text += "KERNARY_FAST_MATH\n";
   return text + "#include \"/source/0.h\"\n}\n";
 }
@@ -56,6 +56,7 @@ std::string element(const Plan::Tensor& tensor) {
 std::string body(const Declaration& declaration, const Plan& plan) {
   std::vector<std::string> parameters;
   std::vector<std::string> arguments;
+  std::vector<std::string> tensor_types;  // void for each other argument.
   std::string statements;
   for (const Plan::Input& input : plan.inputs) {
     const std::size_t position = arguments.size();
@@ -73,22 +74,30 @@ std::string body(const Declaration& declaration, const Plan& plan) {
       value = fmt::format("x{}", position);
       parameters.push_back(fmt::format("{} {}", type, value));
     }
+    tensor_types.push_back(std::holds_alternative<Plan::Tensor>(input.value) ? type : "void");
     arguments.push_back(input.optional ? fmt::format("Optional<{}>{{{}{}}}", type,
                                                      value.empty() ? "" : "true, ", value)
                                        : value);
   }
-  if (!declaration.errors.empty()) arguments.emplace_back("status");
+  if (!declaration.errors.empty()) {
+ arguments.emplace_back("status");
+ tensor_types.emplace_back("void");
+ }
   return user_source(declaration) + fmt::format(
                                         "\nnamespace kernary::detail {{\n"
-                                        "struct Body {{\n"
+                                        "template <class Given>\n"
+ "constexpr bool body_narrows = requires {{ narrows(Given(), kernel::{2}); }};\n"
+ "static_assert(!body_narrows<Types<{4}>>, \"the body's parameters cannot hold this call's values: \"\n"
+ "              \"make it a template, or limit the op with dtypes(...)\");\n\n"
+ "struct Body {{\n"
                                         "  Status& status;\n"
-                                        "  auto operator()({}) const {{\n"
-                                        "{}    return kernel::{}({});\n"
+                                        "  auto operator()({0}) const {{\n"
+                                        "{1}    return kernel::{2}({3});\n"
                                         "  }}\n"
                                         "}};\n"
                                         "}}\n",
                                         fmt::join(parameters, ", "), statements, declaration.body,
-                                        fmt::join(arguments, ", "));
+                                        fmt::join(arguments, ", "), fmt::join(tensor_types, ", "));
 }
 
 std::string summary(const Declaration& declaration, const Plan& plan, std::string_view loop) {

@@ -115,11 +115,11 @@ Lowering lower_for_cpu(const Declaration& declaration, Plan plan, bool specializ
   }
   std::string source =
       cpp_text::body(declaration, plan) + fmt::format(
-                                              "\nKERNARY_KERNEL({}) {{\n"
-                                              "  using namespace kernary::detail;\n"
+                                              "\nnamespace kernary::detail {{\n"
+                                              "KERNARY_KERNEL({}) {{\n"
                                               "  Status status;\n"
                                               "  {}(integers, begin, end, Body{{status}}{});\n"
-                                              "{}}}\n",
+                                              "{}}}\n}}\n",
                                               launch.function, loop.instance, operands, report);
   return {
       {std::move(launch)}, std::move(source), cpp_text::summary(declaration, plan, loop.instance)};

@@ -1,9 +1,14 @@
 #include "compiler/driver.h"
 
+#include <algorithm>
+#include <set>
+
 #include "cache/hash.h"
 #include "cache/text.h"
+#include "compiler/directives.h"
 #include "compiler/embedded.h"
 #include "compiler/installation.h"
+#include "compiler/nvrtc_search.h"
 
 namespace kernary {
 namespace {
@@ -19,18 +24,27 @@ std::vector<fs::path> llvm_libraries() {
 #endif
 }
 
-protocol::Message compile_request(const Program& program, std::string_view prelude) {
-  protocol::Message request = {"compile", program.target.name(), program.source, ""};
-  std::size_t prelude_files = 0;
-  for (const bool first : {true, false}) {
-    for (const EmbeddedFile& file : embedded_files()) {
-      if ((file.path == prelude) != first || file.path.starts_with("ops/")) continue;
-      request.push_back(fmt::format("/kernary/{}", file.path));
-      request.emplace_back(file.content);
-      ++prelude_files;
+/// Appends an embedded file after all that it includes, each once, and without their directives.
+void flatten(const fs::path& path, std::set<fs::path>& seen, std::string& text) {
+  const auto files = embedded_files();
+  const auto file = std::ranges::find(files, path.string(), &EmbeddedFile::path);
+  if (file == files.end() || !seen.insert(path).second) return;
+  std::string content(file->content);
+  for (const Directive& directive : find_directives(file->content)) {
+    if (directive.text.starts_with("include")) {
+      flatten((path.parent_path() / split(directive.text, '"').back()).lexically_normal(), seen,
+              text);
+    } else if (directive.text != "pragma once") {
+      continue;
     }
+    content.replace(directive.begin, directive.end - directive.begin,
+                    directive.end - directive.begin, ' ');
   }
-  request[3] = std::to_string(prelude_files);
+  text += fmt::format("#line 1 \"/kernary/{}\"\n{}", file->path, content);
+}
+
+protocol::Message compile_request(const Program& program, const std::string& prelude) {
+  protocol::Message request = {"compile", program.target.name(), program.source, prelude};
   for (const Sources::File& file : program.sources->files()) {
     request.push_back(file.virtual_path);
     request.push_back(file.content);
@@ -51,21 +65,23 @@ std::string without_generated_includes(std::string_view diagnostics) {
   return kept;
 }
 
+std::vector<std::string> command_of(const Compiler::Parts& parts) {
+  std::vector<std::string> words = {parts.worker};
+  words.insert(words.end(), parts.libraries.begin(), parts.libraries.end());
+  return words;
+}
+
 }  // namespace
 
-Compiler::Compiler(fs::path worker, std::vector<fs::path> libraries, std::string prelude)
-    : worker_(std::move(worker)),
-      libraries_(std::move(libraries)),
-      prelude_(std::move(prelude)),
-      pool_(worker_) {}
+Compiler::Compiler(Parts parts) : parts_(std::move(parts)), pool_(command_of(parts_)) {}
 
 const std::optional<std::string>& Compiler::identity() {
   std::call_once(identified_, [&] {
-    const std::string worker = binary_identity(worker_);
-    if (worker.empty()) return;
+    const std::string worker = binary_identity(parts_.worker);
+    if (worker.empty() || !parts_.lack.empty()) return;
     Hasher hasher;
     hasher.add(KERNARY_VERSION).add(prelude_digest()).add(worker);
-    for (const fs::path& library : libraries_) hasher.add(binary_identity(library));
+    for (const fs::path& library : parts_.libraries) hasher.add(binary_identity(library));
     identity_ = hasher.digest();
   });
   return identity_;
@@ -74,8 +90,9 @@ const std::optional<std::string>& Compiler::identity() {
 const std::string& Compiler::required_identity() {
   const auto& known = identity();
   if (known) return *known;
+  if (!parts_.lack.empty()) fail<CompileError>("no compiler is installed: {}", parts_.lack);
   fail<CompileError>("no compiler is installed: {} is missing. Install it, or use a bundle.",
-                     worker_.string());
+                     parts_.worker.string());
 }
 
 std::string Compiler::artifact_key(const Program& program) {
@@ -89,7 +106,11 @@ Artifact Compiler::compile(const Program& program) {
       fail<CompileError>("a bundle declares it, but its kernel file is not loaded");
     }
     required_identity();
-    reply = pool_.ask(compile_request(program, prelude_));
+    std::call_once(flattened_, [&] {
+      std::set<fs::path> seen;
+      flatten(parts_.prelude, seen, prelude_text_);
+    });
+    reply = pool_.ask(compile_request(program, prelude_text_));
   } catch (const CompileError& error) {
     fail<CompileError>("{}: cannot compile: {}", program.op, error.what());
   }
@@ -109,6 +130,10 @@ Artifact Compiler::compile(const Program& program) {
 }
 
 std::string Compiler::disassemble(const Artifact& artifact) {
+  const Target target = Target::parse(artifact.target);
+  if (target.family() == Target::Family::ptx) return artifact.image;
+  if (target.family() == Target::Family::cubin)
+    fail("write the CUBIN with -o, and give it to nvdisasm");
   required_identity();
   protocol::Message reply = pool_.ask({"disassemble", artifact.target, artifact.image});
   if (reply[0] != "ok") fail<CompileError>("{}", reply[1]);
@@ -116,11 +141,21 @@ std::string Compiler::disassemble(const Artifact& artifact) {
 }
 
 Driver::Driver()
-    : llvm_(worker_folder() / "kernary-llvm-worker", llvm_libraries(), "cpu/prelude.h") {}
+    : folder_(worker_folder()),
+      llvm_({folder_ / "kernary-llvm-worker", llvm_libraries(), "cpu/prelude.h", ""}) {}
 
 Compiler& Driver::compiler_for(DeviceType device) {
-  if (device == DeviceType::cuda) fail<CompileError>("this release cannot compile for CUDA");
-  return llvm_;
+  if (device != DeviceType::cuda) return llvm_;
+  std::call_once(nvrtc_sought_, [&] {
+    Compiler::Parts parts{folder_ / "kernary-nvrtc-worker", {}, "cuda/prelude.h", ""};
+    try {
+      parts.libraries = find_nvrtc();
+    } catch (const Error& error) {
+      parts.lack = error.what();
+    }
+    nvrtc_.emplace(std::move(parts));
+  });
+  return *nvrtc_;
 }
 
 }  // namespace kernary

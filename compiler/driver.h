@@ -14,11 +14,17 @@ namespace kernary {
 /// One compiler, reached through its workers. Starts nothing until asked to compile. Safe to share.
 class Compiler {
  public:
-  /// `libraries` are what the worker loads that bears on its output.
-  Compiler(std::filesystem::path worker, std::vector<std::filesystem::path> libraries,
-           std::string prelude);
+  struct Parts {
+    std::filesystem::path worker;
+    /// What the worker loads that bears on its output. It is given them as its arguments.
+    std::vector<std::filesystem::path> libraries;
+    std::string prelude;  ///< The embedded file that every source is compiled after.
+    std::string lack;  ///< Why there is no compiler, if something other than the worker is missing.
+  };
 
-  [[nodiscard]] const std::filesystem::path& worker() const { return worker_; }
+  explicit Compiler(Parts parts);
+
+  [[nodiscard]] const std::filesystem::path& worker() const { return parts_.worker; }
   /// A digest of the worker, its libraries, the prelude and Kernary's version. Nothing if the
   /// worker is not installed.
   const std::optional<std::string>& identity();
@@ -32,11 +38,11 @@ class Compiler {
  private:
   const std::string& required_identity();
 
-  std::filesystem::path worker_;
-  std::vector<std::filesystem::path> libraries_;
-  std::string prelude_;  ///< The embedded file that every source is compiled after.
+  Parts parts_;
   std::once_flag identified_;
   std::optional<std::string> identity_;
+  std::once_flag flattened_;
+  std::string prelude_text_;
   WorkerPool pool_;
 };
 
@@ -48,7 +54,10 @@ class Driver {
   Compiler& compiler_for(DeviceType device);
 
  private:
+  std::filesystem::path folder_;
   Compiler llvm_;
+  std::once_flag nvrtc_sought_;  ///< Only a CUDA miss pays for the search.
+  std::optional<Compiler> nvrtc_;
 };
 
 }  // namespace kernary

@@ -17,5 +17,6 @@ struct Lowering {
 bool has_short_rows(const Plan& plan);
 
 Lowering lower_for_cpu(const Declaration& declaration, Plan plan, bool specialize);
+Lowering lower_for_cuda(const Declaration& declaration, Plan plan);
 
 }  // namespace kernary

@@ -37,8 +37,11 @@ std::vector<Declaration> declarations_in(const std::filesystem::path& path,
     Scanner in(directive.text);
     if (directive.text.starts_with("if")) ++conditions;
     if (directive.text.starts_with("endif")) --conditions;
-    if (!in.accept("pragma") || !in.accept("kernary")) continue;
+    if (!directive.text.starts_with("pragma")) continue;
+    const bool is_ours = in.accept("pragma") && in.accept("kernary");
+    if (!is_ours && directive.text.find("\xC2\xA0kernary") == std::string::npos) continue;
     try {
+      if (!is_ours) fail("the declaration has a no-break space; use a plain one");
       if (conditions > 0)
         fail("a declaration cannot be inside #if, because it is read without a compiler");
       declarations.push_back(parse_declaration(in.rest()));

@@ -14,7 +14,9 @@ Variant make_variant(const OpDefinition& op, const Declaration& overload, const 
                      const std::optional<Target>& target, const std::string& family) {
   Variant variant{{.outputs = {plan.result}, .errors = overload.errors, .in_place = true}, {}};
   if (!target) return variant;
-  Lowering lowering = lower_for_cpu(overload, plan, !family.empty());
+  Lowering lowering = plan.device == DeviceType::cuda
+                          ? lower_for_cuda(overload, plan)
+                          : lower_for_cpu(overload, plan, !family.empty());
   if (plan.count() != 0) variant.recipe.launches = std::move(lowering.launches);
   std::string digest = Hasher()
                            .add(lowering.source)

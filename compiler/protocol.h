@@ -7,11 +7,9 @@
 
 /// What the driver and a worker say to each other, over a socket that is the worker's descriptor 3.
 ///
-///     request   "compile", target, main source, number of prelude files, (path, content)...
+///     request   "compile", target, main source, prelude, (path, content)...
 ///               "disassemble", target, image
 ///     reply     "ok", result  |  "error", diagnostics
-///
-/// The first prelude file is the one to compile ahead of the main source.
 namespace kernary::protocol {
 
 inline constexpr int worker_descriptor = 3;

@@ -78,7 +78,8 @@ Sources::Sources(const fs::path& path, std::string content,
   Hasher hasher;
   // NOLINTNEXTLINE(modernize-loop-convert): the list grows as includes are found.
   for (std::size_t i = 0; i < files_.size(); ++i) {
-    std::string rewritten = with_virtual_includes(files_[i], folders);
+    const File original = files_[i];  // A copy, because the list may move as it grows.
+    std::string rewritten = with_virtual_includes(original, folders);
     hasher.add(rewritten);
     files_[i].content = std::move(rewritten);
   }
@@ -87,7 +88,7 @@ Sources::Sources(const fs::path& path, std::string content,
 
 // A header that is not found stays as it is: an error if the compiler gets to it, and else
 // harmless.
-std::string Sources::with_virtual_includes(File file, const std::vector<fs::path>& folders) {
+std::string Sources::with_virtual_includes(const File& file, const std::vector<fs::path>& folders) {
   const std::string_view source = file.content;
   std::string rewritten;
   std::size_t copied = 0;

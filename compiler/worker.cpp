@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -25,8 +26,7 @@ Descriptor moved_up(const Descriptor& descriptor) {
   return Descriptor(::fcntl(descriptor.get(), F_DUPFD_CLOEXEC, protocol::worker_descriptor + 1));
 }
 
-pid_t spawn(const std::filesystem::path& program, const Descriptor& socket,
-            const Descriptor& errors) {
+pid_t spawn(std::vector<std::string> command, const Descriptor& socket, const Descriptor& errors) {
   posix_spawn_file_actions_t files;
   ::posix_spawn_file_actions_init(&files);
   ::posix_spawn_file_actions_addopen(&files, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -38,8 +38,9 @@ pid_t spawn(const std::filesystem::path& program, const Descriptor& socket,
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
   ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-  std::string name = program.string();
-  const std::array<char*, 2> arguments = {name.data(), nullptr};
+  const std::string& name = command.front();
+  std::vector<char*> arguments(command.size() + 1);
+  std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
   pid_t process = 0;
   const int error =
       ::posix_spawn(&process, name.c_str(), &files, &attributes, arguments.data(), environ);
@@ -59,7 +60,8 @@ std::string describe_exit(int status) {
 
 }  // namespace
 
-Worker::Worker(const std::filesystem::path& program) : owner_(::getpid()) {
+Worker::Worker(std::vector<std::string> command) : owner_(::getpid()) {
+  const std::string program = command.front();
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     fail_on_file("make a socket for", program);
@@ -68,7 +70,7 @@ Worker::Worker(const std::filesystem::path& program) : owner_(::getpid()) {
   const Descriptor far_end = moved_up(Descriptor(ends[1]));
   errors_ = moved_up(Descriptor(::memfd_create("kernary-worker-errors", MFD_CLOEXEC)));
   if (!far_end || !errors_) fail_on_file("make descriptors for", program);
-  process_ = spawn(program, far_end, errors_);
+  process_ = spawn(std::move(command), far_end, errors_);
 }
 
 bool Worker::is_usable() const {
@@ -115,7 +117,7 @@ std::unique_ptr<Worker> WorkerPool::take() {
     idle_.pop_back();
     if (worker->is_usable()) return worker;
   }
-  return std::make_unique<Worker>(program_);
+  return std::make_unique<Worker>(command_);
 }
 
 protocol::Message WorkerPool::ask(const protocol::Message& request) {

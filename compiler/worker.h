@@ -3,7 +3,6 @@
 #include <sys/types.h>
 
 #include <chrono>
-#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -16,7 +15,8 @@ namespace kernary {
 /// A compiler's process. Ends with this object.
 class Worker {
  public:
-  explicit Worker(const std::filesystem::path& program);
+  /// `command` is the program's path, then its arguments.
+  explicit Worker(std::vector<std::string> command);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
@@ -39,7 +39,7 @@ class Worker {
 /// Workers of one program: as many as there are threads asking at once. Safe to share.
 class WorkerPool {
  public:
-  explicit WorkerPool(std::filesystem::path program) : program_(std::move(program)) {}
+  explicit WorkerPool(std::vector<std::string> command) : command_(std::move(command)) {}
 
   /// The time limit is KERNARY_COMPILE_TIMEOUT seconds.
   protocol::Message ask(const protocol::Message& request);
@@ -47,7 +47,7 @@ class WorkerPool {
  private:
   std::unique_ptr<Worker> take();
 
-  std::filesystem::path program_;
+  std::vector<std::string> command_;
   std::mutex mutex_;
   std::vector<std::unique_ptr<Worker>> idle_;
 };

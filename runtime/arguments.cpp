@@ -50,6 +50,7 @@ Value Arguments::value_of(const Argument& item) {
     }
     case Type::text:
       return std::string(content(item));
+    case Type::stream:
     case Type::none:
       break;
   }
@@ -61,6 +62,7 @@ Guard Arguments::to_guard(std::string_view op) const {
   Guard guard{std::string(op), {}, {}};
   guard.arguments.reserve(items_.size());
   for (const Argument& item : items_) {
+    if (item.type_ == Type::stream) continue;
     const std::string_view name = item.type_ == Type::out ? out_name : item.name_;
     if (name.empty() && !guard.arguments.empty() && !guard.arguments.back().positional) {
       fail("{}: a positional argument cannot follow a named one, or out(...)", op);
@@ -68,6 +70,24 @@ Guard Arguments::to_guard(std::string_view op) const {
     guard.arguments.push_back({std::string(name), value_of(item), name.empty()});
   }
   return guard;
+}
+
+std::optional<std::size_t> Arguments::place_stream(Binding& call, Device device) const {
+  std::optional<std::size_t> place;
+  for (std::size_t position = 0; position < items_.size(); ++position) {
+    const Argument& item = items_[position];
+    if (item.type_ != Type::stream) continue;
+    if (place) fail("{}: a call can name only one stream", call.guard.op);
+    if (item.device_ != device) {
+      fail("{}: the call is on {}, but its stream is of {}; pass a stream of the tensors' device",
+           call.guard.op, to_string(device), to_string(item.device_));
+    }
+    place = position;
+    for (std::optional<std::size_t>& origin : call.origins) {
+      if (origin >= position) ++*origin;
+    }
+  }
+  return place;
 }
 
 std::uint64_t Arguments::pinned_numbers(const Binding& call, const Guard& guard) const {
@@ -91,8 +111,9 @@ Arguments::Key Arguments::key(std::uint64_t pinned) const {
       key.insert(key.end(), words.begin(), words.end());
       continue;
     }
-    const std::int64_t mask = is_number(item) && ((pinned >> position) & 1) == 0 ? 0 : -1;
+    const std::int64_t mask = is_run_time_value(item) && ((pinned >> position) & 1) == 0 ? 0 : -1;
     key.insert(key.end(), {mask, item.value_ & mask});
+    if (item.type_ == Type::stream) key.push_back(device_word(item));
     if (item.type_ >= Type::integers) append_bytes(key, content(item));
   }
   return key;

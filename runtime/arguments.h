@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <cstring>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -25,8 +26,12 @@ class Arguments {
 
   explicit Arguments(std::span<const Argument> items) : items_(items) {}
 
-  /// Throws if there are more than `max_operands`.
+  /// Leaves out a stream. Throws if there are more than `max_operands`.
   [[nodiscard]] Guard to_guard(std::string_view op) const;
+
+  /// Where a stream is given, if one is. Makes the call's origins count it among the positions.
+  /// Throws if it is not of the call's device.
+  std::optional<std::size_t> place_stream(Binding& call, Device device) const;
 
   /// A bit for each position that holds a number which the matched guard does not leave free.
   [[nodiscard]] std::uint64_t pinned_numbers(const Binding& call, const Guard& guard) const;
@@ -44,6 +49,10 @@ class Arguments {
   using Type = Argument::Type;
 
   static bool is_tensor(const Argument& item) { return item.type_ <= Type::out; }
+  /// Whether its value may change between calls that one key accepts.
+  static bool is_run_time_value(const Argument& item) {
+    return is_number(item) || item.type_ == Type::stream;
+  }
   static bool is_number(const Argument& item) {
     return item.type_ >= Type::boolean && item.type_ <= Type::real;
   }
@@ -58,6 +67,7 @@ class Arguments {
     const std::size_t unit = item.type_ == Type::integers ? sizeof(std::int64_t) : 1;
     return {static_cast<const char*>(item.object_), static_cast<std::size_t>(item.value_) * unit};
   }
+  static std::int64_t device_word(const Argument& item) { return Argument(item.device_).value_; }
   static Value value_of(const Argument& item);
 
   /// Compares bytes with the key, which pads them to whole words, and moves past them.
@@ -78,7 +88,8 @@ class Arguments {
   const std::int64_t* next = key.data();
   if (*next++ != std::ssize(items_)) return false;
   for (const Argument& item : items_) {
-    if (*next++ != tag(item) || !take_bytes(next, item.name_)) return false;
+    if (*next++ != tag(item)) return false;
+    if (!take_bytes(next, item.name_)) return false;
     if (is_tensor(item)) {
       const std::span<const std::int64_t> words = tensor_words(item);
       for (std::size_t i = 0; i < words.size(); i += 2) {
@@ -89,6 +100,7 @@ class Arguments {
     }
     if ((item.value_ & next[0]) != next[1]) return false;
     next += 2;
+    if (item.type_ == Type::stream && *next++ != device_word(item)) return false;
     if (item.type_ >= Type::integers && !take_bytes(next, content(item))) return false;
   }
   return true;
@@ -106,7 +118,7 @@ inline std::uint64_t Arguments::hash(std::uint64_t seed, std::uint64_t pinned) c
       }
     } else if (item.type_ >= Type::integers) {
       folded += std::hash<std::string_view>()(content(item));
-    } else if ((pinned & 1) != 0 || !is_number(item)) {
+    } else if ((pinned & 1) != 0 || !is_run_time_value(item)) {
       folded += static_cast<std::uint64_t>(item.value_);
     }
     pinned >>= 1;

@@ -18,7 +18,9 @@ Explanation Cache::explain(std::string_view call) const {
 void Cache::preload(std::string_view call) const {
   Guard given = parse_guard(call);
   OpSlot& op = engine_->op(given.op);
-  engine_->serve(op, std::move(given), Engine::Patience::wait);
+  Engine::Served served = engine_->serve(op, std::move(given), Engine::Patience::wait).value();
+  // A GPU gets the code only once a call is worked out for it.
+  static_cast<void>(served.ready_call());
 }
 
 void Cache::preload() const { engine_->preload_bundles(); }

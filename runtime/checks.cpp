@@ -25,6 +25,7 @@ std::vector<Difference> differences(std::string_view guard, std::string_view cal
 std::vector<std::string> uncovered(const std::filesystem::path& bundle,
                                    std::span<const std::string> calls,
                                    std::span<const std::filesystem::path> kernels) {
+  if (calls.empty()) fail("there are no calls, so covering them would prove nothing");
   Coverage coverage({&bundle, 1}, kernels);
   std::vector<std::string> messages;
   for (const std::string& call : calls) {

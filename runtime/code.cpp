@@ -2,6 +2,14 @@
 
 namespace kernary {
 
+Code::Code(const Artifact& artifact) : key_(artifact.key) {
+  if (Target::parse(artifact.target).device_type() == DeviceType::cuda) {
+    gpu_image_ = artifact.image;
+  } else {
+    image_.emplace(artifact.image);
+  }
+}
+
 const Code* CodeLoader::load(const std::string& key,
                              const std::function<std::optional<Artifact>()>& fetch) {
   {

@@ -8,21 +8,28 @@
 
 #include "cache/records.h"
 #include "runtime/cpu/image.h"
+#include "runtime/cuda/gpu.h"
 
 namespace kernary {
 
 /// An artifact, loaded.
 class Code {
  public:
-  /// Throws if the image is malformed.
-  explicit Code(const Artifact& artifact) : image_(artifact.image) {}
+  /// Throws if a CPU image is malformed.
+  explicit Code(const Artifact& artifact);
 
   [[nodiscard]] KernaryKernel cpu_function(std::string_view name) const {
-    return image_.function(name);
+    return image_.value().function(name);
+  }
+  /// Loads the image on that GPU, the first time.
+  [[nodiscard]] cuda::Handle cuda_function(cuda::Gpu& gpu, const std::string& name) const {
+    return gpu.function(key_, gpu_image_, name);
   }
 
  private:
-  cpu::Image image_;
+  std::string key_;
+  std::optional<cpu::Image> image_;
+  std::string gpu_image_;
 };
 
 /// Loads each artifact once, and keeps it loaded. Safe to share between threads.

@@ -67,8 +67,8 @@ OpSlot& Engine::op(std::string_view name) {
   return ops_.try_emplace(std::string(name), resolve).first->second;
 }
 
-ReadyCall Engine::Served::ready_call() const {
-  return {call, *found.candidate->recipe(), found.symbols, found.candidate->code};
+ReadyCall Engine::Served::ready_call(std::optional<std::size_t> stream_position) const {
+  return {call, *found.candidate->recipe(), found.symbols, found.candidate->code, stream_position};
 }
 
 bool Engine::load(Candidate& candidate) {
@@ -92,6 +92,9 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience pa
   const auto [id, finder] = op.current();
   Binding binding = finder->op().bind(std::move(given));
   Call call(std::move(binding.guard));
+  // A missing GPU is an error that names its cause, and not a miss.
+  const Device device = device_of(call.guard());
+  if (device.type == DeviceType::cuda) cuda::gpu(device);
   std::optional<Found> found =
       finder->find(call, machine_, [this](Candidate& candidate) { return load(candidate); });
   const bool was_hit = found.has_value();
@@ -216,10 +219,16 @@ void Engine::preload_bundles() {
       for (const auto& candidate : filed) {
         const auto& target = candidate->target();
         if (candidate->entry().guard == loaded || candidate->stale_source() ||
-            (target && machine_.lack(*target))) {
+            (target && machine_.lack(*target, Device::cuda()))) {
           continue;
         }
-        if (candidate->recipe() != nullptr && load(*candidate)) loaded = candidate->entry().guard;
+        if (candidate->recipe() == nullptr || !load(*candidate)) continue;
+        loaded = candidate->entry().guard;
+        if (!target || target->device_type() != DeviceType::cuda) continue;
+        for (const Recipe::Launch& launch : candidate->recipe()->launches) {
+          static_cast<void>(
+              candidate->code.load()->cuda_function(cuda::gpu(Device::cuda()), launch.function));
+        }
       }
     }
   }

@@ -38,7 +38,7 @@ class Engine {
     [[nodiscard]] const Schema& schema() const {
       return op.finder->op().overloads()[call.overload].schema;
     }
-    [[nodiscard]] ReadyCall ready_call() const;
+    [[nodiscard]] ReadyCall ready_call(std::optional<std::size_t> stream_position = {}) const;
   };
 
   explicit Engine(CacheOptions options);

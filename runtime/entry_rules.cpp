@@ -2,6 +2,7 @@
 
 #include "cache/hash.h"
 #include "cache/text.h"
+#include "runtime/cuda/compatibility.h"
 
 namespace kernary {
 
@@ -9,11 +10,22 @@ ThisMachine::ThisMachine(Driver& driver) : driver_(driver), native_(Target::nati
 
 std::optional<Target> ThisMachine::target_for(Device device) const {
   if (device.type == DeviceType::meta) return std::nullopt;
-  if (device.type == DeviceType::cuda) fail("this release cannot run CUDA calls");
+  if (device.type == DeviceType::cuda) return cuda::gpu(device).target();
   return native_;
 }
 
-std::optional<Difference> ThisMachine::lack(Target target) const {
+std::optional<Difference> ThisMachine::lack(Target target, Device gpu) const {
+  if (target.device_type() == DeviceType::cuda) {
+    try {
+      const cuda::Gpu& device = cuda::gpu(gpu);
+      if (cuda::can_run(device.level(), target)) return std::nullopt;
+      return Difference{"", Field::target, target.name(),
+                        fmt::format("{} ({})", device.target().name(), device.name())};
+    } catch (const Error& error) {
+      return Difference{"", Field::target, target.name(),
+                        fmt::format("no usable GPU ({})", error.what())};
+    }
+  }
   if (target.family() == native_.family() && target.level() <= native_.level()) return std::nullopt;
   return Difference{"", Field::target, target.name(),
                     fmt::format("{}, which lacks {}", native_.name(),
@@ -21,16 +33,18 @@ std::optional<Difference> ThisMachine::lack(Target target) const {
 }
 
 std::vector<Difference> ThisMachine::objections(const Candidate& candidate,
-                                                const Call& /*call*/) const {
+                                                const Call& call) const {
   const std::optional<Target>& target = candidate.target();
   if (!target) return {};
-  if (auto lacking = lack(*target)) return {std::move(*lacking)};
+  const Device device = device_of(call.guard());
+  if (auto lacking = lack(*target, device)) return {std::move(*lacking)};
   if (candidate.bundle() != nullptr) return {};
   // With no compiler installed, whatever the writable cache has is better than nothing.
   const auto& compiler = driver_.compiler_for(target->device_type()).identity();
   if (!compiler) return {};
   std::vector<Difference> found;
-  if (*target != native_) found.push_back({"", Field::target, target->name(), native_.name()});
+  const Target best = target_for(device).value_or(*target);
+  if (*target != best) found.push_back({"", Field::target, target->name(), best.name()});
   if (const std::string& builder = candidate.entry().compiler; builder != *compiler) {
     found.push_back({"", Field::compiler, abbreviated(builder), abbreviated(*compiler)});
   }

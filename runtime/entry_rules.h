@@ -32,8 +32,8 @@ class ThisMachine final : public EntryRules {
                                                    const Call& call) const override;
   /// What a miss compiles for. Nothing on the meta device.
   [[nodiscard]] std::optional<Target> target_for(Device device) const;
-  /// Why this machine cannot run a target's code, if it cannot.
-  [[nodiscard]] std::optional<Difference> lack(Target target) const;
+  /// Why this machine cannot run a target's code, if it cannot. `gpu` matters for a GPU target.
+  [[nodiscard]] std::optional<Difference> lack(Target target, Device gpu) const;
 
  private:
   Driver& driver_;

@@ -1,5 +1,7 @@
 #include "runtime/host.h"
 
+#include <kernary/current_stream.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -7,6 +9,7 @@
 #include "cache/text.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
+#include "runtime/cuda/gpu.h"
 
 namespace kernary {
 namespace {
@@ -27,7 +30,8 @@ Host::Host(const CacheOptions& options)
 
 std::shared_ptr<void> Host::allocate(std::size_t bytes, Device device) const {
   if (bytes == 0 || device.type == DeviceType::meta) return nullptr;
-  if (!allocator_) return cpu::allocate(bytes);
+  if (!allocator_ && device.type == DeviceType::cpu) return cpu::allocate(bytes);
+  if (!allocator_) return cuda::gpu(device).allocate(bytes, CudaStream(current_stream(device)));
   std::shared_ptr<void> memory = allocator_(bytes, device);
   if (!memory) fail("the host's allocator returned null for {} bytes", bytes);
   return memory;

@@ -110,6 +110,10 @@ Launcher Op::make_launcher(Span arguments) const {
   Guard given = Arguments(arguments).to_guard(name());
   if (!given[out_name].is<TensorPattern>()) fail("{}: bind needs out(...)", name());
   Engine::Served served = engine_->serve(*slot_, std::move(given), Engine::Patience::wait).value();
+  if (Arguments(arguments).place_stream(served.call, device_of(served.call.guard))) {
+    fail("{}: a launcher runs on the current stream; use a StreamGuard, and bind with no stream",
+         name());
+  }
   free_the_numbers(*engine_, *slot_, served);
   const Guard& guard = served.found.candidate->guard();
 

@@ -1,10 +1,13 @@
 #include "runtime/ready_call.h"
 
+#include <kernary/current_stream.h>
+
 #include <algorithm>
 
 #include "cache/overlap.h"
 #include "cache/text.h"
 #include "compiler/plan.h"
+#include "runtime/status.h"
 
 namespace kernary {
 namespace {
@@ -44,14 +47,6 @@ TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const 
 
 }  // namespace
 
-Device device_of(const Guard& call) {
-  Device device{device_type_of(call), 0};
-  for_each_tensor(call, [&](const std::string&, const TensorPattern& tensor) {
-    device.index = std::max(device.index, tensor.device_index.value_or(0));
-  });
-  return device;
-}
-
 std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols,
                                    const Guard& call) {
   std::vector<TensorMeta> outputs;
@@ -63,8 +58,9 @@ std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols,
 }
 
 ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols,
-                     const Code* code)
-    : workspace_bytes_(recipe.workspace_bytes.evaluate(symbols)),
+                     const Code* code, std::optional<std::size_t> stream_position)
+    : stream_position_(stream_position),
+      workspace_bytes_(recipe.workspace_bytes.evaluate(symbols)),
       errors_(recipe.errors),
       op_(call.guard.op),
       result_(evaluate(recipe.outputs.front(), symbols, call.guard)) {
@@ -76,14 +72,11 @@ ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& s
   }
   for (const Recipe::Launch& step : recipe.launches) {
     if (code == nullptr || step.condition.evaluate(symbols) == 0) continue;
-    const auto& range = std::get<Recipe::Range>(step.geometry);
-    Launch launch{
-        code->cpu_function(step.function),
-        range.units.evaluate(symbols),
-        std::max<std::int64_t>(range.grain.evaluate(symbols), 1),
-    };
-    if (launch.units <= 0) continue;
-    launch.is_parallel = launch.units / 2 >= launch.grain;
+    Launch launch{};
+    const auto is_cpu = std::holds_alternative<Recipe::Range>(step.geometry);
+    if (!(is_cpu ? aim_at_cpu(launch, step, symbols, *code)
+                 : aim_at_gpu(launch, step, symbols, *code)))
+      continue;
     if (step.operands.size() > max_operands) fail("{}: a launch has too many operands", op_);
     launch.wires.reserve(step.operands.size());
     for (const Recipe::Operand& operand : step.operands)
@@ -92,21 +85,40 @@ ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& s
     for (const Expr& integer : step.integers) launch.integers.push_back(integer.evaluate(symbols));
     launches_.push_back(std::move(launch));
   }
-  needs_more_ = !range_checks_.empty() || workspace_bytes_ != 0 || !errors_.empty();
+  needs_more_ =
+      !range_checks_.empty() || workspace_bytes_ != 0 || !errors_.empty() || gpu_ != nullptr;
+}
+
+bool ReadyCall::aim_at_cpu(Launch& launch, const Recipe::Launch& step, const Symbols& symbols,
+                           const Code& code) {
+  const auto& range = std::get<Recipe::Range>(step.geometry);
+  launch.kernel = code.cpu_function(step.function);
+  launch.units = range.units.evaluate(symbols);
+  launch.grain = std::max<std::int64_t>(range.grain.evaluate(symbols), 1);
+  launch.is_parallel = launch.units / 2 >= launch.grain;
+  return launch.units > 0;
 }
 
 ReadyCall::Wire ReadyCall::wire(const Recipe::Operand& operand, const Binding& call) {
   using enum Wire::Kind;
-  if (operand.source == Source::output) return {address, output_, {}};
+  const auto bytes_of = [](DType dtype) { return static_cast<std::uint8_t>(size_of(dtype)); };
+  if (operand.source == Source::output) return {address, output_, {}, bytes_of(result_.dtype())};
   if (operand.source == Source::workspace) return {copy, workspace, {}};
   if (operand.source == Source::status) return {copy, status, {}};
   const auto position = position_of(operand.argument, call);
   const Value& value = call.guard[operand.argument];
-  if (operand.source == Source::tensor && value.is<TensorPattern>() && position) {
-    return {address, *position, {}};
+  const bool is_element = operand.source == Source::element;
+  const bool is_tensor = is_element || operand.source == Source::tensor;
+  const auto* tensor = value.as<TensorPattern>();
+  if (is_tensor && tensor != nullptr && position) {
+    return {address,
+            *position,
+            {},
+            bytes_of(tensor->dtype),
+            static_cast<std::int8_t>(is_element ? 8 * operand.index : -1)};
   }
   const auto* number = value.as<Number>();
-  if (operand.source == Source::tensor || number == nullptr) {
+  if (is_tensor || number == nullptr) {
     fail("a recipe takes {} for what it is not", operand.argument);
   }
   const bool converts = operand.source == Source::real && number->kind != Kind::floating;
@@ -148,15 +160,21 @@ Tensor ReadyCall::run_with_all(Values& values, const Host& host) const {
       fail("{}: {}", op_, error.what());
     }
   }
+  // Made current, so that the host's allocator can ask for it too.
+  std::optional<StreamGuard> named;
+  if (stream_position_) named.emplace(Stream(result_.device(), values[*stream_position_]));
   std::shared_ptr<void> memory = host.allocate(result_bytes_, result_.device());
   const std::shared_ptr<void> scratch = host.allocate(workspace_bytes_, result_.device());
   std::int32_t code = 0;
   values[fresh_output] = std::bit_cast<std::int64_t>(memory.get());
   values[workspace] = std::bit_cast<std::int64_t>(scratch.get());
   values[status] = std::bit_cast<std::int64_t>(&code);
-  launch(values, host);
-  if (code > 0 && code <= std::ssize(errors_)) fail("{}: {}", op_, errors_[code - 1]);
-  if (code != 0) fail("{}: the kernel failed with the undeclared status {}", op_, code);
+  if (gpu_ != nullptr) {
+    launch_on_gpu(values);
+  } else {
+    launch(values, host);
+  }
+  raise_status(op_, errors_, code);
   return {TensorView(std::bit_cast<void*>(values[output_]), result_), std::move(memory)};
 }
 

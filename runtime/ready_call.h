@@ -20,7 +20,8 @@ namespace kernary {
 class ReadyCall {
  public:
   /// `code` is null on the meta device.
-  ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols, const Code* code);
+  ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols, const Code* code,
+            std::optional<std::size_t> stream_position);
 
   // `given[i]` is the address or the bits of the argument at position i, and `given.size()` their
   // count. They are read where they stand, because a copy would be a fifth of a hit's time.
@@ -56,6 +57,8 @@ class ReadyCall {
     Kind kind;
     std::uint8_t from;
     std::int64_t constant;
+    std::uint8_t element_bytes = 1;   ///< Of the tensor at an address.
+    std::int8_t element_offset = -1;  ///< If not negative, the operand is the word there.
   };
   struct Launch {
     KernaryKernel kernel;
@@ -64,6 +67,8 @@ class ReadyCall {
     bool is_parallel;
     std::vector<Wire> wires;
     std::vector<std::int64_t> integers;
+    cuda::Handle function;
+    cuda::Geometry geometry;
   };
   /// An input beside `out`. Their extents meet if `input - out - nearest` is below `span`.
   struct Neighbour {
@@ -79,11 +84,16 @@ class ReadyCall {
     Recipe::Operand operand;
   };
 
+  // Each says whether the launch has any work.
+  static bool aim_at_cpu(Launch& launch, const Recipe::Launch& step, const Symbols& symbols,
+                         const Code& code);
+  bool aim_at_gpu(Launch& launch, const Recipe::Launch& step, const Symbols& symbols,
+                  const Code& code);
   Wire wire(const Recipe::Operand& operand, const Binding& call);
   void add_neighbours(const Binding& call, bool in_place);
 
   template <class Given>
-  void launch(const Given& given, const Host& host) const {
+  void check_overlaps(const Given& given) const {
     for (const Neighbour& input : neighbours_) {
       const std::uint64_t distance = static_cast<std::uint64_t>(given[input.from]) - given[output_];
       if (distance - input.nearest < input.span && (distance != 0 || !input.may_be_out))
@@ -91,6 +101,11 @@ class ReadyCall {
         check_closely(input, given[input.from], given[output_]);
       }
     }
+  }
+
+  template <class Given>
+  void launch(const Given& given, const Host& host) const {
+    check_overlaps(given);
     for (const Launch& launch : launches_) {
       std::array<KernaryOperand, max_operands>
           operands;  // NOLINT(*-member-init): the wires fill it.
@@ -119,6 +134,7 @@ class ReadyCall {
     return std::bit_cast<std::int64_t>(static_cast<double>(integer));
   }
 
+  void launch_on_gpu(Values& values) const;
   Tensor run_with_all(Values& values, const Host& host) const;
   void check_closely(const Neighbour& input, std::int64_t address, std::int64_t out) const;
   [[noreturn]] void refuse_null(std::size_t position) const;
@@ -126,7 +142,9 @@ class ReadyCall {
   std::vector<Launch> launches_;
   std::vector<Neighbour> neighbours_;
   std::uint8_t output_ = fresh_output;
-  bool needs_more_ = false;  ///< Range checks, a workspace or a status word.
+  bool needs_more_ = false;  ///< Range checks, a workspace, a status word or a GPU.
+  cuda::Gpu* gpu_ = nullptr;
+  std::optional<std::size_t> stream_position_;
   std::vector<RangeCheck> range_checks_;
   std::size_t result_bytes_ = 0;  ///< To allocate.
   std::size_t workspace_bytes_ = 0;
@@ -137,8 +155,5 @@ class ReadyCall {
 
 /// The metadata of a recipe's outputs for one call.
 std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols, const Guard& call);
-
-/// The device that a call runs on.
-Device device_of(const Guard& call);
 
 }  // namespace kernary

@@ -7,7 +7,6 @@
 #include <clang/Serialization/ASTWriter.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
-#include <algorithm>
 #include <stdexcept>
 
 #include "compiler/protocol.h"
@@ -17,18 +16,19 @@ namespace {
 
 using FileSystem = llvm::IntrusiveRefCntPtr<llvm::vfs::InMemoryFileSystem>;
 
+constexpr const char* prelude_path = "/prelude.h";
 constexpr const char* precompiled_path = "/prelude.pch";
 
 void add_file(const FileSystem& files, llvm::StringRef path, const std::string& content) {
   files->addFile(path, 0, llvm::MemoryBuffer::getMemBuffer(content, path));
 }
 
-FileSystem file_system(std::initializer_list<std::span<const std::string>> lists) {
+FileSystem file_system(const std::string& prelude, std::span<const std::string> headers = {}) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
-  files->setCurrentWorkingDirectory("/");
-  for (const auto& list : lists) {
-    for (std::size_t i = 0; i + 1 < list.size(); i += 2) add_file(files, list[i], list[i + 1]);
-  }
+  if (files->setCurrentWorkingDirectory("/")) throw std::runtime_error("no file system in memory");
+  add_file(files, prelude_path, prelude);
+  for (std::size_t i = 0; i + 1 < headers.size(); i += 2)
+    add_file(files, headers[i], headers[i + 1]);
   return files;
 }
 
@@ -86,15 +86,14 @@ void run(clang::FrontendAction& action, const Machine& machine, const FileSystem
 
 }  // namespace
 
-const std::string& Frontend::precompiled(const Machine& machine,
-                                         std::span<const std::string> prelude) {
-  if (!std::ranges::equal(prelude, prelude_)) {
-    prelude_.assign(prelude.begin(), prelude.end());
+const std::string& Frontend::precompiled(const Machine& machine, const std::string& prelude) {
+  if (prelude != prelude_) {
+    prelude_ = prelude;
     precompiled_.clear();
   }
   if (!precompiled_.contains(machine.cpu)) {
     PrecompileAction action;
-    run(action, machine, file_system({prelude}), {prelude.front().c_str()});
+    run(action, machine, file_system(prelude), {prelude_path});
     precompiled_[machine.cpu] = action.result();
   }
   return precompiled_[machine.cpu];
@@ -102,9 +101,9 @@ const std::string& Frontend::precompiled(const Machine& machine,
 
 std::unique_ptr<llvm::Module> Frontend::compile(llvm::LLVMContext& context, const Machine& machine,
                                                 const std::string& source,
-                                                std::span<const std::string> prelude,
+                                                const std::string& prelude,
                                                 std::span<const std::string> headers) {
-  const FileSystem files = file_system({prelude, headers});
+  const FileSystem files = file_system(prelude, headers);
   add_file(files, precompiled_path, precompiled(machine, prelude));
   add_file(files, protocol::main_path, source);
   clang::EmitLLVMOnlyAction action(&context);

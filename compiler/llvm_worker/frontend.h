@@ -16,16 +16,15 @@ namespace kernary::worker {
 /// Clang, reading from memory alone: nothing on this machine can reach a kernel unhashed.
 class Frontend {
  public:
-  /// Both lists alternate paths and contents. Throws Clang's diagnostics if the source is wrong.
+  /// `headers` alternates paths and contents. Throws Clang's diagnostics if the source is wrong.
   std::unique_ptr<llvm::Module> compile(llvm::LLVMContext& context, const Machine& machine,
-                                        const std::string& source,
-                                        std::span<const std::string> prelude,
+                                        const std::string& source, const std::string& prelude,
                                         std::span<const std::string> headers);
 
  private:
-  const std::string& precompiled(const Machine& machine, std::span<const std::string> prelude);
+  const std::string& precompiled(const Machine& machine, const std::string& prelude);
 
-  std::vector<std::string> prelude_;
+  std::string prelude_;
   std::map<std::string, std::string> precompiled_;  ///< `prelude_`, by CPU.
 };
 

@@ -13,11 +13,9 @@ int main() {
   return kernary::serve([&](const kernary::protocol::Message& request) {
     const Machine machine = Machine::named(request.at(1));
     if (request[0] == "disassemble") return disassemble(request.at(2), machine);
-    const std::size_t prelude_parts = 2 * std::stoul(request.at(3));
-    const auto files = std::span(request).subspan(4);
     llvm::LLVMContext context;
-    const auto module = frontend.compile(context, machine, request[2], files.first(prelude_parts),
-                                         files.subspan(prelude_parts));
+    const auto module = frontend.compile(context, machine, request.at(2), request.at(3),
+                                         std::span(request).subspan(4));
     return link_image(emit_object(*module, machine));
   });
 }

@@ -8,7 +8,7 @@ namespace kernary {
 template <detail::Arithmetic T>
 T abs(T x) {
   if constexpr (is_floating<T>) {
-    return __builtin_elementwise_abs(x);
+    return detail::machine::abs(x);
   } else {
     return x < 0 ? static_cast<T>(-x) : x;
   }
@@ -43,28 +43,28 @@ bool signbit(T x) {
 template <detail::Arithmetic A, detail::Arithmetic B>
 auto copysign(A magnitude, B sign) {
   using R = detail::Real<A, B>;
-  return __builtin_elementwise_copysign(R(magnitude), R(sign));
+  return detail::machine::copysign(R(magnitude), R(sign));
 }
 
 template <detail::Arithmetic T>
 auto floor(T x) {
-  return __builtin_elementwise_floor(detail::Real<T>(x));
+  return detail::machine::floor(detail::Real<T>(x));
 }
 
 template <detail::Arithmetic T>
 auto ceil(T x) {
-  return __builtin_elementwise_ceil(detail::Real<T>(x));
+  return detail::machine::ceil(detail::Real<T>(x));
 }
 
 template <detail::Arithmetic T>
 auto trunc(T x) {
-  return __builtin_elementwise_trunc(detail::Real<T>(x));
+  return detail::machine::trunc(detail::Real<T>(x));
 }
 
 /// Halves go to the even neighbour.
 template <detail::Arithmetic T>
 auto rint(T x) {
-  return __builtin_elementwise_rint(detail::Real<T>(x));
+  return detail::machine::rint(detail::Real<T>(x));
 }
 
 /// Halves go away from zero.
@@ -108,7 +108,7 @@ auto fma(A a, B b, C c) {
 
 template <detail::Arithmetic T>
 auto sqrt(T x) {
-  return __builtin_elementwise_sqrt(detail::Real<T>(x));
+  return detail::machine::sqrt(detail::Real<T>(x));
 }
 
 template <detail::Arithmetic T>

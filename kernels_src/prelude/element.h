@@ -32,12 +32,6 @@ To cast(From value) {
   }
 }
 
-/// No pointer is assumed to be aligned, even to its element.
-template <class T>
-struct [[gnu::packed]] Unaligned {
-  T value;
-};
-
 template <class T>
 T load(const char* address) {
   if constexpr (is_same<T, bool>) {
@@ -48,7 +42,7 @@ T load(const char* address) {
     using Part = decltype(T::re);
     return {load<Part>(address), load<Part>(address + sizeof(Part))};
   } else {
-    return reinterpret_cast<const Unaligned<T>*>(address)->value;
+    return machine::load<T>(address);
   }
 }
 
@@ -60,7 +54,7 @@ void store(char* address, T value) {
     store(address, value.re);
     store(address + sizeof(value.re), value.im);
   } else {
-    reinterpret_cast<Unaligned<T>*>(address)->value = value;
+    machine::store(address, value);
   }
 }
 
@@ -92,6 +86,21 @@ struct Element {
     return value;
   }
 };
+
+template <class... T>
+struct Types {};
+
+template <class From, class To>
+constexpr bool loses_values = false;
+template <Arithmetic From, Arithmetic To>
+constexpr bool loses_values<From, To> =
+    is_floating<From> == is_floating<To> ? sizeof(To) < sizeof(From) && !is_same<To, bool>
+                                         : is_floating<From> || sizeof(To) <= sizeof(From);
+
+/// Can be called just if the body is one plain function, and would narrow one of its arguments.
+template <class... Given, class Result, class... Taken>
+  requires(loses_values<Given, Taken> || ...)
+void narrows(Types<Given...>, Result (*)(Taken...));
 
 /// A plain number that takes part as `Used`.
 template <class Used, class Given>

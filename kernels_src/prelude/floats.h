@@ -12,9 +12,9 @@ constexpr int fraction_bits = is_same<T, f32> ? 23 : 52;
 template <class T>
 constexpr int exponent_bias = is_same<T, f32> ? 127 : 1023;
 template <class T>
-constexpr T infinity = __builtin_huge_valf();
+constexpr T infinity = bit_cast<f32>(0x7F80'0000);
 template <class T>
-constexpr T not_a_number = __builtin_nanf("");
+constexpr T not_a_number = bit_cast<f32>(0x7FC0'0000);
 
 /// What a maths function computes in: as in <cmath>, integers become doubles.
 template <class... T>
@@ -33,17 +33,11 @@ constexpr const auto& per_type(const Single& single, const Double& wide) {
   }
 }
 
-#if defined(__FMA__) || defined(__aarch64__)
-constexpr bool has_fma = true;
-#else
-constexpr bool has_fma = false;
-#endif
-
 /// a * b + c, in one rounding where the target can.
 template <class T>
 T multiply_add(T a, T b, T c) {
-  if constexpr (has_fma) {
-    return __builtin_elementwise_fma(a, b, c);
+  if constexpr (machine::has_fma) {
+    return machine::fma(a, b, c);
   } else {
     return a * b + c;
   }
@@ -90,7 +84,7 @@ inline f64 upper_half(f64 x) { return bit_cast<f64>(bit_cast<u64>(x) >> 27 << 27
 
 inline Sum exact_product(f64 a, f64 b) {
   const f64 product = a * b;
-  if constexpr (has_fma) {
+  if constexpr (machine::has_fma) {
     return {product, multiply_add(a, b, -product)};
   } else {
     const f64 a1 = upper_half(a);

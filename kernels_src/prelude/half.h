@@ -19,9 +19,9 @@ struct BrainFloat {
 struct Half {
   u16 bits;
 
-#if defined(__F16C__) || defined(__aarch64__)
-  static Half from(f32 value) { return {bit_cast<u16>(static_cast<_Float16>(value))}; }
-  f32 widened() const { return bit_cast<_Float16>(bits); }
+#ifdef KERNARY_HAS_HALF_INSTRUCTIONS
+  static Half from(f32 value) { return {machine::to_half(value)}; }
+  f32 widened() const { return machine::from_half(bits); }
 #else
   static Half from(f32 value) {
     const u32 wide = bit_cast<u32>(abs(value));

@@ -4,15 +4,14 @@
 #include "complex.h"
 #include "logarithm.h"
 
+// Kernel files are compiled inside this namespace, so its names, `std` among them, hide any that
+// the compiler has built in.
+namespace kernary {
+
 #define KERNARY_SPELL(name)              \
-  namespace kernary {                    \
   template <class... T>                  \
   f32 name##f(T... x) {                  \
     return name(static_cast<f32>(x)...); \
-  }                                      \
-  }                                      \
-  namespace std {                        \
-  using kernary::name, kernary::name##f; \
   }
 
 // clang-format off
@@ -24,69 +23,62 @@ KERNARY_SPELL(log2) KERNARY_SPELL(pow) KERNARY_SPELL(rint) KERNARY_SPELL(round) 
 KERNARY_SPELL(sin) KERNARY_SPELL(sinh) KERNARY_SPELL(sqrt) KERNARY_SPELL(tan) KERNARY_SPELL(tanh)
 KERNARY_SPELL(trunc)
 #undef KERNARY_SPELL
+;  // clang-format on
+
+using int8_t = i8;
+using int16_t = i16;
+using int32_t = i32;
+using int64_t = i64;
+using uint8_t = u8;
+using uint16_t = u16;
+using uint32_t = u32;
+using uint64_t = u64;
+using size_t = u64;
+using ptrdiff_t = i64;
 
 namespace std {
-  // clang-format on
-
-  using kernary::abs, kernary::clamp, kernary::conj, kernary::max, kernary::min;
-  using kernary::isfinite, kernary::isinf, kernary::isnan, kernary::signbit;
-
-  using int8_t = kernary::i8;
-  using int16_t = kernary::i16;
-  using int32_t = kernary::i32;
-  using int64_t = kernary::i64;
-  using uint8_t = kernary::u8;
-  using uint16_t = kernary::u16;
-  using uint32_t = kernary::u32;
-  using uint64_t = kernary::u64;
-  using size_t = __SIZE_TYPE__;
-  using ptrdiff_t = __PTRDIFF_TYPE__;
-
-  template <class T>
-  using complex = kernary::Complex<T>;
-  template <class A, class B>
-  constexpr bool is_same_v = kernary::is_same<A, B>;
-  template <class T>
-  constexpr bool is_floating_point_v = kernary::is_floating<T>;
-  template <class T>
-  constexpr bool is_integral_v = kernary::is_integer<T>;
-  template <class T>
-  constexpr bool is_signed_v = __is_signed(T);
-
-  template <class T>
-  struct numeric_limits {
-    static constexpr T max() {
-      if constexpr (is_floating_point_v<T>) {
-        return kernary::detail::per_type<T>(__FLT_MAX__, __DBL_MAX__);
-      } else {
-        return static_cast<T>(~uint64_t{0} >> (64 - 8 * sizeof(T) + is_signed_v<T>));
-      }
-    }
-    static constexpr T lowest() {
-      return is_floating_point_v<T> ? -max() : is_signed_v<T> ? -max() - 1 : 0;
-    }
-    static constexpr T min() {
-      return is_floating_point_v<T> ? floating(__FLT_MIN__, __DBL_MIN__) : lowest();
-    }
-    static constexpr T epsilon() { return floating(__FLT_EPSILON__, __DBL_EPSILON__); }
-    static constexpr T infinity() { return floating(__builtin_huge_valf(), __builtin_huge_val()); }
-    static constexpr T quiet_NaN() { return floating(__builtin_nanf(""), __builtin_nan("")); }
-
-   private:
-    static constexpr T floating(float single, double wide) {
-      return is_floating_point_v<T> ? static_cast<T>(kernary::detail::per_type<T>(single, wide))
-                                    : 0;
-    }
-  };
-
-}  // namespace std
 
 using namespace kernary;
-using std::int16_t, std::int32_t, std::int64_t, std::int8_t, std::ptrdiff_t, std::size_t;
-using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
 
-#define INFINITY __builtin_huge_valf()
-#define NAN __builtin_nanf("")
+template <class T>
+using complex = Complex<T>;
+template <class A, class B>
+constexpr bool is_same_v = is_same<A, B>;
+template <class T>
+constexpr bool is_floating_point_v = is_floating<T>;
+template <class T>
+constexpr bool is_integral_v = is_integer<T>;
+template <class T>
+constexpr bool is_signed_v = T(-1) < T(0);
+
+template <class T>
+struct numeric_limits {
+  static constexpr T max() {
+    if constexpr (is_floating<T>) {
+      return floating(0x1.fffffep127F, 0x1.fffffffffffffp1023);
+    } else {
+      return static_cast<T>(~u64{0} >> (64 - 8 * sizeof(T) + is_signed_v<T>));
+    }
+  }
+  static constexpr T lowest() { return is_floating<T> ? -max() : is_signed_v<T> ? -max() - 1 : 0; }
+  static constexpr T min() { return is_floating<T> ? floating(0x1p-126F, 0x1p-1022) : lowest(); }
+  static constexpr T epsilon() { return floating(0x1p-23F, 0x1p-52); }
+  static constexpr T infinity() { return floating(detail::infinity<f32>, detail::infinity<f64>); }
+  static constexpr T quiet_NaN() {
+    return floating(detail::not_a_number<f32>, detail::not_a_number<f64>);
+  }
+
+ private:
+  static constexpr T floating(f32 single, f64 wide) {
+    return is_floating<T> ? static_cast<T>(detail::per_type<T>(single, wide)) : 0;
+  }
+};
+
+}  // namespace std
+}  // namespace kernary
+
+#define INFINITY (::kernary::detail::infinity<float>)
+#define NAN (::kernary::detail::not_a_number<float>)
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634
 #define M_LN2 0.6931471805599453

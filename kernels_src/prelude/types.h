@@ -3,14 +3,14 @@
 
 namespace kernary {
 
-using u8 = __UINT8_TYPE__;
-using u16 = __UINT16_TYPE__;
-using u32 = __UINT32_TYPE__;
-using u64 = __UINT64_TYPE__;
-using i8 = __INT8_TYPE__;
-using i16 = __INT16_TYPE__;
-using i32 = __INT32_TYPE__;
-using i64 = __INT64_TYPE__;
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned;
+using u64 = unsigned long;
+using i8 = signed char;
+using i16 = short;
+using i32 = int;
+using i64 = long;
 using f32 = float;
 using f64 = double;
 
@@ -26,7 +26,7 @@ template <class T>
 constexpr bool is_floating = is_same<T, f32> || is_same<T, f64>;
 /// True for bool too.
 template <class T>
-constexpr bool is_integer = __is_integral(T);
+constexpr bool is_integer = requires(T x) { x % x; };
 template <class T>
 constexpr bool is_complex = false;
 template <class T>
@@ -64,7 +64,8 @@ class IntList {
   constexpr IntList(const i64* items, i64 size) : items_(items), size_(size) {}
 
   constexpr i64 size() const { return size_; }
-  constexpr i64 operator[](i64 index) const { return items_[index]; }
+  /// 0 past either end.
+  constexpr i64 operator[](i64 index) const { return index >= 0 && index < size_ ? items_[index] : 0; }
   constexpr const i64* begin() const { return items_; }
   constexpr const i64* end() const { return items_ + size_; }
 
@@ -76,6 +77,9 @@ class IntList {
 /// How a body reports bad data. It is the last parameter of an op declared with `fails(...)`.
 struct Status {
   i32 code = 0;
+
+  Status() = default;
+  Status(const Status&) = delete;  // A body must take `Status&`, or its failures would be lost.
 
   /// Makes the call fail with the op's message of that number, counted from 1.
   void fail_if(bool condition, i32 message = 1) {

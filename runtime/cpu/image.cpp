@@ -33,8 +33,8 @@ std::string_view slice(std::string_view elf, std::uint64_t offset, std::uint64_t
 template <class T>
 T read(std::string_view elf, std::uint64_t table, std::uint64_t index = 0) {
   T value;
-  std::memcpy(&value, slice(elf, table + (index * sizeof value), sizeof value).data(),
-              sizeof value);
+  const std::string_view bytes = slice(elf, table + (index * sizeof value), sizeof value);
+  std::memcpy(&value, bytes.data(), bytes.size());
   return value;
 }
 

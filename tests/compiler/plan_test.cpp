@@ -78,7 +78,7 @@ TEST_F(Planning, RefusesWhatPyTorchRefusesAndSaysWhy) {
       {"mul(f16[2], c64[])", "complex32"},
       {"add(f32[2], 1, out=i32[2])", "cannot be cast"},
       {"add(i32[2], 1, out=bool[2])", "cannot be cast"},
-      {"neg(f32[2], out=f64[2])", "cannot be cast"},
+      {"neg(f32[2], out=f64[2])", "must be exactly f32"},
       {"neg(f32[2], out=f32[3])", "out has the sizes [3]"},
       {"neg(f32[2], out=2)", "must be a tensor"},
       {"neg(f32[2], out=f32[2]{strides=[0]})", "overlaps itself"},

@@ -38,7 +38,7 @@ class Aarch64 : public Sandbox {
     }
     const Output built =
         spawn({"clang-19", "--target=aarch64-linux-gnu", "-fuse-ld=lld", "-static", "-nostdlib",
-               KERNARY_SOURCE_DIR "/tests/runtime/aarch64_runner.c", "-o", "runner"});
+               data_path("../runtime/aarch64_runner.c"), "-o", "runner"});
     ASSERT_EQ(built.status, 0) << built.err;
   }
 

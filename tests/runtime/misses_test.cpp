@@ -157,6 +157,7 @@ TEST_F(TestKit, ChecksCoverageForEveryTargetWithNoCompiler) {
   uninstall_compilers();
   write("calls", "neg(f32[0]) # a comment\n\nneg(f32[8])\n");
   EXPECT_THAT("neg(f32[7])", testing::IsCoveredBy("both"));
+  EXPECT_THAT([] { testing::uncovered("both", {}); }, Fails("prove nothing"));
   EXPECT_THAT(testing::read_calls("calls"),
               AllOf(::testing::SizeIs(2), testing::IsCoveredBy("both")));
   EXPECT_THAT(explanation("neg(f32[9])", testing::IsCoveredBy("both")),

@@ -6,6 +6,7 @@
 #include "cache/text.h"
 #include "compiler/driver.h"
 #include "runtime/cpu/cores.h"
+#include "runtime/cuda/gpu.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 #include "tools/cli/stores.h"
@@ -44,6 +45,16 @@ std::string try_compiler(std::string_view call, Target target) {
       compiler.compile(make_variants(op, overload, plan, target).general.program.value());
   return fmt::format("{} works; its identity is {}", compiler.worker().string(),
                      abbreviated(artifact.compiler));
+}
+
+std::string examine_gpus() {
+  const int driver = cuda::gpu(Device::cuda()).driver_version();
+  std::string text;
+  for (std::int16_t index = 0; index < static_cast<std::int16_t>(cuda::gpu_count()); ++index) {
+    const cuda::Gpu& gpu = cuda::gpu(Device::cuda(index));
+    text += fmt::format("cuda:{} is {} ({}); ", index, gpu.name(), gpu.target().name());
+  }
+  return fmt::format("{}the driver is for CUDA {}", text, cuda::version_text(driver));
 }
 
 std::string examine_cache(const Common& common) {
@@ -92,6 +103,11 @@ Exit doctor(const Common& common) {
       check(
           "cpu compiler", [] { return try_compiler("neg(f32[N])", Target::native()); },
           "Bundles need none. To compile, install Kernary's worker and the LLVM 19 libraries."),
+      check(
+          "cuda compiler", [] { return try_compiler("neg(f32[8]@cuda)", Target::parse("sm_80")); },
+          "Only building CUDA kernels needs it. Install the CUDA toolkit or NVIDIA's pip package "
+          "of NVRTC."),
+      check("gpu", examine_gpus, "CPU calls, and building CUDA bundles, work without one."),
       check(
           "cache", [&] { return examine_cache(common); },
           "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "

@@ -85,7 +85,7 @@ class JsonReader {
       Json root = Json::parse(text_);
       RepeatedKeys repeats;
       if (!Json::sax_parse(text_, &repeats)) {
-        const std::string key = repeats.first();
+        const std::string& key = repeats.first();
         seen(key);
         seen(key);
         fail("{}:{}: the key '{}' is given twice in one object", manifest_.path.string(), line_,
@@ -101,7 +101,7 @@ class JsonReader {
     }
   }
 
-  const std::string& seen(const std::string& string) {
+  std::string seen(const std::string& string) {
     const std::size_t found = text_.find(Json(string).dump());
     if (found != std::string_view::npos) {
       line_ += std::ranges::count(text_.substr(0, found), '\n');
@@ -110,7 +110,7 @@ class JsonReader {
     return string;
   }
 
-  const std::string& string_in(std::string_view field, const Json& value) {
+  std::string string_in(std::string_view field, const Json& value) {
     if (!value.is_string()) fail("'{}' must hold strings, not {}", field, value.dump());
     return seen(value.get_ref<const std::string&>());
   }
@@ -135,7 +135,7 @@ class JsonReader {
       } else if (item.is_object()) {
         read_template(item);
       } else {
-        const std::string& text = string_in(key, item);
+        const std::string text = string_in(key, item);
         manifest_.calls.push_back({text, line_});
       }
     }
@@ -146,7 +146,7 @@ class JsonReader {
     Json variables = Json::object();
     for (const auto& [key, value] : object.items()) {
       if (seen(key) == "call") {
-        const std::string& text = string_in(key, value);
+        const std::string text = string_in(key, value);
         pattern = {text, line_};
       } else if (key == "for") {
         if (!value.is_object())

@@ -111,7 +111,8 @@ class CommandLine {
         ->required()
         ->type_name("BUNDLE");
     repeatable(build, "--target", precompile_.targets, "TARGET",
-               "native, x86-64-v2, x86-64-v3, x86-64-v4 or aarch64. Replaces the manifest's");
+               "native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, sm_XX or compute_XX. Replaces "
+               "the manifest's");
     repeatable(build, "--ignore", precompile_.ignore, "FIELD",
                "Accept any requires_grad, keys or strides");
     build

@@ -1,8 +1,12 @@
+#include <unistd.h>
+
+#include <csignal>
 #include <map>
 
 #include "cache/environment.h"
 #include "cache/notation.h"
 #include "cache/text.h"
+#include "runtime/cuda/transfer.h"
 #include "runtime/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/elements.h"
@@ -27,9 +31,9 @@ class Inputs {
       const auto* tensor = value.as<TensorPattern>();
       if (tensor == nullptr) continue;
       const std::string& file = std::get<TensorPattern>(written.arguments[i].value).file;
+      const TensorMeta meta = meta_of(*tensor);
       values_[i] = std::bit_cast<std::int64_t>(
-          (file.empty() ? seeded(meta_of(*tensor), (seed * max_operands) + i) : loaded(file))
-              .data());
+          (file.empty() ? seeded(meta, (seed * max_operands) + i) : loaded(file, meta)).data());
     }
   }
 
@@ -37,22 +41,35 @@ class Inputs {
 
  private:
   const Tensor& seeded(const TensorMeta& meta, std::uint64_t seed) {
-    const Tensor& tensor = seeded_.emplace_back(allocate_on_host(meta));
+    const Tensor tensor = allocate_on_host(meta);
     fill_with_seeded_values(tensor, seed);
-    return tensor;
+    return seeded_.emplace_back(cuda::upload(tensor));
   }
 
-  /// A file that is named twice is one tensor, so `out` can be an input.
-  const Tensor& loaded(const fs::path& file) {
-    const fs::path key = fs::canonical(file);
-    if (!files_.contains(key)) files_.emplace(key, read_npy(file));
+  /// A file that is named twice for one device is one tensor, so `out` can be an input.
+  const Tensor& loaded(const fs::path& file, const TensorMeta& meta) {
+    const std::pair key(fs::canonical(file), to_string(meta.device()));
+    if (!files_.contains(key)) {
+      const auto stored = std::make_shared<Tensor>(read_npy(file));
+      files_.emplace(key, cuda::upload(Tensor(TensorView(stored->data(), meta), stored)));
+    }
     return files_.at(key);
   }
 
   std::vector<Tensor> seeded_;
-  std::map<fs::path, Tensor> files_;
+  std::map<std::pair<fs::path, std::string>, Tensor> files_;
   std::vector<std::int64_t> values_;
 };
+
+/// A library cannot take over a signal, but the command can.
+void report_integer_traps() {
+  static_cast<void>(std::signal(SIGFPE, [](int) {
+    constexpr std::string_view message =
+        "kernary: the kernel divided an integer by zero; have its body check, and declare fails(...)\n";
+    static_cast<void>(write_all(STDERR_FILENO, message));
+    ::_exit(static_cast<int>(Exit::failure));
+  }));
+}
 
 void require_values(const Guard& call) {
   for (const NamedValue& argument : call.arguments) {
@@ -68,6 +85,10 @@ void require_values(const Guard& call) {
 
 Exit run(const Common& common, const RunOptions& options) {
   const Guard written = parse_guard(options.call);
+  const auto* out = written[out_name].as<TensorPattern>();
+  if (out != nullptr && !out->file.empty() && options.outputs.empty()) {
+    print_diagnostic(fmt::format("out={0} is only read; to write it, add -o {0}", out->file));
+  }
   Guard call = written;
   fill_in_from_files(call);
   Engine engine(common.cache);
@@ -83,35 +104,38 @@ Exit run(const Common& common, const RunOptions& options) {
   }
   if (!options.outputs.empty() && !has_values)
     fail("a call on the meta device has no values to write");
-  std::optional<Replacement> file;
-  if (!options.outputs.empty()) file.emplace(options.outputs.front());
+  const bool writes = !options.outputs.empty();
+  if (writes) static_cast<void>(Replacement(options.outputs.front()));
   allocate_on_host(outputs.front());
   const Inputs inputs(written, call, options.seed);
 
   const Engine::Served served = engine.serve(op, call, Engine::Patience::wait).value();
-  const Tensor result = served.ready_call().run(inputs.values(), engine.host());
-  if (file) {
-    write_npy(*file, result);
-    file->commit();
+  report_integer_traps();
+  const Tensor result = cuda::download(served.ready_call().run(inputs.values(), engine.host()));
+  if (writes) {
+ Replacement file(options.outputs.front());
+ write_npy(file, result);
+ file.commit();
     if (result.dtype() == DType::bf16) print_diagnostic("NumPy has no bf16, so the file holds f32");
   }
 
   const std::uint64_t compiles = engine.stats().compiles;
   const std::string_view status = served.was_hit ? "hit" : compiles == 0 ? "reused" : "compiled";
+  const std::string origin = served.op.finder->origin(*served.found.candidate);
   if (common.json) {
     say_json({{"status", status},
               {"compiles", compiles},
               {"call", to_string(served.call.guard)},
-              {"outputs", json_of(outputs)}});
+              {"outputs", json_of(outputs)}, {"origin", origin}});
     return Exit::yes;
   }
   std::string line =
       fmt::format("{}: {} -> {}", status, to_string(served.call.guard), to_string(result));
-  if (file) {
-    line += " in " + options.outputs.front().string();
+  if (writes) { line += " in " + options.outputs.front().string();
   } else if (has_values) {
     line += "\n" + first_values(result, 8);
   }
+  if (served.was_hit) line += "\nfrom " + origin;
   say(line);
   return Exit::yes;
 }

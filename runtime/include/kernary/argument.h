@@ -1,6 +1,7 @@
 #pragma once
 
 #include <kernary/error.h>
+#include <kernary/stream.h>
 #include <kernary/tensor.h>
 
 #include <bit>
@@ -44,6 +45,10 @@ class Argument {
   Argument(Device device)
       : Argument(Type::device, nullptr,
                  (std::int64_t{device.index} * 256) + static_cast<std::int64_t>(device.type)) {}
+  /// The stream to run on, in place of the current one. It may stand anywhere among the arguments.
+  Argument(Stream stream) : Argument(Type::stream, nullptr, stream.id()) {
+    device_ = stream.device();
+  }
   Argument(std::nullopt_t /*none*/) : Argument(Type::none, nullptr, 0) {}
 
  private:
@@ -56,6 +61,7 @@ class Argument {
     boolean,
     integer,
     real,
+    stream,
     dtype,
     device,
     none,
@@ -70,6 +76,7 @@ class Argument {
   std::int64_t value_;  ///< A tensor's address, a number's bits, or a length.
   Type type_;
   bool writable_ = true;
+  Device device_;  ///< Of a stream.
 };
 
 // NOLINTEND(google-explicit-constructor)

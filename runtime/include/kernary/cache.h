@@ -22,7 +22,8 @@ enum class OnMiss : std::uint8_t {
   error,       ///< Throws `MissError`. No compiler is ever started.
 };
 
-/// Provides an output's memory, which is released with the last copy of the pointer.
+/// Provides an output's memory, which is released with the last copy of the pointer. On a GPU it
+/// will be used on `current_stream(device)`.
 using Allocator = std::function<std::shared_ptr<void>(std::size_t bytes, Device device)>;
 
 /// Must call `work(begin, end)` on ranges that cover 0 to `count` once, on any threads, and return
@@ -76,7 +77,7 @@ class KERNARY_API Cache {
 
   /// Loads a call's kernel now, and waits for a compile if one is needed and allowed.
   void preload(std::string_view call) const;
-  /// Loads every entry of every bundle that this machine can run.
+  /// Loads every entry of every bundle that this machine can run. CUDA kernels go to cuda:0.
   void preload() const;
 
   /// Returns when no background build is left.

@@ -2,7 +2,8 @@
 
 // All of Kernary but <kernary/dlpack.h> and <kernary/testing.h>, which need other libraries.
 
-#include <kernary/cache.h>   // IWYU pragma: export
-#include <kernary/error.h>   // IWYU pragma: export
-#include <kernary/op.h>      // IWYU pragma: export
-#include <kernary/tensor.h>  // IWYU pragma: export
+#include <kernary/cache.h>           // IWYU pragma: export
+#include <kernary/current_stream.h>  // IWYU pragma: export
+#include <kernary/error.h>           // IWYU pragma: export
+#include <kernary/op.h>              // IWYU pragma: export
+#include <kernary/tensor.h>          // IWYU pragma: export

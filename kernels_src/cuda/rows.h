@@ -1,0 +1,87 @@
+// The general elementwise kernel. Each thread takes `lanes` neighbours along dimension 0.
+//
+// It moves them in one instruction of up to 128 bits if that operand's address allows, and else one
+// by one. So one kernel serves every alignment, and a recipe need not know any.
+#pragma once
+
+#include "operands.h"
+
+namespace kernary::detail {
+
+template <class Tensor, int lanes>
+struct Run {
+  using Stored = typename Tensor::Stored;
+  using Packed = Bytes<lanes * sizeof(Stored)>;
+  struct Items {
+    Stored at[lanes];
+  } items;
+
+  auto operator[](int lane) const { return Tensor::decode(items.at[lane]); }
+
+  static bool moves_whole(const Stored* address, int count) {
+    return count == lanes && reinterpret_cast<u64>(address) % sizeof(Packed) == 0;
+  }
+};
+
+template <int lanes, class T, class Index, int rank>
+Same<T> fetch(Same<T> operand, const Position<Index, rank>&, int) {
+  return operand;
+}
+
+template <int lanes, class E, Step step, class Index, int rank>
+auto fetch(Tensor<E, step> tensor, const Position<Index, rank>& position, int count) {
+  using Fetched = Run<Tensor<E, step>, lanes>;
+  const auto* first = tensor.at(position);
+  if constexpr (step == Step::fixed) {
+    return same(tensor.decode(*first));
+  } else {
+    Fetched run;
+    if (step == Step::dense && Fetched::moves_whole(first, count)) {
+      const auto packed = *reinterpret_cast<const typename Fetched::Packed*>(first);
+      memcpy(&run.items, &packed, sizeof packed);
+    } else {
+      // Spare lanes repeat the last element, so that the body never sees made-up data.
+#pragma unroll
+      for (int lane = 0; lane < lanes; ++lane) {
+        run.items.at[lane] = first[min(lane, count - 1) * tensor.template inner_stride<Index>()];
+      }
+    }
+    return run;
+  }
+}
+
+template <int lanes, class Index, int rank, class Body, class E, Step step, class... Inputs>
+void finish(const Position<Index, rank>& position, int count, Body body, Tensor<E, step> output,
+            Inputs... inputs) {
+  using Result = Run<Tensor<E, step>, lanes>;
+  Result run;
+#pragma unroll
+  for (int lane = 0; lane < lanes; ++lane)
+    run.items.at[lane] = output.encode(body(inputs[lane]...));
+  auto* first = output.at(position);
+  if (step == Step::dense && Result::moves_whole(first, count)) {
+    typename Result::Packed packed;
+    memcpy(&packed, &run.items, sizeof packed);
+    *reinterpret_cast<typename Result::Packed*>(first) = packed;
+    return;
+  }
+#pragma unroll
+  for (int lane = 0; lane < lanes; ++lane) {
+    if (lane < count) first[lane * output.template inner_stride<Index>()] = run.items.at[lane];
+  }
+}
+
+/// `shape` is the number of units, sizes[0], then the divisors.
+template <class Index, int rank, int lanes, class Body, class Output, class... Inputs>
+void rows(const i64* shape, Body body, Output output, Inputs... inputs) {
+  const Index unit =
+      static_cast<Index>(blockIdx.x) * block_threads + static_cast<Index>(threadIdx.x);
+  if (unit >= static_cast<Index>(shape[0])) return;
+  Position<Index, rank> position(unit, shape + 2);
+  position.index[0] *= lanes;
+  const int count =
+      static_cast<int>(min(static_cast<Index>(shape[1]) - position.index[0], Index{lanes}));
+  finish<lanes>(position, count, body, output, fetch<lanes>(inputs, position, count)...);
+}
+
+}  // namespace kernary::detail

@@ -1,0 +1,93 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+/// The part of the CUDA driver API that Kernary uses, declared here so that it builds without CUDA.
+namespace kernary::cuda {
+
+/// A context, module, function, stream or pool.
+using Handle = void*;
+
+inline constexpr int attribute_major = 75;
+inline constexpr int attribute_minor = 76;
+inline constexpr int pool_release_threshold = 4;
+inline constexpr int capture_relaxed = 2;
+inline constexpr unsigned host_portable_and_mapped = 3;
+
+/// CUmemPoolProps, for pinned memory on a device.
+struct PoolProperties {
+  int allocation_type = 1;
+  int handle_types = 0;
+  int location_type = 1;
+  int device = 0;
+  std::array<std::uint64_t, 9> reserved{};
+};
+
+/// The driver's library, which is loaded on the first call. Throws if there is none.
+void* look_up(const char* name, int version);
+/// Throws with the driver's words for a status, and the remedy if one is known.
+[[noreturn]] void fail_with(std::string_view function, int status);
+
+/// A driver function, at the version of its interface that this code was written for. A bare symbol
+/// name would give the oldest.
+template <class... Parameters>
+class Function {
+ public:
+  Function(const char* name, int version)
+      : name_(name), address_(reinterpret_cast<int (*)(Parameters...)>(look_up(name, version))) {}
+
+  void operator()(Parameters... arguments) const {
+    if (const int status = address_(arguments...); status != 0) [[unlikely]] {
+      fail_with(name_, status);
+    }
+  }
+  /// For clean-ups, which have nobody to tell.
+  void unchecked(Parameters... arguments) const { address_(arguments...); }
+
+ private:
+  const char* name_;
+  int (*address_)(Parameters...);
+};
+
+struct Api {
+  Function<unsigned> init{"cuInit", 2000};
+  Function<int*> driver_version{"cuDriverGetVersion", 2020};
+  Function<int*> device_count{"cuDeviceGetCount", 2000};
+  Function<int*, int> get_device{"cuDeviceGet", 2000};
+  Function<char*, int, int> device_name{"cuDeviceGetName", 2000};
+  Function<int*, int, int> device_attribute{"cuDeviceGetAttribute", 2000};
+  Function<Handle*, int> retain_primary_context{"cuDevicePrimaryCtxRetain", 7000};
+  Function<Handle*> current_context{"cuCtxGetCurrent", 4000};
+  Function<Handle> push_context{"cuCtxPushCurrent", 4000};
+  Function<Handle*> pop_context{"cuCtxPopCurrent", 4000};
+  Function<> synchronize_context{"cuCtxSynchronize", 2000};
+  Function<Handle> synchronize_stream{"cuStreamSynchronize", 2000};
+  Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode", 10010};
+  Function<Handle*, const void*> load_module{"cuModuleLoadData", 2000};
+  Function<Handle*, Handle, const char*> get_function{"cuModuleGetFunction", 2000};
+  Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
+           void**, void**>
+      launch{"cuLaunchKernel", 4000};
+  Function<Handle*, const PoolProperties*> create_pool{"cuMemPoolCreate", 11020};
+  Function<Handle, int, void*> set_pool_attribute{"cuMemPoolSetAttribute", 11020};
+  Function<void**, std::size_t, Handle, Handle> allocate{"cuMemAllocFromPoolAsync", 11020};
+  Function<void*, Handle> release{"cuMemFreeAsync", 11020};
+  Function<void**, std::size_t, unsigned> allocate_pinned{"cuMemHostAlloc", 2020};
+  Function<void*, const void*, std::size_t, Handle> copy_to_device{"cuMemcpyHtoDAsync", 3020};
+  Function<void*, const void*, std::size_t, Handle> copy_to_host{"cuMemcpyDtoHAsync", 3020};
+};
+
+/// Starts the driver on first use. Throws with the cause and the remedy if CUDA cannot be used.
+const Api& api();
+
+/// True in a fork of a process that had started the driver, where no driver call is safe.
+bool is_forked();
+
+/// "13.0" for 13000.
+std::string version_text(int version);
+
+}  // namespace kernary::cuda
