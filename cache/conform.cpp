@@ -77,13 +77,16 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
   }
   if (const std::string_view wanted = unmet_type(value, parameter.type); !wanted.empty()) {
     const bool may_be_a_path = value.is<Word>() && parameter.type == ParameterType::tensor;
-    return fmt::format("{} must be {}, not {}{}", parameter.name, wanted, to_string(value), may_be_a_path ? "; write metadata such as f32[2,3], or a path that ends in .npy" : "");
+    return fmt::format(
+        "{} must be {}, not {}{}", parameter.name, wanted, to_string(value),
+        may_be_a_path ? "; write metadata such as f32[2,3], or a path that ends in .npy" : "");
   }
   if (const auto dtype = run_time_dtype(value); dtype && !parameter.dtypes.has(*dtype)) {
     if (const auto* number = value.as<Number>()) {
- return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value), to_string(number->kind));
- }
- return fmt::format("{} cannot be {}; its dtype must be one of {}", parameter.name,
+      return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value),
+                         to_string(number->kind));
+    }
+    return fmt::format("{} cannot be {}; its dtype must be one of {}", parameter.name,
                        to_string(value), to_string(parameter.dtypes));
   }
   const auto* text = value.as<std::string>();

@@ -86,7 +86,9 @@ OpDefinition Catalog::resolve(std::string_view name) const {
   const std::vector<std::string> known = names();
   const std::string hint = suggestion(name, {known.begin(), known.end()});
   fail("unknown op '{}'{}", name,
-       hint.empty() ? "; load its kernel file (a folder is searched for .cpp, .cu and .h), or see `kernary ops`" : hint);
+       hint.empty() ? "; load its kernel file (a folder is searched for .cpp, .cu and .h), or see "
+                      "`kernary ops`"
+                    : hint);
 }
 
 std::vector<std::string> Catalog::names() const {

@@ -80,24 +80,26 @@ std::string body(const Declaration& declaration, const Plan& plan) {
                                        : value);
   }
   if (!declaration.errors.empty()) {
- arguments.emplace_back("status");
- tensor_types.emplace_back("void");
- }
-  return user_source(declaration) + fmt::format(
-                                        "\nnamespace kernary::detail {{\n"
-                                        "template <class Given>\n"
- "constexpr bool body_narrows = requires {{ narrows(Given(), kernel::{2}); }};\n"
- "static_assert(!body_narrows<Types<{4}>>, \"the body's parameters cannot hold this call's values: \"\n"
- "              \"make it a template, or limit the op with dtypes(...)\");\n\n"
- "struct Body {{\n"
-                                        "  Status& status;\n"
-                                        "  auto operator()({0}) const {{\n"
-                                        "{1}    return kernel::{2}({3});\n"
-                                        "  }}\n"
-                                        "}};\n"
-                                        "}}\n",
-                                        fmt::join(parameters, ", "), statements, declaration.body,
-                                        fmt::join(arguments, ", "), fmt::join(tensor_types, ", "));
+    arguments.emplace_back("status");
+    tensor_types.emplace_back("void");
+  }
+  return user_source(declaration) +
+         fmt::format(
+             "\nnamespace kernary::detail {{\n"
+             "template <class Given>\n"
+             "constexpr bool body_narrows = requires {{ narrows(Given(), kernel::{2}); }};\n"
+             "static_assert(!body_narrows<Types<{4}>>, \"the body's parameters cannot hold this "
+             "call's values: \"\n"
+             "              \"make it a template, or limit the op with dtypes(...)\");\n\n"
+             "struct Body {{\n"
+             "  Status& status;\n"
+             "  auto operator()({0}) const {{\n"
+             "{1}    return kernel::{2}({3});\n"
+             "  }}\n"
+             "}};\n"
+             "}}\n",
+             fmt::join(parameters, ", "), statements, declaration.body, fmt::join(arguments, ", "),
+             fmt::join(tensor_types, ", "));
 }
 
 std::string summary(const Declaration& declaration, const Plan& plan, std::string_view loop) {

@@ -195,9 +195,10 @@ class Planner {
            to_string(plan_.sizes));
     }
     if (declaration_.exact_out && out_->dtype != result) {
- fail("out is {}, and for this op it must be exactly {}", to_string(out_->dtype), to_string(result));
- }
- if (kind_of(out_->dtype) < kind_of(result)) {
+      fail("out is {}, and for this op it must be exactly {}", to_string(out_->dtype),
+           to_string(result));
+    }
+    if (kind_of(out_->dtype) < kind_of(result)) {
       fail("the result is {}, which cannot be cast to the {} of out", to_string(result),
            to_string(out_->dtype));
     }

@@ -29,7 +29,8 @@ class Sources {
   [[nodiscard]] std::string with_real_paths(std::string diagnostics) const;
 
  private:
-  std::string with_virtual_includes(const File& file, const std::vector<std::filesystem::path>& folders);
+  std::string with_virtual_includes(const File& file,
+                                    const std::vector<std::filesystem::path>& folders);
   const std::string& add(const std::filesystem::path& path);
 
   std::vector<File> files_;

@@ -8,7 +8,19 @@ target_link_libraries(kernary_tests PRIVATE kernary_commands GTest::gmock_main)
 target_compile_definitions(kernary_tests PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 # The tests take far longer to optimise than to run.
 target_compile_options(kernary_tests PRIVATE -O0)
-add_dependencies(kernary_tests kernary_cli)
+add_dependencies(kernary_tests kernary_product)
+
+add_library(stand_in_driver MODULE cuda/stand_in/driver.cpp cuda/stand_in/device.cpp)
+kernary_expose_folder(stand_in_driver PRIVATE tests)
+add_library(stand_in_nvrtc MODULE cuda/stand_in/nvrtc.cpp)
+target_link_libraries(stand_in_nvrtc PRIVATE fmt::fmt)
+target_compile_definitions(stand_in_nvrtc PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
+add_dependencies(kernary_tests stand_in_driver stand_in_nvrtc)
+find_path(KERNARY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
+if(KERNARY_CUDA_INCLUDE)
+  target_include_directories(kernary_tests SYSTEM PRIVATE ${KERNARY_CUDA_INCLUDE})
+endif()
+
 gtest_discover_tests(kernary_tests DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 
 add_test(NAME Install.ServesTheManualsExamples

@@ -65,7 +65,9 @@ class IntList {
 
   constexpr i64 size() const { return size_; }
   /// 0 past either end.
-  constexpr i64 operator[](i64 index) const { return index >= 0 && index < size_ ? items_[index] : 0; }
+  constexpr i64 operator[](i64 index) const {
+    return index >= 0 && index < size_ ? items_[index] : 0;
+  }
   constexpr const i64* begin() const { return items_; }
   constexpr const i64* end() const { return items_ + size_; }
 

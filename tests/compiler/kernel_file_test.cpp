@@ -173,7 +173,9 @@ TEST_F(KernelFile, OnlyAnIncludeGuardMayEncloseADeclaration) {
 }
 
 TEST_F(KernelFile, APlainFunctionIsRefusedWhereItWouldLoseValues) {
-  write("f.cpp", "#pragma kernary elementwise f(Tensor x, int n)\nfloat f(float x, int n) { return n * x; }");
+  write(
+      "f.cpp",
+      "#pragma kernary elementwise f(Tensor x, int n)\nfloat f(float x, int n) { return n * x; }");
   const Op f = Cache({.kernels = {"f.cpp"}}).op("f");
   EXPECT_THAT(values_of(f(make_tensor(DType::f16, {3}), 2)), ElementsAre(6));
   for (const DType dtype : {DType::i32, DType::f64}) {
@@ -182,7 +184,8 @@ TEST_F(KernelFile, APlainFunctionIsRefusedWhereItWouldLoseValues) {
 }
 
 TEST_F(KernelFile, ACopyOfTheStatusIsRefused) {
-  const Op f = op(R"(f(Tensor x) fails("bad"))", "T f(T x, Status status) { status.fail_if(true); return x; }");
+  const Op f = op(R"(f(Tensor x) fails("bad"))",
+                  "T f(T x, Status status) { status.fail_if(true); return x; }");
   EXPECT_THAT([&] { f(x); }, Fails<CompileError>("Status"));
 }
 

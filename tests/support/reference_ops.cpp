@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "runtime/cuda/transfer.h"
 #include "tests/support/random_calls.h"
 #include "tests/support/sandbox.h"
 
@@ -84,6 +85,20 @@ bool agrees(const RandomCall& call, DType stored, Expected expected, Exact actua
   return std::abs(wanted - actual) <= (unit * expected.scale) + underflow;
 }
 
+/// Copies each CUDA tensor's bytes to the GPU. An `out` that is an input stays that input.
+RandomCall on_its_device(RandomCall call) {
+  std::map<void*, Tensor> copies;
+  const auto place = [&](Tensor& tensor) {
+    if (!copies.contains(tensor.data())) copies.emplace(tensor.data(), cuda::upload(tensor));
+    tensor = copies.at(tensor.data());
+  };
+  for (RandomCall::Operand& operand : call.operands) {
+    if (auto* tensor = std::get_if<Tensor>(&operand)) place(*tensor);
+  }
+  if (call.out) place(*call.out);
+  return call;
+}
+
 }  // namespace
 
 void check_against_reference(const Cache& cache, const RandomCall& call) {
@@ -94,7 +109,8 @@ void check_against_reference(const Cache& cache, const RandomCall& call) {
   expected.reserve(indices.size());
   for (const Index& index : indices) expected.push_back(expected_at(call, index));
 
-  const Tensor result = cache.op(call.op)(arguments);
+  const RandomCall placed = on_its_device(call);
+  const Tensor result = cuda::download(cache.op(call.op)(placed.arguments()));
   ASSERT_EQ(result.dtype(), call.out ? call.out->dtype() : call.result);
   ASSERT_THAT(call.sizes, ::testing::ElementsAreArray(result.sizes().data(), result.rank()));
   for (std::size_t i = 0; i < indices.size(); ++i) {

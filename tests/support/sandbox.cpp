@@ -32,7 +32,8 @@ void assign(const std::string& name, const std::optional<std::string>& value) {
 std::vector<Json> Output::json_lines() const { return parse_lines(out); }
 
 fs::path data_path(const std::string& name) {
-  return fs::path(KERNARY_SOURCE_DIR) / "tests/data" / name;
+  return fs::path(environment("KERNARY_TEST_DATA").value_or(KERNARY_SOURCE_DIR "/tests/data")) /
+         name;
 }
 
 std::vector<Json> oracle_rows(const std::string& name) {

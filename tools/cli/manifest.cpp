@@ -42,7 +42,8 @@ std::string Manifest::place(const Item& item) const {
 Manifest read_manifest(const std::filesystem::path& path) {
   Manifest manifest{.path = path};
   const std::string text = read_text_file(path == "-" ? "/dev/stdin" : path);
-  if (path.extension() == ".json" && trim(text).starts_with('/')) fail("{}:1: JSON cannot have comments", path.string());
+  if (path.extension() == ".json" && trim(text).starts_with('/'))
+    fail("{}:1: JSON cannot have comments", path.string());
   if (trim(text).starts_with('{') || trim(text).starts_with('[')) {
     read_json_manifest(text, manifest);
   } else {

@@ -65,7 +65,8 @@ class Inputs {
 void report_integer_traps() {
   static_cast<void>(std::signal(SIGFPE, [](int) {
     constexpr std::string_view message =
-        "kernary: the kernel divided an integer by zero; have its body check, and declare fails(...)\n";
+        "kernary: the kernel divided an integer by zero; have its body check, and declare "
+        "fails(...)\n";
     static_cast<void>(write_all(STDERR_FILENO, message));
     ::_exit(static_cast<int>(Exit::failure));
   }));
@@ -113,9 +114,9 @@ Exit run(const Common& common, const RunOptions& options) {
   report_integer_traps();
   const Tensor result = cuda::download(served.ready_call().run(inputs.values(), engine.host()));
   if (writes) {
- Replacement file(options.outputs.front());
- write_npy(file, result);
- file.commit();
+    Replacement file(options.outputs.front());
+    write_npy(file, result);
+    file.commit();
     if (result.dtype() == DType::bf16) print_diagnostic("NumPy has no bf16, so the file holds f32");
   }
 
@@ -126,12 +127,14 @@ Exit run(const Common& common, const RunOptions& options) {
     say_json({{"status", status},
               {"compiles", compiles},
               {"call", to_string(served.call.guard)},
-              {"outputs", json_of(outputs)}, {"origin", origin}});
+              {"outputs", json_of(outputs)},
+              {"origin", origin}});
     return Exit::yes;
   }
   std::string line =
       fmt::format("{}: {} -> {}", status, to_string(served.call.guard), to_string(result));
-  if (writes) { line += " in " + options.outputs.front().string();
+  if (writes) {
+    line += " in " + options.outputs.front().string();
   } else if (has_values) {
     line += "\n" + first_values(result, 8);
   }

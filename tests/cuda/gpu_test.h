@@ -1,0 +1,56 @@
+#pragma once
+
+#include "cache/environment.h"
+#include "runtime/cuda/gpu.h"
+#include "runtime/cuda/transfer.h"
+#include "tests/support/reference.h"
+#include "tests/support/sandbox.h"
+
+namespace kernary::test {
+
+/// Runs on the stand-in driver, or on the real one if KERNARY_TEST_GPU is set.
+class GpuTest : public Sandbox {
+ protected:
+  static bool is_real() { return environment("KERNARY_TEST_GPU").has_value(); }
+
+  void SetUp() override {
+    if (is_real()) {
+      try {
+        cuda::gpu(Device::cuda());
+      } catch (const Error& error) {
+        GTEST_SKIP() << "no GPU: " << error.what();
+      }
+      return;
+    }
+    const fs::path libraries = fs::canonical("/proc/self/exe").parent_path().parent_path() / "lib";
+    set_env("KERNARY_CUDA_DRIVER", libraries / "libstand_in_driver.so");
+    set_env("KERNARY_NVRTC", libraries / "libstand_in_nvrtc.so");
+  }
+
+  static Tensor on_gpu(const std::vector<double>& values, DType dtype = DType::f32,
+                       Device device = Device::cuda()) {
+    return cuda::upload(make_tensor(dtype, values, device));
+  }
+  static std::vector<double> fetched(const Tensor& tensor) {
+    return values_of(cuda::download(tensor));
+  }
+
+  static CudaStream new_stream(Device device = Device::cuda()) {
+    const cuda::Gpu::Scope scope(cuda::gpu(device));
+    cuda::Handle handle = nullptr;
+    constexpr unsigned non_blocking = 1;
+    cuda::Function<cuda::Handle*, unsigned>("cuStreamCreate", 2000)(&handle, non_blocking);
+    return CudaStream::wrap(handle, device.index);
+  }
+};
+
+/// For what only the stand-in can show: injected faults, other GPUs, and work that has not yet run.
+class StandInTest : public GpuTest {
+ protected:
+  void SetUp() override {
+    if (is_real()) GTEST_SKIP() << "this needs the stand-in driver";
+    GpuTest::SetUp();
+  }
+};
+
+}  // namespace kernary::test

@@ -1,0 +1,309 @@
+// A stand-in for the CUDA driver. Work on a stream is only queued, and runs when something waits
+// for that stream, so a test sees both order and any hidden wait.
+//
+//   STAND_IN_DEVICES  compute capabilities, such as "90 86" (the default)
+//   STAND_IN_VERSION  the driver's version, by default 13000
+//   STAND_IN_FAIL     "FUNCTION STATUS" makes that function fail. Status 0 removes it.
+
+#include <dlfcn.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdint>
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <sstream>
+#include <string>
+#include <utility>
+
+#include "tests/cuda/stand_in/device.h"
+
+namespace stand_in {
+namespace {
+
+enum Status : std::uint16_t {
+  success = 0,
+  invalid_value = 1,
+  out_of_memory = 2,
+  no_device = 100,
+  invalid_context = 201,
+  no_binary_for_gpu = 209,
+  invalid_handle = 400,
+  not_found = 500,
+  not_while_capturing = 900,
+};
+
+using Work = std::vector<std::function<void()>>;
+
+struct Stream {
+  Device* device;
+  Work queued;
+  bool is_capturing = false;
+  Work captured;
+};
+struct Module {
+  Device* device;
+  void* library;
+};
+struct Function {
+  Device* device;
+  Entry entry;
+};
+
+std::string setting(const char* name, const char* fallback) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return value != nullptr ? value : fallback;
+}
+
+struct State {
+  std::mutex mutex;
+  std::deque<Device> devices;
+  std::deque<Stream> streams;  ///< Each device's default stream comes first.
+  std::deque<Module> modules;
+  std::deque<Function> functions;
+  std::deque<Work> graphs;
+  int captures = 0;
+};
+State& state() {
+  static State& kept = *new State;
+  return kept;
+}
+thread_local std::vector<Device*> contexts;
+thread_local int capture_mode = 0;
+
+Device* current() { return contexts.empty() ? nullptr : contexts.back(); }
+
+/// Null unless the stream is of the current context.
+Stream* own(Stream* stream) {
+  for (Stream& each : state().streams) {
+    if (each.device == current() && (stream == nullptr || stream == &each)) return &each;
+  }
+  return nullptr;
+}
+
+int enqueue(Stream* handle, std::function<void()> work) {
+  Stream* stream = own(handle);
+  if (stream == nullptr) return current() == nullptr ? invalid_context : invalid_handle;
+  (stream->is_capturing ? stream->captured : stream->queued).push_back(std::move(work));
+  return current()->fault();
+}
+
+int drain(Stream* handle) {
+  Stream* stream = own(handle);
+  if (stream == nullptr) return current() == nullptr ? invalid_context : invalid_handle;
+  if (stream->is_capturing) return not_while_capturing;
+  for (const auto& work : std::exchange(stream->queued, {})) work();
+  return current()->fault();
+}
+
+/// The status for a call that needs a context, and that a capture forbids unless it is relaxed.
+int may_set_up() {
+  if (current() == nullptr) return invalid_context;
+  return state().captures > 0 && capture_mode != 2 ? not_while_capturing : success;
+}
+
+template <class To, class From>
+int give(To* result, From value) {
+  *result = value;
+  return success;
+}
+
+int init(unsigned /*flags*/) {
+  std::istringstream levels(state().devices.empty() ? setting("STAND_IN_DEVICES", "90 86") : "");
+  for (int level = 0; levels >> level;)
+    state().streams.push_back({&state().devices.emplace_back(level)});
+  return state().devices.empty() ? no_device : success;
+}
+
+int load_module(Module** module, const char* image) {
+  if (const int status = may_set_up()) return status;
+  std::string target;
+  std::string version;
+  std::string hex;
+  std::istringstream(image) >> target >> version >> version >> hex;
+  const int level = std::stoi(target.substr(target.find('_') + 1));
+  const int own_level = current()->level();
+  if (level > own_level || (target.starts_with("sm_") && level / 10 != own_level / 10))
+    return no_binary_for_gpu;
+  std::string library;
+  for (std::size_t i = 0; i < hex.size(); i += 2)
+    library += static_cast<char>(std::stoi(hex.substr(i, 2), nullptr, 16));
+  // The descriptor stays open: dlopen would take a reused number for the library that it had
+  // before.
+  const int file = ::memfd_create("kernel", MFD_CLOEXEC);
+  if (::write(file, library.data(), library.size()) < 0) return out_of_memory;
+  void* loaded = ::dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW);
+  return loaded == nullptr ? invalid_value
+                           : give(module, &state().modules.emplace_back(Module{current(), loaded}));
+}
+
+int get_function(Function** function, Module* module, const char* name) {
+  auto* entry =
+      reinterpret_cast<Entry>(::dlsym(module->library, (std::string("enter_") + name).c_str()));
+  return entry == nullptr
+             ? not_found
+             : give(function, &state().functions.emplace_back(Function{module->device, entry}));
+}
+
+int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,
+           unsigned depth, unsigned shared_bytes, Stream* stream, void** parameters,
+           void** /*extra*/) {
+  if (function->device != current()) return invalid_handle;
+  const unsigned threads = width * height * depth;
+  if (x == 0 || y - 1 >= 65535 || z - 1 >= 65535 || threads - 1 >= 1024 || shared_bytes > 48 * 1024)
+    return invalid_value;
+  // The real driver knows the parameter's size. This one takes the most that it can be.
+  const auto* bytes = static_cast<const char*>(parameters[0]);
+  return enqueue(stream, [=, parameter = std::vector(bytes, bytes + 4096)]() mutable {
+    function->device->run(function->entry, {x, y, z}, {width, height, depth}, parameter);
+  });
+}
+
+int allocate(char** block, std::size_t bytes, Device* pool, Stream* stream) {
+  *block = Device::reserve(bytes);
+  if (*block == nullptr) return out_of_memory;
+  return enqueue(stream, [=, address = *block] { pool->make_live(address, bytes); });
+}
+
+int allocate_pinned(char** block, std::size_t bytes, unsigned /*flags*/) {
+  *block = Device::reserve(bytes);
+  for (Device& device : state().devices) device.make_live(*block, bytes);
+  return may_set_up();
+}
+
+int copy_to_device(char* to, const char* from, std::size_t bytes, Stream* stream) {
+  return enqueue(stream, [to, device = current(), staged = std::vector(from, from + bytes)] {
+    if (device->check(to, staged.size())) std::memcpy(to, staged.data(), staged.size());
+  });
+}
+
+int copy_from_device(char* to, const char* from, std::size_t bytes, Stream* stream) {
+  return enqueue(stream, [=, device = current()] {
+    if (device->check(from, bytes)) std::memcpy(to, from, bytes);
+  });
+}
+
+int synchronize_context() {
+  int status = current() == nullptr ? invalid_context : success;
+  for (Stream& stream : state().streams) {
+    if (stream.device == current() && status == success) status = drain(&stream);
+  }
+  return status;
+}
+
+int begin_capture(Stream* stream, int /*mode*/) {
+  ++state().captures;
+  return give(&stream->is_capturing, true);
+}
+
+int end_capture(Stream* stream, Work** graph) {
+  --state().captures;
+  stream->is_capturing = false;
+  return give(graph, &state().graphs.emplace_back(std::exchange(stream->captured, {})));
+}
+
+struct Export {
+  int version;
+  void* address;
+};
+
+/// Wraps a function in the lock and the injected faults. Each lambda's type has its own statics.
+template <class Tag, class... Parameters>
+std::pair<const std::string, Export> exported(Tag /*tag*/, const char* name, int version,
+                                              int (*function)(Parameters...)) {
+  static const auto body = function;
+  static const std::string prefix = std::string(name) + " ";
+  int (*wrapper)(Parameters...) = [](Parameters... arguments) {
+    const std::scoped_lock lock(state().mutex);
+    const std::string fault = setting("STAND_IN_FAIL", "");
+    return fault.starts_with(prefix) ? std::stoi(fault.substr(prefix.size())) : body(arguments...);
+  };
+  return {name, {version, reinterpret_cast<void*>(wrapper)}};
+}
+#define EXPORT(name, version, ...) exported([] {}, #name, version, +(__VA_ARGS__))
+
+const std::map<std::string, Export>& exports() {
+  static const std::map<std::string, Export> table = {
+      EXPORT(cuInit, 2000, init),
+      EXPORT(cuGetErrorString, 6000,
+             [](int, const char** text) { return give(text, "a stand-in error"); }),
+      EXPORT(cuDriverGetVersion, 2020,
+             [](int* version) {
+               return give(version, std::stoi(setting("STAND_IN_VERSION", "13000")));
+             }),
+      EXPORT(cuDeviceGetCount, 2000,
+             [](int* count) { return give(count, static_cast<int>(state().devices.size())); }),
+      EXPORT(cuDeviceGet, 2000, [](int* device, int index) { return give(device, index); }),
+      EXPORT(cuDeviceGetName, 2000, [](char* name, int, int) { return give(name, 'S'); }),
+      EXPORT(cuDeviceGetAttribute, 2000,
+             [](int* value, int attribute, int device) {
+               const int level = state().devices.at(device).level();
+               return give(value, attribute == 75 ? level / 10 : level % 10);
+             }),
+      EXPORT(
+          cuDevicePrimaryCtxRetain, 7000,
+          [](Device** context, int device) { return give(context, &state().devices.at(device)); }),
+      EXPORT(cuCtxGetCurrent, 4000, [](Device** context) { return give(context, current()); }),
+      EXPORT(cuCtxPushCurrent, 4000,
+             [](Device* context) { return give(&contexts.emplace_back(), context); }),
+      EXPORT(cuCtxPopCurrent, 4000,
+             [](Device** context) {
+               *context = current();
+               contexts.pop_back();
+               return 0;
+             }),
+      EXPORT(cuCtxSynchronize, 2000, synchronize_context),
+      EXPORT(cuStreamCreate, 2000,
+             [](Stream** stream, unsigned) {
+               return give(stream, &state().streams.emplace_back(Stream{current()}));
+             }),
+      EXPORT(cuStreamSynchronize, 2000, drain),
+      EXPORT(cuStreamBeginCapture, 10010, begin_capture),
+      EXPORT(cuStreamEndCapture, 10000, end_capture),
+      EXPORT(cuThreadExchangeStreamCaptureMode, 10010,
+             [](int* mode) { return give(mode, std::exchange(capture_mode, *mode)); }),
+      EXPORT(cuGraphInstantiateWithFlags, 11040,
+             [](Work** runnable, Work* graph, std::uint64_t) { return give(runnable, graph); }),
+      EXPORT(cuGraphLaunch, 10000,
+             [](Work* graph, Stream* stream) {
+               return enqueue(stream, [graph] {
+                 for (const auto& work : *graph) work();
+               });
+             }),
+      EXPORT(cuModuleLoadData, 2000, load_module),
+      EXPORT(cuModuleGetFunction, 2000, get_function),
+      EXPORT(cuLaunchKernel, 4000, launch),
+      EXPORT(cuMemPoolCreate, 11020,
+             [](Device** pool, const int* properties) {
+               *pool = &state().devices.at(properties[3]);
+               return may_set_up();
+             }),
+      EXPORT(cuMemPoolSetAttribute, 11020, [](Device*, int, void*) { return may_set_up(); }),
+      EXPORT(cuMemAllocFromPoolAsync, 11020, allocate),
+      EXPORT(cuMemFreeAsync, 11020,
+             [](char* block, Stream* stream) {
+               return enqueue(stream, [block, device = current()] { device->release(block); });
+             }),
+      EXPORT(cuMemHostAlloc, 2020, allocate_pinned),
+      EXPORT(cuMemcpyHtoDAsync, 3020, copy_to_device),
+      EXPORT(cuMemcpyDtoHAsync, 3020, copy_from_device),
+      EXPORT(cuMemcpyDtoDAsync, 3020, copy_from_device),
+  };
+  return table;
+}
+
+}  // namespace
+}  // namespace stand_in
+
+/// As in the real driver, a function that is not there is a success with a null pointer.
+extern "C" __attribute__((visibility("default"))) int cuGetProcAddress_v2(
+    const char* name, void** address, int version, std::uint64_t /*flags*/, int* /*found*/) {
+  const auto found = stand_in::exports().find(name);
+  const bool is_there = found != stand_in::exports().end() && found->second.version == version &&
+                        stand_in::setting("STAND_IN_FAIL", "") != std::string(name) + " 0";
+  *address = is_there ? found->second.address : nullptr;
+  return 0;
+}

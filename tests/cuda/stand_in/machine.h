@@ -1,0 +1,18 @@
+#pragma once
+
+/// What the stand-in driver gives to a kernel that was compiled for the host.
+struct StandInMachine {
+  struct Index {
+    unsigned x, y, z;
+  };
+  Index thread;
+  Index block;
+  void (*barrier)();
+  /// Every thread of a warp offers a value, and gets that of a lane.
+  unsigned long (*shuffle)(unsigned long value, unsigned lane);
+  /// Is told of every load and store.
+  void (*access)(const void* address, unsigned long bytes);
+  /// The kernel's own image, which holds its constants and its shared memory.
+  const char* image_begin;
+  const char* image_end;
+};
