@@ -7,7 +7,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <fstream>
+#include <iostream>
 #include <sstream>
 #include <stdexcept>
 
@@ -85,6 +87,21 @@ void compare(benchmark::State& state, const std::function<void()>& ours,
   state.counters["ours_us"] = 1e6 * median(our_times);
   state.counters["peer_us"] = 1e6 * median(peer_times);
   state.counters["speedup"] = median(peer_times) / median(our_times);
+}
+
+int run_all(int count, char** words) try {
+  benchmark::Initialize(&count, words);
+  if (benchmark::ReportUnrecognizedArguments(count, words)) return 2;
+  std::string folder = fs::temp_directory_path() / "kernary-bench-XXXXXX";
+  if (::mkdtemp(folder.data()) == nullptr) throw std::runtime_error("cannot create " + folder);
+  fs::current_path(folder);
+  ::setenv("KERNARY_CACHE_DIR", "cache", 1);  // NOLINT(concurrency-mt-unsafe): no thread runs yet.
+  benchmark::RunSpecifiedBenchmarks();
+  fs::remove_all(folder);
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << "\n";
+  return 2;
 }
 
 }  // namespace kernary::bench

@@ -34,6 +34,9 @@ std::string lines(int count, const std::function<std::string(int)>& line);
 void compare(benchmark::State& state, const std::function<void()>& ours,
              const std::function<void()>& peer);
 
+/// Runs the chosen benchmarks in a temporary folder, and returns the exit status.
+int run_all(int count, char** words);
+
 /// The body of the process that `first_call` starts. Prints microseconds and kilobytes.
 void measure_first_call(const std::filesystem::path& bundle);
 
