@@ -11,6 +11,7 @@
 #define __shared__ static
 #define threadIdx (stand_in_machine->thread)
 #define blockIdx (stand_in_machine->block)
+#define STAND_IN_UNTRACED __attribute__((no_sanitize("coverage")))
 #define memcpy __builtin_memcpy
 
 static StandInMachine* stand_in_machine;
@@ -60,9 +61,8 @@ extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start, _end;
 
 /// Runs one thread of a kernel.
 template <class Parameter>
-__attribute__((no_sanitize("coverage"))) void stand_in_enter(void (*kernel)(Parameter),
-                                                             StandInMachine* machine,
-                                                             const void* parameter) {
+STAND_IN_UNTRACED void stand_in_enter(void (*kernel)(Parameter), StandInMachine* machine,
+                                      const void* parameter) {
   machine->image_begin = &__ehdr_start;
   machine->image_end = &_end;
   stand_in_machine = machine;

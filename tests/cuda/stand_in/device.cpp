@@ -74,7 +74,7 @@ class Block {
   };
 
   static void start() {
-    running->entry_(&running->machine_, running->parameter_.data());
+    running->entry_(&machine_, running->parameter_.data());
     running->fibers_[running->current_].is_done = true;
   }
 
@@ -96,7 +96,7 @@ class Block {
       return reinterpret_cast<std::uintptr_t>(address) - reinterpret_cast<std::uintptr_t>(begin) <
              size;
     };
-    const StandInMachine& machine = block.machine_;
+    const StandInMachine& machine = machine_;
     if (within(block.stacks_->data(), block.stacks_->size()) || within(&machine, sizeof machine) ||
         within(block.parameter_.data(), block.parameter_.size()) ||
         within(machine.image_begin, machine.image_end - machine.image_begin)) {
@@ -120,7 +120,8 @@ class Block {
   const std::vector<char>* stacks_ = nullptr;
   unsigned current_ = 0;
   ucontext_t scheduler_{};
-  StandInMachine machine_{.barrier = barrier, .shuffle = shuffle, .access = access};
+  // Static, because a module keeps its address from one launch to the next.
+  static inline StandInMachine machine_{.barrier = barrier, .shuffle = shuffle, .access = access};
 };
 
 void Device::run(Entry entry, Dimensions blocks, Dimensions threads, std::vector<char>& parameter) {

@@ -42,7 +42,8 @@ std::string entry_points(const std::string& source) {
   for (std::sregex_iterator found(source.begin(), source.end(), kernel);
        found != std::sregex_iterator(); ++found) {
     text += fmt::format(
-        "extern \"C\" void enter_{0}(StandInMachine* m, void* p) {{ stand_in_enter({0}, m, p); "
+        "extern \"C\" STAND_IN_UNTRACED void enter_{0}(StandInMachine* m, void* p) {{ "
+        "stand_in_enter({0}, m, p); "
         "}}\n",
         found->str(1));
   }
