@@ -45,19 +45,13 @@ TEST_F(StandIn, HasShufflesBarriersAndSharedMemory) {
 }
 
 TEST_F(StandIn, CatchesABadAccess) {
-  // A fault stays for the life of a process, so each has its own.
-  const auto fails_with = [](const char* body, const char* status) {
-    const pid_t child = ::fork();
-    if (child == 0) {
-      const Tensor memory = on_gpu(std::vector<double>(63), DType::i32);
-      ::_exit(::testing::Matches(Fails(status))([&] { run_source(body, memory.data()); }) ? 0 : 1);
-    }
-    int exit_status = 0;
-    ::waitpid(child, &exit_status, 0);
-    return exit_status == 0;
-  };
-  EXPECT_TRUE(fails_with("p[threadIdx.x] = 1;", "(700)"));
-  EXPECT_TRUE(fails_with("*(uint4*)(p + 1) = *(uint4*)(p + 8);", "(716)"));
+  const Tensor memory = on_gpu(std::vector<double>(63), DType::i32);
+  const cuda::Function<> clear_faults("standInClearFaults", 0);
+  EXPECT_THAT([&] { run_source("p[threadIdx.x] = 1;", memory.data()); }, Fails("(700)"));
+  clear_faults();
+  EXPECT_THAT([&] { run_source("*(uint4*)(p + 1) = *(uint4*)(p + 8);", memory.data()); },
+              Fails("(716)"));
+  clear_faults();
 }
 
 TEST_F(StandIn, ALaunchGoesToItsStreamAndNeverWaits) {

@@ -23,6 +23,7 @@ class Device {
   [[nodiscard]] int level() const { return level_; }
   /// The first fault. As on a real GPU, it stays.
   [[nodiscard]] int fault() const { return fault_; }
+  void clear_fault() { fault_ = 0; }
 
   /// Addresses for a block, which nothing may touch until it is made live. Never used twice.
   static char* reserve(std::size_t bytes);

@@ -228,6 +228,11 @@ std::pair<const std::string, Export> exported(Tag /*tag*/, const char* name, int
 const std::map<std::string, Export>& exports() {
   static const std::map<std::string, Export> table = {
       EXPORT(cuInit, 2000, init),
+      EXPORT(standInClearFaults, 0,
+             [] {
+               for (Device& device : state().devices) device.clear_fault();
+               return 0;
+             }),
       EXPORT(cuGetErrorString, 6000,
              [](int, const char** text) { return give(text, "a stand-in error"); }),
       EXPORT(cuDriverGetVersion, 2020,
