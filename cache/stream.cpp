@@ -33,6 +33,11 @@ Stream Stream::unpack(PackedStream packed) {
 
 CudaStream::CudaStream(Stream stream) : Stream(stream) {
   if (device().type != DeviceType::cuda) fail("{} is not a CUDA stream", to_string(stream));
+  // No handle is this low. PyTorch numbers its streams so, and the driver would crash on one.
+  if (id() > 2 && id() < 4096) {
+    fail("the id of {} is no CUDA handle; for a PyTorch stream, wrap its handle",
+         to_string(stream));
+  }
 }
 
 CudaStream CudaStream::wrap(void* handle, std::int16_t device_index) {

@@ -83,6 +83,10 @@ std::optional<Target> Target::find(std::string_view name) {
 Target Target::parse(std::string_view name) {
   if (name == "native") return native();
   if (const auto target = find(name)) return *target;
+  if (!name.empty() && find(name.substr(0, name.size() - 1)) && is_word_start(name.back())) {
+    fail("the target '{}' has a suffix, which is not supported; use {}", name,
+         name.substr(0, name.size() - 1));
+  }
   fail("unknown target '{}'; the targets are native, {}, sm_XX and compute_XX{}", name,
        fmt::join(cpu_names, ", "), suggestion(name, {cpu_names.begin(), cpu_names.end()}));
 }

@@ -86,6 +86,10 @@ class CudaLowering {
       if (!is_passed_by_value(*tensor)) widest = std::max(widest, size_of(tensor->stored));
     }
     lanes_ = static_cast<std::int64_t>(16 / widest);
+    // Lanes that no wide access can fill would only repeat work, and spread a warp's accesses.
+    const Product& width = plan_.sizes[0];
+    const bool is_short = plan_.sizes.size() > 1 && width.is_number() && width.factor() < lanes_;
+    if (is_short || plan_.output.strides[0] != 1) lanes_ = 1;
     std::vector<Expr> counts(plan_.sizes.begin(), plan_.sizes.end());
     counts[0] = ceil_divide(counts[0], is_tiled_ ? tile_side : lanes_);
     if (is_tiled_) counts[1] = ceil_divide(counts[1], tile_side);

@@ -23,7 +23,7 @@ void Cache::preload(std::string_view call) const {
   static_cast<void>(served.ready_call());
 }
 
-void Cache::preload() const { engine_->preload_bundles(); }
+void Cache::preload(Device device) const { engine_->preload_bundles(device); }
 
 void Cache::wait() const { engine_->wait(); }
 

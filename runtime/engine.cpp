@@ -202,7 +202,8 @@ Explanation Engine::explain(OpSlot& op, Guard given) {
   return explanation;
 }
 
-void Engine::preload_bundles() {
+void Engine::preload_bundles(Device device) {
+  cuda::Gpu* gpu = device.type == DeviceType::cuda ? &cuda::gpu(device) : nullptr;
   for (std::size_t i = 0; i < bundles_.size(); ++i) {
     std::set<std::pair<std::string, GuardKey>> keys;
     bundles_[i]->for_each_entry([&](const Entry& entry) {
@@ -219,15 +220,14 @@ void Engine::preload_bundles() {
       for (const auto& candidate : filed) {
         const auto& target = candidate->target();
         if (candidate->entry().guard == loaded || candidate->stale_source() ||
-            (target && machine_.lack(*target, Device::cuda()))) {
+            (target && (target->device_type() != device.type || machine_.lack(*target, device)))) {
           continue;
         }
         if (candidate->recipe() == nullptr || !load(*candidate)) continue;
         loaded = candidate->entry().guard;
-        if (!target || target->device_type() != DeviceType::cuda) continue;
+        if (!target || gpu == nullptr) continue;
         for (const Recipe::Launch& launch : candidate->recipe()->launches) {
-          static_cast<void>(
-              candidate->code.load()->cuda_function(cuda::gpu(Device::cuda()), launch.function));
+          static_cast<void>(candidate->code.load()->cuda_function(*gpu, launch.function));
         }
       }
     }

@@ -50,7 +50,7 @@ class Engine {
   /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
   std::optional<Served> serve(OpSlot& op, Guard given, Patience patience);
   Explanation explain(OpSlot& op, Guard given);
-  void preload_bundles();
+  void preload_bundles(Device device);
   void wait() { background_.wait(); }
   Stats stats();
 

@@ -144,7 +144,9 @@ std::string describe(const Nearest& nearest) {
       ignorable.push_back(field);
     }
   }
-  if (!ignorable.empty()) {
+  const bool devices_differ =
+      std::ranges::count(nearest.differences, Field::device, &Difference::field) != 0;
+  if (!ignorable.empty() && !devices_differ) {
     text += fmt::format("\n  To accept any, put \"ignore\": [\"{}\"] in the manifest.",
                         fmt::join(ignorable, "\", \""));
   }

@@ -41,8 +41,7 @@ void ReadyCall::launch_on_gpu(Values& values) const {
   check_overlaps(values);
   const CudaStream stream(current_stream(result_.device()));
   if (!errors_.empty()) {
-    values[status] =
-        std::bit_cast<std::int64_t>(gpu_->status_words().word_for(stream.id(), op_, errors_));
+    values[status] = std::bit_cast<std::int64_t>(gpu_->status_word(stream, op_, errors_));
   }
   for (const Launch& launch : launches_) {
     std::array<std::int64_t, most_parameter_words>

@@ -36,7 +36,19 @@ inline f32 from_half(u16 bits) {
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
   return value;
 }
+
+/// Spelt out, because the compiler splits a store whose parts it has just put together.
+inline void store_whole(uint4* address, uint4 value) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(address), "r"(value.x),
+               "r"(value.y), "r"(value.z), "r"(value.w)
+               : "memory");
+}
 #endif
+
+template <class T>
+void store_whole(T* address, T value) {
+  *address = value;
+}
 
 // These two see only copies that live in registers. The templates reach memory through `Bytes`.
 template <class T>

@@ -62,7 +62,7 @@ void finish(const Position<Index, rank>& position, int count, Body body, Tensor<
   if (step == Step::dense && Result::moves_whole(first, count)) {
     typename Result::Packed packed;
     memcpy(&packed, &run.items, sizeof packed);
-    *reinterpret_cast<typename Result::Packed*>(first) = packed;
+    machine::store_whole(reinterpret_cast<typename Result::Packed*>(first), packed);
     return;
   }
 #pragma unroll

@@ -46,7 +46,7 @@ class Function {
     }
   }
   /// For clean-ups, which have nobody to tell.
-  void unchecked(Parameters... arguments) const { address_(arguments...); }
+  bool unchecked(Parameters... arguments) const { return address_(arguments...) == 0; }
 
  private:
   const char* name_;
@@ -66,6 +66,7 @@ struct Api {
   Function<Handle*> pop_context{"cuCtxPopCurrent", 4000};
   Function<> synchronize_context{"cuCtxSynchronize", 2000};
   Function<Handle> synchronize_stream{"cuStreamSynchronize", 2000};
+  Function<Handle, int*> capture_status{"cuStreamIsCapturing", 10000};
   Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode", 10010};
   Function<Handle*, const void*> load_module{"cuModuleLoadData", 2000};
   Function<Handle*, Handle, const char*> get_function{"cuModuleGetFunction", 2000};

@@ -5,27 +5,21 @@
 #include "cache/immortal.h"
 #include "cache/text.h"
 #include "runtime/cuda/compatibility.h"
+#include "runtime/cuda/relaxed_capture.h"
 
 namespace kernary::cuda {
 namespace {
 
 constexpr std::size_t status_word_count = 16384;
-/// Freed memory up to this much stays in the pool, so that a synchronisation does not make the next
-/// allocation go to the system.
-constexpr std::uint64_t pool_bytes_kept = std::uint64_t{1} << 30;
+constexpr std::int64_t legacy_stream = 1;
+constexpr std::int64_t per_thread_stream = 2;
 
-/// Allows set-up calls while a graph is being captured. None of them is work on a stream.
-class RelaxedCapture {
- public:
-  RelaxedCapture() { api_.exchange_capture_mode(&mode_); }
-  RelaxedCapture(const RelaxedCapture&) = delete;
-  RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  ~RelaxedCapture() { api_.exchange_capture_mode.unchecked(&mode_); }
-
- private:
-  const Api& api_ = api();
-  int mode_ = capture_relaxed;
-};
+/// One number for each real stream. Two handles mean the default one, and one means many.
+std::int64_t identity_of(CudaStream stream) {
+  static thread_local char this_thread = 0;
+  if (stream.id() == per_thread_stream) return reinterpret_cast<std::intptr_t>(&this_thread);
+  return stream.id() == legacy_stream ? 0 : stream.id();
+}
 
 }  // namespace
 
@@ -44,25 +38,20 @@ Gpu::Scope::~Scope() {
 
 Gpu::Gpu(int index) {
   const Api& driver = api();
-  int device = 0;
   int major = 0;
   int minor = 0;
   std::array<char, 256> name{};
-  driver.get_device(&device, index);
-  driver.device_attribute(&major, attribute_major, device);
-  driver.device_attribute(&minor, attribute_minor, device);
-  driver.device_name(name.data(), name.size() - 1, device);
+  driver.get_device(&device_, index);
+  driver.device_attribute(&major, attribute_major, device_);
+  driver.device_attribute(&minor, attribute_minor, device_);
+  driver.device_name(name.data(), name.size() - 1, device_);
   driver.driver_version(&driver_version_);
   level_ = (10 * major) + minor;
   name_ = name.data();
 
-  driver.retain_primary_context(&context_, device);
+  driver.retain_primary_context(&context_, device_);
   const Scope scope(*this);
   const RelaxedCapture relaxed;
-  const PoolProperties properties{.device = device};
-  std::uint64_t kept = pool_bytes_kept;
-  driver.create_pool(&pool_, &properties);
-  driver.set_pool_attribute(pool_, pool_release_threshold, &kept);
   void* pinned = nullptr;
   driver.allocate_pinned(&pinned, status_word_count * sizeof(std::int32_t),
                          host_portable_and_mapped);
@@ -95,13 +84,15 @@ void Gpu::launch(Handle function, const Geometry& geometry, void* parameters,
 }
 
 std::shared_ptr<void> Gpu::allocate(std::size_t bytes, CudaStream stream) const {
+  if (stream.id() == per_thread_stream) {
+    fail("a new result on the per-thread stream could be freed on another thread's; pass out");
+  }
   const Scope scope(*this);
-  void* memory = nullptr;
-  api().allocate(&memory, bytes, pool_, stream.handle());
-  return {memory, [this, stream](void* block) {
+  const MemoryPool::Block block = memory_.allocate(device_, bytes, stream.handle());
+  return {block.address, [this, block](void*) {
             try {
               const Scope freeing(*this);
-              api().release(block, stream.handle());
+              memory_.release(block);
             } catch (const Error&) {  // NOLINT(bugprone-empty-catch): in a fork, or at exit.
             }
           }};
@@ -124,7 +115,12 @@ void Gpu::synchronize(std::optional<CudaStream> stream) {
   } else {
     api().synchronize_context();
   }
-  status_words_->raise(stream ? std::optional(stream->id()) : std::nullopt);
+  status_words_->raise(stream ? std::optional(identity_of(*stream)) : std::nullopt);
+}
+
+std::int32_t* Gpu::status_word(CudaStream stream, const std::string& op,
+                               const std::vector<std::string>& errors) {
+  return status_words_->word_for(identity_of(stream), op, errors);
 }
 
 int gpu_count() {

@@ -11,6 +11,7 @@
 
 #include "cache/target.h"
 #include "runtime/cuda/api.h"
+#include "runtime/cuda/memory_pool.h"
 #include "runtime/cuda/status_words.h"
 
 namespace kernary::cuda {
@@ -46,7 +47,9 @@ class Gpu {
   /// No stream means all.
   void synchronize(std::optional<CudaStream> stream);
 
-  StatusWords& status_words() { return *status_words_; }
+  /// Where an op's kernels on a stream report bad data, for `synchronize` to throw.
+  std::int32_t* status_word(CudaStream stream, const std::string& op,
+                            const std::vector<std::string>& errors);
 
   /// Makes the device's context the thread's current one for a while, and then puts back the last.
   class Scope {
@@ -62,11 +65,12 @@ class Gpu {
   };
 
  private:
+  int device_ = 0;
   int level_ = 0;
   int driver_version_ = 0;
   std::string name_;
   Handle context_ = nullptr;
-  Handle pool_ = nullptr;
+  mutable MemoryPool memory_;
   std::optional<StatusWords> status_words_;
   std::mutex mutex_;
   std::map<std::string, Handle> modules_;

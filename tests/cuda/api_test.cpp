@@ -46,6 +46,7 @@ TEST(Streams, ACudaStreamWrapsAHandleAndNoOtherDevicesStream) {
   int foreign = 0;
   EXPECT_EQ(CudaStream::wrap(&foreign, 1).handle(), &foreign);
   EXPECT_THAT([] { CudaStream(Stream(Device::cpu())); }, Fails("not a CUDA stream"));
+  EXPECT_THAT([] { CudaStream(Stream::unpack({35, 0, 1})); }, Fails("no CUDA handle"));
 }
 
 TEST(Streams, GuardsNestAndEachDeviceHasItsOwn) {

@@ -116,7 +116,9 @@ TEST_F(Gpu, AGraphCapturesPreloadedBoundAndMissedCalls) {
   const StreamGuard guard(stream);
   const cuda::Gpu::Scope scope(cuda::gpu(Device::cuda()));
 
+  std::optional<Tensor> from_warm_up = on_gpu({0});
   cuda::Function<cuda::Handle, int>("cuStreamBeginCapture", 10010)(stream.handle(), 0);
+  from_warm_up.reset();
   cache.op("add")(x, 1, out(x));
   twice(x.data(), 2, x.data());
   cache.op("neg")(x, out(x));

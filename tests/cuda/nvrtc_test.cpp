@@ -101,11 +101,15 @@ TEST_F(Nvrtc, ThatCheckCanSeeLocalMemory) {
 
 TEST_F(Nvrtc, PtxHasWideAccessesAndNoDivision) {
   for (const Artifact& artifact :
-       artifacts("add(f32[A,B,C]@cuda, f32[A,1,C]@cuda)\nneg(bf16[N]@cuda)",
+       artifacts("add(f32[A,B,C]@cuda, f32[A,1,C]@cuda)\nadd(f16[B,768]@cuda, f16[768]@cuda)",
                  {"--target", "compute_80"})) {
-    EXPECT_THAT(artifact.image, AllOf(::testing::ContainsRegex("ld[.a-z]*\\.v4"),
-                                      ::testing::ContainsRegex("st[.a-z]*\\.v4"),
-                                      Not(HasSubstr("div.")), Not(HasSubstr("rem."))));
+    const std::size_t second_function = artifact.image.rfind(".entry");
+    for (const std::string& function :
+         {artifact.image.substr(0, second_function), artifact.image.substr(second_function)}) {
+      EXPECT_THAT(function, AllOf(::testing::ContainsRegex("ld[.a-z]*\\.v4"),
+                                  ::testing::ContainsRegex("st[.a-z]*\\.v4"),
+                                  Not(HasSubstr("div.")), Not(HasSubstr("rem."))));
+    }
     EXPECT_THAT(kernary({"show", artifact.key, "--bundle", "test.kbundle"}).out,
                 HasSubstr(".target sm_80"));
   }

@@ -175,5 +175,18 @@ TEST_F(StandIn, AForkIsToldWhyItCannotUseCuda) {
   EXPECT_EQ(status, 0);
 }
 
+TEST_F(StandIn, PreloadingLoadsOnTheDeviceThatIsAskedFor) {
+  const Cache cache(
+      {.bundles = {bundle("neg(f32[N]@cuda)", "b", {"--target", "sm_86", "--target", "sm_90"})}});
+  cache.preload();
+  cache.preload(Device::cuda(1));
+  set_env("STAND_IN_FAIL", "cuModuleLoadData 2");
+  EXPECT_THAT(fetched(cache.op("neg")(on_gpu({1}, DType::f32, Device::cuda(1)))), ElementsAre(-1));
+  set_env("STAND_IN_FAIL", std::nullopt);
+  set_env("STAND_IN_DEVICES", "75");
+  EXPECT_THAT(kernary({"doctor", "--bundle", "b"}).out,
+              ::testing::ContainsRegex("lacking +bundle"));
+}
+
 }  // namespace
 }  // namespace kernary::test

@@ -7,6 +7,7 @@
 #include "compiler/driver.h"
 #include "runtime/cpu/cores.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/entry_rules.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 #include "tools/cli/stores.h"
@@ -77,15 +78,19 @@ std::string examine_bundle(const fs::path& path) {
   if (const auto damage = find_damage(*bundle); !damage.empty())
     fail("{}: {}", path.string(), damage.front());
   const std::vector<std::string> targets = bundle->targets();
-  std::string lack;
-  for (const std::string& name : targets) {
-    const auto target = Target::find(name);
-    if (!target || target->device_type() != DeviceType::cpu) continue;
-    lack = target->missing_feature().value_or("");
-    if (lack.empty()) break;
-  }
   const std::string summary = fmt::format("{} is for {}", path.string(), fmt::join(targets, ", "));
-  if (!lack.empty()) fail("{}, and this machine lacks {}", summary, lack);
+  Driver driver;
+  const ThisMachine machine(driver);
+  for (const DeviceType type : {DeviceType::cpu, DeviceType::cuda}) {
+    std::optional<Difference> lack;
+    for (const std::string& name : targets) {
+      const auto target = Target::find(name);
+      if (!target || target->device_type() != type) continue;
+      lack = machine.lack(*target, Device::cuda());
+      if (!lack) break;
+    }
+    if (lack) fail("{}, and this machine is {}", summary, lack->actual);
+  }
   return summary;
 }
 

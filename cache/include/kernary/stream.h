@@ -41,10 +41,10 @@ class KERNARY_API Stream {
 /// A stream that is known to be CUDA's.
 class KERNARY_API CudaStream : public Stream {
  public:
-  /// Throws if the stream is of another device type.
+  /// Throws if the stream is of another device type, or if its id cannot be a handle.
   explicit CudaStream(Stream stream);
   /// Wraps a `cudaStream_t` or a `CUstream` that someone else made and will destroy.
-  static CudaStream wrap(void* handle, std::int16_t device_index = 0);
+  static CudaStream wrap(void* handle, std::int16_t device_index);
 
   [[nodiscard]] void* handle() const;
 };

@@ -77,8 +77,8 @@ class KERNARY_API Cache {
 
   /// Loads a call's kernel now, and waits for a compile if one is needed and allowed.
   void preload(std::string_view call) const;
-  /// Loads every entry of every bundle that this machine can run. CUDA kernels go to cuda:0.
-  void preload() const;
+  /// Loads every entry of every bundle that the device can run.
+  void preload(Device device = Device::cpu()) const;
 
   /// Returns when no background build is left.
   void wait() const;

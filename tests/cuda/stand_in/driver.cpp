@@ -163,6 +163,7 @@ int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned widt
 }
 
 int allocate(char** block, std::size_t bytes, Device* pool, Stream* stream) {
+  if (const int status = may_set_up()) return status;
   *block = Device::reserve(bytes);
   if (*block == nullptr) return out_of_memory;
   return enqueue(stream, [=, address = *block] { pool->make_live(address, bytes); });
@@ -266,6 +267,10 @@ const std::map<std::string, Export>& exports() {
                return give(stream, &state().streams.emplace_back(Stream{current()}));
              }),
       EXPORT(cuStreamSynchronize, 2000, drain),
+      EXPORT(cuStreamIsCapturing, 10000,
+             [](Stream* stream, int* status) {
+               return give(status, own(stream) != nullptr && own(stream)->is_capturing);
+             }),
       EXPORT(cuStreamBeginCapture, 10010, begin_capture),
       EXPORT(cuStreamEndCapture, 10000, end_capture),
       EXPORT(cuThreadExchangeStreamCaptureMode, 10010,
@@ -290,6 +295,8 @@ const std::map<std::string, Export>& exports() {
       EXPORT(cuMemAllocFromPoolAsync, 11020, allocate),
       EXPORT(cuMemFreeAsync, 11020,
              [](char* block, Stream* stream) {
+               // Stricter than the real driver, which lets a capture free what it allocated itself.
+               if (own(stream) != nullptr && own(stream)->is_capturing) std::abort();
                return enqueue(stream, [block, device = current()] { device->release(block); });
              }),
       EXPORT(cuMemHostAlloc, 2020, allocate_pinned),
