@@ -66,5 +66,7 @@ STAND_IN_UNTRACED void stand_in_enter(void (*kernel)(Parameter), StandInMachine*
   machine->image_begin = &__ehdr_start;
   machine->image_end = &_end;
   stand_in_machine = machine;
-  kernel(*static_cast<const Parameter*>(parameter));
+  // Through a volatile pointer, because a kernel that was inlined here would not be traced.
+  void (*volatile called)(Parameter) = kernel;
+  called(*static_cast<const Parameter*>(parameter));
 }
