@@ -61,7 +61,7 @@ TEST_F(Gpu, ASymbolicGuardServesSizesFromZeroAndOffsetsPast32Bits) {
 
   constexpr std::int64_t far = (std::int64_t{1} << 31) + 1;
   const cuda::Gpu& gpu = cuda::gpu(Device::cuda());
-  const CudaStream stream(Stream(Device::cuda()));
+  const CudaStream stream = CudaStream::wrap(nullptr, 0);
   const auto memory = gpu.allocate(2 * far + 2, stream);
   for (std::int8_t row = 0; row < 3; ++row) {
     const std::array<std::int8_t, 2> values = {row, static_cast<std::int8_t>(10 * row)};

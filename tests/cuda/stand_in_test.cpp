@@ -27,7 +27,7 @@ class StandIn : public StandInTest {
     ASSERT_EQ(reply[0], "ok") << reply[1];
     cuda::Gpu& gpu = cuda::gpu(Device::cuda());
     std::array<void*, 512> parameter = {pointer};
-    const CudaStream stream(Stream(Device::cuda()));
+    const CudaStream stream = CudaStream::wrap(nullptr, 0);
     gpu.launch(gpu.function(body, reply[1], "k"), {{1, 1, 1}, {64, 1, 1}, 0}, parameter.data(),
                stream);
     synchronize(stream);

@@ -75,7 +75,7 @@ void gpu_hit_beside_a_bare_launch(benchmark::State& state) {
   or_skip(state, [&] {
     cuda::Gpu& gpu = cuda::gpu(Device::cuda());
     const cuda::Gpu::Scope scope(gpu);
-    const CudaStream stream(Stream(Device::cuda()));
+    const CudaStream stream = CudaStream::wrap(nullptr, 0);
     const std::shared_ptr<void> memory = gpu.allocate(4, stream);
     const TensorView x(memory.get(), TensorMeta(DType::f32, {1}, {.device = Device::cuda()}));
     const Op add = Cache().op("add");
@@ -108,7 +108,7 @@ void gpu_add(benchmark::State& state, DType dtype, bool broadcast, bool transpos
     constexpr std::int64_t side = 8192;
     const cuda::Gpu& gpu = cuda::gpu(Device::cuda());
     const cuda::Gpu::Scope scope(gpu);
-    const CudaStream stream(Stream(Device::cuda()));
+    const CudaStream stream = CudaStream::wrap(nullptr, 0);
     const std::size_t bytes = side * side * size_of(dtype);
     const std::shared_ptr<void> memory = gpu.allocate(3 * bytes, stream);
     const auto matrix = [&](std::size_t which, std::int64_t row_stride,
