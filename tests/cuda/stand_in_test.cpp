@@ -28,8 +28,8 @@ class StandIn : public StandInTest {
     cuda::Gpu& gpu = cuda::gpu(Device::cuda());
     std::array<void*, 512> parameter = {pointer};
     const CudaStream stream = CudaStream::wrap(nullptr, 0);
-    gpu.launch(gpu.function(body, reply[1], "k"), {{1, 1, 1}, {64, 1, 1}, 0}, parameter.data(),
-               stream);
+    gpu.launch(gpu.function(body, reply[1], "k"), {{1, 1, 1}, {64, 1, 1}, 0},
+               static_cast<void*>(parameter.data()), stream);
     synchronize(stream);
   }
 };
