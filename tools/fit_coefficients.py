@@ -67,6 +67,20 @@ FITS = [
         (0, 0.617, 7),
     ),
     Fit(
+        "atan_terms",
+        "(atan(t) - t) / t^3, in t^2",
+        of_square(lambda t: (mp.atan(t) - t) / t**3),
+        None,
+        (0, 1, 21),
+    ),
+    Fit(
+        "short_atan_terms",
+        "The same, for a result in f32",
+        of_square(lambda t: (mp.atan(t) - t) / t**3),
+        None,
+        (0, 1, 10),
+    ),
+    Fit(
         "erf_terms",
         "erf(x) / x - 1, in x^2",
         of_square(lambda x: mp.erf(x) / x - 1),

@@ -5,6 +5,7 @@
 
 namespace kernary::detail::machine {
 
+constexpr bool is_vectorised = true;
 #if defined(__FMA__) || defined(__aarch64__)
 constexpr bool has_fma = true;
 #else

@@ -7,11 +7,8 @@ T div(T self, T other) {
 
 template <class T>
 T integer_quotient(T self, T other, bool toward_floor) {
-  // The machine traps on a zero divisor, and on the lowest value divided by -1.
-  if (other == 0) return 0;
-  if (std::is_signed_v<T> && other == T(-1)) return -self;
-  const T quotient = self / other;
-  return quotient - (toward_floor && self % other != 0 && (self < 0) != (other < 0));
+  const T quotient = detail::truncated_quotient(self, other);
+  return quotient - (toward_floor && T(quotient * other) != self && (self < 0) != (other < 0));
 }
 
 /// As Python's `//`: consistent with the exact remainder, which floor(self / other) is not.

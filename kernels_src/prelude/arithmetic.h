@@ -128,18 +128,4 @@ auto hypot(A a, B b) {
   return isinf(x) || isinf(y) ? detail::infinity<R> : static_cast<R>(length);
 }
 
-/// Exact. It loops, so a body that calls it is not vectorised.
-template <detail::Arithmetic A, detail::Arithmetic B>
-auto fmod(A a, B b) {
-  using R = detail::Real<A, B>;
-  R rest = abs(R(a));
-  const R divisor = abs(R(b));
-  if (!isfinite(rest) || !(divisor > 0)) return detail::not_a_number<R>;
-  R multiple = divisor;
-  while (multiple * 2 <= rest) multiple *= 2;
-  // Long division in binary. Each subtraction is of numbers within a factor of two, so is exact.
-  for (; rest >= divisor; multiple /= 2) rest -= rest >= multiple ? multiple : 0;
-  return copysign(rest, R(a));
-}
-
 }  // namespace kernary

@@ -1,8 +1,7 @@
 // Complex numbers: what c64 and c128 elements are inside a body.
 #pragma once
 
-#include "exponential.h"
-#include "trigonometry.h"
+#include "arithmetic.h"
 
 namespace kernary {
 
@@ -65,42 +64,6 @@ T abs(Complex<T> z) {
 template <class T>
 bool isnan(Complex<T> z) {
   return isnan(z.re) || isnan(z.im);
-}
-
-template <class T>
-Complex<T> exp(Complex<T> z) {
-  // In two factors, because exp(re) can overflow where its product with a cosine does not.
-  const bool large = z.re > 80;
-  const T first = exp(large ? z.re / 2 : z.re);
-  const T second = large ? first : 1;
-  const detail::SineAndCosine<T> turn(z.im);
-  if (isinf(z.re) && !isfinite(z.im)) return {first, z.re < 0 ? 0 : detail::not_a_number<T>};
-  return {first * turn.cosine * second, z.im == 0 ? z.im : first * turn.sine * second};
-}
-
-template <class T>
-Complex<T> sqrt(Complex<T> z) {
-  if (isinf(z.im)) return {detail::infinity<T>, z.im};
-  // An even power of two keeps the sum below in range, and its root is exact.
-  const T root_scale = max(abs(z.re), abs(z.im)) > 1 ? T(0.5) : T(0x1p30);
-  const T re = z.re * (root_scale * root_scale);
-  const T im = z.im * (root_scale * root_scale);
-  const T larger = sqrt((abs(re) + hypot(re, im)) / 2) / root_scale;
-  const T smaller = larger == 0 ? 0 : abs(z.im) / (2 * larger);
-  return {z.re >= 0 ? larger : smaller, copysign(z.re >= 0 ? smaller : larger, z.im)};
-}
-
-template <class T>
-Complex<T> tanh(Complex<T> z) {
-  const detail::SineAndCosine<T> turn(z.im);
-  if (abs(z.re) > detail::saturation<T>) {
-    const T fading = 4 * turn.sine * turn.cosine * exp(-2 * abs(z.re));
-    return {copysign(T(1), z.re), isfinite(z.im) ? fading : 0};
-  }
-  const T s = sinh(z.re);
-  const T divisor = s * s + turn.cosine * turn.cosine;
-  return {z.re == 0 ? z.re : s * sqrt(1 + s * s) / divisor,
-          z.im == 0 ? z.im : turn.sine * turn.cosine / divisor};
 }
 
 }  // namespace kernary

@@ -15,6 +15,9 @@ template <class T>
 constexpr T infinity = bit_cast<f32>(0x7F80'0000);
 template <class T>
 constexpr T not_a_number = bit_cast<f32>(0x7FC0'0000);
+/// Adding this rounds a number of moderate size to an integer, and leaves that in the low bits.
+template <class T>
+constexpr T integer_shifter = Bits<T>{3} << (fraction_bits<T> - 1);
 
 /// What a maths function computes in: as in <cmath>, integers become doubles.
 template <class... T>

@@ -1,8 +1,8 @@
 // The names that C, C++ and CUDA authors expect: exp, expf and std::exp are one function.
 #pragma once
 
-#include "complex.h"
-#include "logarithm.h"
+#include "complex_maths.h"
+#include "division.h"
 
 // Kernel files are compiled inside this namespace, so its names, `std` among them, hide any that
 // the compiler has built in.
@@ -21,7 +21,7 @@ KERNARY_SPELL(floor) KERNARY_SPELL(fma) KERNARY_SPELL(fmax) KERNARY_SPELL(fmin) 
 KERNARY_SPELL(hypot) KERNARY_SPELL(log) KERNARY_SPELL(log10) KERNARY_SPELL(log1p)
 KERNARY_SPELL(log2) KERNARY_SPELL(pow) KERNARY_SPELL(rint) KERNARY_SPELL(round) KERNARY_SPELL(rsqrt)
 KERNARY_SPELL(sin) KERNARY_SPELL(sinh) KERNARY_SPELL(sqrt) KERNARY_SPELL(tan) KERNARY_SPELL(tanh)
-KERNARY_SPELL(trunc)
+KERNARY_SPELL(trunc) KERNARY_SPELL(atan2)
 #undef KERNARY_SPELL
 ;  // clang-format on
 

@@ -1,4 +1,4 @@
-// sin, cos and tan, accurate for arguments of any size.
+// sin, cos and tan, accurate for arguments of any size; and atan2.
 #pragma once
 
 #include "arithmetic.h"
@@ -6,6 +6,9 @@
 
 namespace kernary {
 namespace detail {
+
+constexpr f64 half_pi_high = 0x1.921fb54442d18p0;
+constexpr f64 half_pi_low = 0x1.1a62633145c07p-54;
 
 /// An angle as whole quarter turns, of which only the last two bits matter, and a fraction of one.
 struct QuarterTurns {
@@ -50,9 +53,8 @@ struct SineAndCosine {
 
   explicit SineAndCosine(T angle) {
     const QuarterTurns turns = quarter_turns(angle);
-    constexpr Sum half_pi = {0x1.921fb54442d18p0, 0x1.1a62633145c07p-54};
     const auto [high, low] = turns.fraction;
-    const f64 reduced = multiply_add(high, half_pi.high, low * half_pi.high + high * half_pi.low);
+    const f64 reduced = multiply_add(high, half_pi_high, low * half_pi_high + high * half_pi_low);
     const T r = abs(angle) < T(0.78) ? angle : static_cast<T>(reduced);
     const T z = r * r;
     const T odd = polynomial(z, per_type<T>(sin_terms_f32, sin_terms_f64));
@@ -82,6 +84,24 @@ template <detail::Arithmetic T>
 auto tan(T x) {
   const detail::SineAndCosine<detail::Real<T>> both(x);
   return both.sine / both.cosine;
+}
+
+template <detail::Arithmetic A, detail::Arithmetic B>
+auto atan2(A rise, B run) {
+  using namespace detail;
+  using R = Real<A, B>;
+  const R y = abs(R(rise));
+  const R x = abs(R(run));
+  const bool steep = y > x;
+  // Two zeros and two infinities have no quotient, but do have an angle.
+  const f64 slope = x == y ? (x == 0 ? 0 : 1) : f64(steep ? x : y) / f64(steep ? y : x);
+  const f64 z = slope * slope;
+  const f64 series =
+      is_same<R, f32> ? polynomial(z, short_atan_terms_f64) : polynomial(z, atan_terms_f64);
+  const f64 octant = multiply_add(slope * z, series, slope);
+  const f64 quarters = steep ? 1 : signbit(run) ? 2 : 0;
+  const f64 rest = multiply_add(quarters, half_pi_low, steep != signbit(run) ? -octant : octant);
+  return copysign(static_cast<R>(multiply_add(quarters, half_pi_high, rest)), R(rise));
 }
 
 }  // namespace kernary

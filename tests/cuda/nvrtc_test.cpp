@@ -1,7 +1,6 @@
 #include <elf.h>
 
 #include <cstring>
-#include <set>
 
 #include "cache/store.h"
 #include "compiler/nvrtc_search.h"
@@ -69,16 +68,19 @@ TEST_F(Nvrtc, BuildsEveryBuiltInWithNoLocalMemory) {
       "tanh(c128[9]@cuda)\nexp(c64[9]@cuda{keys=[CUDA,Conjugate]})\nmul(u8[A,B,C]@cuda{strides=*}, "
       "c128[])\n"
       "add(bf16[64,64]@cuda, f16[64,64]@cuda{strides=[1,64]})\nlogical_not(bool[99]@cuda)\n";
-  const std::set<std::string_view> binary = {"add", "clamp",   "div", "eq",
-                                             "lt",  "maximum", "mul", "sub"};
   for (const std::string_view name : built_in_names()) {
+    const OpDefinition op = OpDefinition::built_in(name).value();
     for (const std::string tensor : {"f32[999]@cuda", "f16[9,9]@cuda{strides=[10,1]}"}) {
-      const std::string two = tensor + ", " + tensor;
-      manifest += std::string(name) + "(" +
-                  (name == "where"         ? "bool[], " + two
-                   : binary.contains(name) ? two
-                                           : tensor) +
-                  ")\n";
+      const std::string integers = tensor.starts_with("f32") ? "i32" : "i16";
+      std::string arguments;
+      for (const Parameter& parameter : op.overloads().back().schema) {
+        if (parameter.type != ParameterType::tensor || parameter.optional) continue;
+        arguments += arguments.empty() ? "" : ", ";
+        arguments += parameter.name == "condition" ? "bool[]"
+                     : name.starts_with("bitwise") ? integers + tensor.substr(3)
+                                                   : tensor;
+      }
+      manifest += std::string(name) + "(" + arguments + ")\n";
     }
   }
   const std::vector<Artifact> built =
