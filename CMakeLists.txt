@@ -3,6 +3,7 @@ project(kernary VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KERNARY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(KERNARY_WITH_LLVM "Build the worker that compiles CPU kernels" ON)
+set(KERNARY_PYTHON "" CACHE FILEPATH "A Python with nanobind and NumPy, to build the package for")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -52,6 +53,9 @@ add_subdirectory(compiler)
 add_subdirectory(runtime)
 add_subdirectory(tools)
 add_dependencies(kernary_product kernary kernary_cli)
+if(KERNARY_PYTHON OR SKBUILD)
+  add_subdirectory(runtime/python)
+endif()
 
 if(KERNARY_BUILD_TESTS)
   enable_testing()

@@ -72,7 +72,10 @@ std::optional<std::string> build_id(const Descriptor& file) {
 
 fs::path worker_folder() {
   if (const auto folder = environment("KERNARY_WORKER_DIR")) return fs::absolute(*folder);
-  return own_folder().parent_path() / "libexec" / "kernary";
+  // The Python module is at the root of its tree, and the others are in bin/ or lib/.
+  std::error_code ignored;
+  const bool is_root = fs::is_directory(own_folder() / "libexec" / "kernary", ignored);
+  return (is_root ? own_folder() : own_folder().parent_path()) / "libexec" / "kernary";
 }
 
 std::string binary_identity(const fs::path& path) {

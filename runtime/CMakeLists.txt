@@ -1,6 +1,7 @@
 find_path(KERNARY_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(FILTER sources EXCLUDE REGEX "^python/")
 add_library(kernary_runtime STATIC ${sources})
 kernary_expose_folder(kernary_runtime PUBLIC runtime)
 target_include_directories(kernary_runtime PUBLIC include)

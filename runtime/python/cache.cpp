@@ -1,0 +1,162 @@
+// The classes `kernary.Cache` and `kernary.Op`.
+
+#include "runtime/python/cache.h"
+
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "cache/notation.h"
+#include "cache/text.h"
+#include "runtime/engine.h"
+#include "runtime/python/callable.h"
+#include "runtime/python/frameworks.h"
+#include "runtime/python/gil.h"
+#include "runtime/python/values.h"
+
+namespace kernary::python {
+namespace {
+
+using namespace nb::literals;
+using Path = std::filesystem::path;
+
+OnMiss policy_named(std::string_view name) {
+  if (name == "compile") return OnMiss::compile;
+  if (name == "background") return OnMiss::background;
+  if (name == "error") return OnMiss::error;
+  fail(R"(on_miss must be "compile", "background" or "error", not "{}")", name);
+}
+
+std::shared_ptr<Engine> start_engine(CacheOptions options) {
+  const ReleasedGil released;
+  // A forked child has none of the engine's threads, and would wait for them for ever.
+  return {new Engine(std::move(options)), [owner = ::getpid()](Engine* engine) {
+            if (::getpid() == owner) std::default_delete<Engine>()(engine);
+          }};
+}
+
+void construct(PythonCache* self, const std::optional<Path>& dir, nb::handle bundles,
+               nb::handle kernels, std::string_view on_miss, nb::handle remote,
+               const std::optional<Path>& record) {
+  if (!remote.is_none()) fail("remote must be None: this release has no remote cache");
+  const OnMiss policy = policy_named(on_miss);
+  new (self) PythonCache{start_engine({.dir = dir.value_or(Path()),
+                                       .bundles = paths_of(bundles, "bundles"),
+                                       .kernels = paths_of(kernels, "kernels"),
+                                       .on_miss = policy,
+                                       .record = record.value_or(Path())}),
+                         policy};
+}
+
+nb::object op_named(PythonCache& cache, const nb::str& name) {
+  if (PyObject* known = PyDict_GetItem(cache.ops.ptr(), name.ptr())) return nb::borrow(known);
+  OpSlot& slot = cache.engine->op(nb::cast<std::string_view>(name));
+  nb::object op = nb::cast(Callable({cache.engine, &slot}));
+  cache.ops[name] = op;
+  return op;
+}
+
+nb::object explain(const PythonCache& cache, std::string_view call) {
+  Explanation explanation;
+  {
+    const ReleasedGil released;
+    Guard given = parse_guard(call);
+    OpSlot& op = cache.engine->op(given.op);
+    explanation = cache.engine->explain(op, std::move(given));
+  }
+  return to_python(explanation);
+}
+
+void preload(const PythonCache& cache, const std::optional<std::string>& call,
+             std::string_view device) {
+  const ReleasedGil released;
+  if (!call) return cache.engine->preload_bundles(parse_device(device));
+  Guard given = parse_guard(*call);
+  OpSlot& op = cache.engine->op(given.op);
+  static_cast<void>(
+      cache.engine->serve(op, std::move(given), Engine::Patience::wait).value().ready_call());
+}
+
+nb::dict stats(const PythonCache& cache) {
+  const Stats counts = cache.engine->stats();
+  nb::dict misses;
+  for (const auto& [field, count] : counts.misses_by_reason)
+    misses[text_of(to_string(field))] = count;
+  nb::dict fallbacks;
+  std::uint64_t fallback_count = 0;
+  for (std::size_t reason = 0; reason < reason_names.size(); ++reason) {
+    const std::uint64_t count = (*cache.fallbacks)[reason];
+    if (count != 0) fallbacks[text_of(reason_names[reason])] = count;
+    fallback_count += count;
+  }
+  nb::dict all;
+  all["hits"] = counts.hits;
+  all["misses"] = counts.misses;
+  all["compiles"] = counts.compiles;
+  all["fallbacks"] = fallback_count;
+  all["misses_by_reason"] = misses;
+  all["fallbacks_by_reason"] = fallbacks;
+  return all;
+}
+
+/// A slot of its own, because nanobind's general dispatch would be a third of a short call.
+PyObject* call_op(PyObject* self, PyObject* positional, PyObject* named) {
+  try {
+    if (!nb::inst_ready(self)) fail("an Op comes from Cache.op");
+    return nb::inst_ptr<Callable>(self)->call(positional, named).release().ptr();
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    set_python_error(error);
+  }
+  return nullptr;
+}
+
+void define_op(nb::module_& module) {
+  static const std::array<PyType_Slot, 2> slots = {
+      {{Py_tp_call, reinterpret_cast<void*>(call_op)}, {0, nullptr}}};
+  nb::class_<Callable>(module, "Op", nb::type_slots(slots.data()), nb::is_final(),
+                       "A named kernel, from `Cache.op`. Call it with the op's arguments.")
+      .def_prop_ro("name", &Callable::name)
+      .def(
+          "ready",
+          [](Callable& op, const nb::args& positional, const nb::kwargs& named) {
+            return op.is_ready(positional, named);
+          },
+          "Whether the call can run with no wait. Under `background`, a no starts the build.")
+      .def(
+          "explain",
+          [](Callable& op, const nb::args& positional, const nb::kwargs& named) {
+            return to_python(op.explain(positional, named));
+          },
+          "Looks the call up. Compiles, loads and runs nothing.")
+      .def("__repr__",
+           [](const Callable& op) { return fmt::format("<kernary.Op {}>", op.name()); });
+}
+
+}  // namespace
+
+void define_cache(nb::module_& module) {
+  define_op(module);
+  nb::class_<PythonCache>(module, "Cache", nb::is_weak_referenceable(),
+                          "Finds, loads and builds kernels. Any number of threads may use one.")
+      .def("__init__", construct, "dir"_a = nb::none(), "bundles"_a = nb::tuple(),
+           "kernels"_a = nb::tuple(), "on_miss"_a = "compile", "remote"_a = nb::none(),
+           nb::kw_only(), "record"_a = nb::none())
+      .def("op", op_named, "name"_a, "Raises if there is no such op.")
+      .def("explain", explain, "call"_a,
+           "Looks up a call in the notation. Compiles, loads and runs nothing.")
+      .def("preload", preload, "call"_a = nb::none(), nb::kw_only(), "device"_a = "cpu",
+           "Loads one call's kernel now, or else every entry of the bundles for the device.")
+      .def(
+          "wait",
+          [](const PythonCache& cache) {
+            const ReleasedGil released;
+            cache.engine->wait();
+          },
+          "Returns when no background build is left.")
+      .def("stats", stats, "Counts since the cache was made.");
+}
+
+}  // namespace kernary::python

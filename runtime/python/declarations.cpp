@@ -1,0 +1,92 @@
+#include "runtime/python/declarations.h"
+
+#include "cache/notation.h"
+#include "runtime/engine.h"
+#include "runtime/python/callable.h"
+#include "runtime/python/frameworks.h"
+#include "runtime/python/values.h"
+
+namespace kernary::python {
+namespace {
+
+// Each is in the order of its enum.
+constexpr std::array form_names = {"elementwise", "reduction", "row", "general", "foreach"};
+constexpr std::array type_names = {"Tensor", "Tensor[]", "Scalar",     "int",    "int[]",
+                                   "bool",   "str",      "ScalarType", "Device", "None"};
+constexpr std::array operator_names = {"add", "multiply", "ceil_divide", "modulo",
+                                       "min", "max",      "less"};
+
+nb::dict describe(const Parameter& parameter) {
+  nb::dict facts;
+  facts["name"] = text_of(parameter.name);
+  facts["type"] = type_names.at(static_cast<std::size_t>(parameter.type));
+  facts["is_optional"] = parameter.optional;
+  facts["has_optional_items"] = false;
+  facts["is_keyword_only"] = parameter.keyword_only;
+  facts["is_written"] = false;
+  facts["default"] =
+      parameter.default_value ? text_of(to_string(*parameter.default_value)) : nb::none();
+  return facts;
+}
+
+nb::list describe(const std::vector<Declaration>& overloads) {
+  nb::list all;
+  for (const Declaration& overload : overloads) {
+    nb::list parameters;
+    for (const Parameter& parameter : std::span(overload.schema).first(overload.schema.size()-1)) parameters.append(describe(parameter));
+    nb::dict facts;
+    facts["form"] = form_names.at(0);
+    facts["parameters"] = parameters;
+    facts["result_count"] =
+        1;
+    facts["returns_list"] = false;
+    all.append(facts);
+  }
+  return all;
+}
+
+nb::dict built_ins() {
+  nb::dict all;
+  for (const std::string_view name : built_in_names()) {
+    const OpDefinition op = OpDefinition::built_in(name).value();
+    all[text_of(name)] = describe(op.overloads());
+  }
+  return all;
+}
+
+/// An integer, a symbol's name, or an operator's name and two more.
+nb::object tree_of(const Expr& expr) {
+  if (expr.is_number()) return nb::int_(expr.number());
+  if (expr.operands().empty()) return text_of(expr.symbol_name());
+  return nb::make_tuple(operator_names.at(static_cast<std::size_t>(expr.op())),
+                        tree_of(expr.operands()[0]), tree_of(expr.operands()[1]));
+}
+
+/// The sizes of each new output, for all the calls that match a guard.
+nb::list output_sizes(const Callable& op, const char* guard) {
+  const std::shared_ptr<Finder> finder = op.callee().slot->current().finder;
+  const Binding binding = finder->op().bind(parse_guard(guard));
+  const Plan plan = make_plan(finder->op().overloads()[binding.overload], binding.guard);
+  nb::list outputs;
+  for (const Recipe::Output& output : {plan.result}) {
+    nb::list sizes;
+    for (const Expr& size : output.sizes) sizes.append(tree_of(size));
+    if (output.argument.empty()) outputs.append(sizes);
+  }
+  return outputs;
+}
+
+nb::object explain_text(const Callable& op, const char* call) {
+  return to_python(op.callee().engine->explain(*op.callee().slot, parse_guard(call)));
+}
+
+}  // namespace
+
+void define_declarations(nb::module_& module) {
+  module.def("built_ins", built_ins);
+  module.def("declarations", [](Callable& op) { return describe(op.overloads()); });
+  module.def("output_sizes", output_sizes);
+  module.def("explain_text", explain_text);
+}
+
+}  // namespace kernary::python

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <Python.h>
+#include <kernary/cache.h>
+
+namespace kernary::python {
+
+/// One library's tensors. Methods that take or give a Python object need the GIL.
+class KERNARY_API Framework {
+ public:
+  virtual ~Framework() = default;
+
+  /// The view is good while the object lives. Throws if a kernel could not read it.
+  virtual TensorView read(PyObject* tensor, bool is_written) const = 0;
+  /// Returns a new reference to a tensor with this metadata, and sets `data` to its memory.
+  /// On failure it throws, or sets Python's error and returns null.
+  virtual PyObject* allocate(const TensorMeta& meta, void*& data) const = 0;
+
+  /// Whether the library's autograd would record an op that has this tensor as an argument.
+  virtual bool is_tracked(PyObject* /*tensor*/) const { return false; }
+  /// Is told before a kernel writes to the tensor. Throws if the library forbids that.
+  virtual void note_write(PyObject* /*tensor*/) const {}
+
+  [[nodiscard]] virtual Stream stream(Device device) const { return Stream(device); }
+  /// Null for Kernary's own threads.
+  [[nodiscard]] virtual const ParallelFor* threads() const { return nullptr; }
+};
+
+/// PyTorch's current stream and its threads, which its stable C interface provides.
+class KERNARY_API TorchFramework : public Framework {
+ public:
+  [[nodiscard]] Stream stream(Device device) const final;
+  [[nodiscard]] const ParallelFor* threads() const final;
+
+  /// Reads PyTorch's text for a tensor's keys. Throws if a kernel could not read such a tensor.
+  static DispatchKeySet readable_keys(std::string_view text);
+
+ protected:
+  [[noreturn]] static void refuse_inference_write();
+};
+
+/// Sets Python's error to the one that stands for a C++ exception. Needs the GIL.
+KERNARY_API void set_python_error(const std::exception& error);
+
+}  // namespace kernary::python

@@ -1,0 +1,76 @@
+"""`custom_op`."""
+
+from typing import Any
+
+import torch
+
+from kernary import _core
+from kernary._errors import Error
+from kernary.torch._shapes import fake_outputs
+from kernary.torch._tensors import DTYPES
+
+_WORDS = {"none": "None", "true": "True", "false": "False"}
+
+
+def custom_op(op: _core.Op, name: str | None = None) -> torch.library.CustomOpDef:
+    """Registers an op with PyTorch as `name`, by default "kernary::" and the op's own name.
+
+    Its schema and its shape function come from its first declaration. To train through it, call
+    `register_autograd` on the result.
+    """
+    if not isinstance(op, _core.Op):
+        raise Error(f"custom_op: op must come from Cache.op, and is a {type(op).__name__}")
+    declaration = _core.declarations(op)[0]
+    parameters = [each for each in declaration["parameters"] if each["type"] != "None"]
+    names = [parameter["name"] for parameter in parameters]
+    result_count = declaration["result_count"]
+
+    def as_declared(results: Any) -> Any:
+        return tuple(results) if result_count > 1 else results if result_count else None
+
+    def run(*positional: Any, **named: Any) -> Any:
+        return as_declared(op(**dict(zip(names, positional, strict=False)), **named))
+
+    def plan(*positional: Any, **named: Any) -> Any:
+        outputs = fake_outputs(op, dict(zip(names, positional, strict=False)) | named)
+        is_one = result_count == 1 and not declaration["returns_list"]
+        return as_declared(outputs[0] if is_one else outputs)
+
+    is_list = declaration["returns_list"] and result_count == 1
+    returns = "Tensor[]" if is_list else f"({', '.join(['Tensor'] * result_count)})"
+    registered = torch.library.custom_op(
+        name or f"kernary::{op.name}",
+        run,
+        mutates_args=[parameter["name"] for parameter in parameters if parameter["is_written"]],
+        schema=f"({_schema_of(parameters)}) -> {returns}",
+    )
+    registered.register_fake(plan)
+    return registered
+
+
+def _schema_of(parameters: list[dict[str, Any]]) -> str:
+    words = [_spelling_of(parameter, number) for number, parameter in enumerate(parameters)]
+    named = [parameter for parameter in parameters if parameter["is_keyword_only"]]
+    # A custom op cannot have a tensor that must be named.
+    if named and not any(parameter["type"].startswith("Tensor") for parameter in named):
+        words.insert(len(words) - len(named), "*")
+    return ", ".join(words)
+
+
+def _spelling_of(parameter: dict[str, Any], number: int) -> str:
+    kind: str = parameter["type"]
+    if parameter["has_optional_items"]:
+        kind = kind.replace("[]", "?[]")
+    if parameter["is_written"]:
+        kind = kind.replace("Tensor", f"Tensor(a{number}!)")
+    if parameter["is_optional"]:
+        kind += "?"
+    default = parameter["default"]
+    # A schema has no way to give a number for a tensor, so the caller must pass one.
+    if default is None or (kind.startswith("Tensor") and default != "none"):
+        return f"{kind} {parameter['name']}"
+    if kind.startswith("ScalarType") and default in DTYPES:
+        default = str(DTYPES[default]).removeprefix("torch.")
+    if kind.startswith("int[]") and default != "none" and not default.startswith("["):
+        default = f"[{default}]"
+    return f"{kind} {parameter['name']}={_WORDS.get(default, default)}"

@@ -1,0 +1,79 @@
+// kernary._core: the functions that belong to no class, and the module itself.
+
+#include <kernary/checks.h>
+#include <kernary/current_stream.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include "runtime/python/accelerate.h"
+#include "runtime/python/cache.h"
+#include "runtime/python/declarations.h"
+#include "runtime/python/frameworks.h"
+#include "runtime/python/gil.h"
+#include "runtime/python/values.h"
+
+namespace kernary::python {
+namespace {
+
+using namespace nb::literals;
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    set_python_error(error);
+  }
+}
+
+void synchronize_device(nb::handle device) {
+  const Device parsed = parse_device(nb::str(device).c_str());
+  const ReleasedGil released;
+  synchronize(parsed);
+}
+
+nb::list texts_of(const std::vector<std::string>& texts) {
+  nb::list items;
+  for (const std::string& text : texts) items.append(text_of(text));
+  return items;
+}
+
+void define_checks(nb::module_& module) {
+  module.def("differences", [](std::string_view guard, std::string_view call, nb::handle kernels,
+                               nb::handle bundles) {
+    return to_python(testing::differences(
+        guard, call, {paths_of(kernels, "kernels"), paths_of(bundles, "bundles")}));
+  });
+  module.def("uncovered", [](nb::handle bundle, const nb::list& calls, nb::handle kernels) {
+    std::vector<std::string> texts;
+    for (const nb::handle call : calls) texts.emplace_back(nb::str(call).c_str());
+    return texts_of(
+        testing::uncovered(path_of(bundle, "bundle"), texts, paths_of(kernels, "kernels")));
+  });
+  module.def("read_calls",
+             [](nb::handle path) { return texts_of(testing::read_calls(path_of(path, "path"))); });
+  nb::class_<testing::CompileCounter>(module, "CompileCounter")
+      .def(nb::init<>())
+      .def("count", &testing::CompileCounter::count)
+      .def("last", &testing::CompileCounter::last);
+}
+
+}  // namespace
+}  // namespace kernary::python
+
+NB_MODULE(_core, module) {
+  using namespace kernary::python;
+  // A cache that a daemon thread or a traceback still holds at exit is no fault.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(translate);
+  module.attr("__version__") = KERNARY_VERSION;
+  module.def("synchronize", synchronize_device, "device"_a = "cuda",
+             "Waits for a GPU's work. Raises if any failed, or if a kernel reported bad data.");
+  define_accelerate(module);
+  define_cache(module);
+  define_declarations(module);
+  define_checks(module);
+  define_dlpack(module);
+  define_torch(module);
+  for (const char* name : {"Cache", "Op", "Tensor"})
+    module.attr(name).attr("__module__") = "kernary";
+}

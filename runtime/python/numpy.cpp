@@ -1,0 +1,105 @@
+#include "runtime/python/frameworks.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include "cache/immortal.h"
+#include "cache/text.h"
+
+namespace kernary::python {
+namespace {
+
+/// NumPy's number for each dtype, in the order of `DType`. It has none for bf16.
+constexpr std::array<int, 12> type_numbers = {
+    NPY_BOOL,    NPY_UINT8,  NPY_INT8,    NPY_INT16,   NPY_INT32,     NPY_INT64,
+    NPY_FLOAT16, NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
+
+DType dtype_of(PyArrayObject* array) {
+  const int number = PyArray_TYPE(array) == NPY_LONGLONG ? NPY_INT64 : PyArray_TYPE(array);
+  if (!PyArray_ISNOTSWAPPED(array)) fail("its bytes are not in this machine's order");
+  const auto* found = std::ranges::find(type_numbers, number);
+  if (found != type_numbers.end()) return static_cast<DType>(found - type_numbers.begin());
+  const nb::str name(nb::handle(reinterpret_cast<PyObject*>(PyArray_DESCR(array))));
+  if (name.c_str() != std::string_view("bfloat16")) {
+    fail("the dtype {} is not supported", name.c_str());
+  }
+  return DType::bf16;
+}
+
+/// Returns a new reference.
+PyArray_Descr* descriptor_of(DType dtype) {
+  if (dtype != DType::bf16) return PyArray_DescrFromType(type_numbers[static_cast<int>(dtype)]);
+  const nb::object extension = if_imported(nb::str("ml_dtypes"));
+  if (!extension) fail("the result is bf16, which NumPy lacks until ml_dtypes is imported");
+  return PyArray_DescrFromTypeObject(nb::object(extension.attr("bfloat16")).ptr());
+}
+
+void refuse_if_masked(nb::handle array) {
+  const nb::object masked = if_imported(nb::str("numpy.ma"));
+  if (masked && nb::isinstance(array, masked.attr("MaskedArray"))) {
+    fail("it is a masked array, and a kernel would ignore the mask");
+  }
+}
+
+class Numpy final : public Framework {
+ public:
+  TensorView read(PyObject* tensor, bool /*is_written*/) const override {
+    if (!PyArray_CheckExact(tensor)) refuse_if_masked(tensor);
+    auto* array = reinterpret_cast<PyArrayObject*>(tensor);
+    const DType dtype = dtype_of(array);
+    const std::span sizes(PyArray_DIMS(array), PyArray_NDIM(array));
+    // NumPy leaves any stride on a dimension of size 1, and guards would miss on it.
+    const TensorMeta meta =
+        PyArray_IS_C_CONTIGUOUS(array) ? TensorMeta(dtype, sizes) : strided(array, dtype, sizes);
+    if (PyArray_ISWRITEABLE(array)) return {PyArray_DATA(array), meta};
+    return {static_cast<const void*>(PyArray_DATA(array)), meta};
+  }
+
+  PyObject* allocate(const TensorMeta& meta, void*& data) const override {
+    if (meta.device() != Device::cpu()) {
+      fail("the result is on {}, where NumPy has no arrays", to_string(meta.device()));
+    }
+    std::array<npy_intp, max_rank> steps;
+    const auto bytes = static_cast<npy_intp>(size_of(meta.dtype()));
+    for (std::size_t dim = 0; dim < meta.rank(); ++dim) steps[dim] = meta.strides()[dim] * bytes;
+    // A new result has no gaps, so the memory that NumPy allocates for its sizes holds it.
+    PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor_of(meta.dtype()),
+                                           static_cast<int>(meta.rank()), meta.sizes().data(),
+                                           steps.data(), nullptr, 0, nullptr);
+    if (array == nullptr) throw nb::python_error();
+    data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(array));
+    return array;
+  }
+
+ private:
+  static TensorMeta strided(PyArrayObject* array, DType dtype, Ints sizes) {
+    const auto bytes = static_cast<std::int64_t>(size_of(dtype));
+    std::array<std::int64_t, max_rank> strides;
+    const std::size_t rank = std::min(sizes.size(), max_rank);
+    for (std::size_t dim = 0; dim < rank; ++dim) {
+      const std::int64_t step = PyArray_STRIDES(array)[dim];
+      if (step % bytes != 0 && sizes[dim] > 1) {
+        fail("its stride of {} bytes is not a whole number of elements", step);
+      }
+      strides[dim] = step / bytes;
+    }
+    return {dtype, sizes, {.strides = std::span(strides).first(rank)}};
+  }
+};
+
+}  // namespace
+
+const Framework& numpy() {
+  static const Immortal<Numpy> instance;
+  if (PyArray_API == nullptr && _import_array() < 0) throw nb::python_error();
+  return instance.value;
+}
+
+const Framework* numpy_if_array(nb::handle object) {
+  static const nb::handle name = interned("numpy");
+  if (PyArray_API == nullptr && !if_imported(name)) return nullptr;
+  const Framework& framework = numpy();
+  return PyArray_Check(object.ptr()) ? &framework : nullptr;
+}
+
+}  // namespace kernary::python

@@ -1,0 +1,88 @@
+#include "runtime/python/values.h"
+
+#include <nanobind/stl/filesystem.h>
+
+#include "cache/text.h"
+#include "runtime/python/frameworks.h"
+
+namespace kernary::python {
+namespace {
+
+nb::object class_named(const char* name) { return nb::module_::import_("kernary").attr(name); }
+
+nb::object exception_for(const std::exception& error) {
+  const nb::object message = text_of(error.what());
+  if (const auto* miss = dynamic_cast<const MissError*>(&error)) {
+    return class_named("MissError")(message, text_of(miss->nearest()),
+                                    to_python(miss->differences()));
+  }
+  const bool is_compile_error = dynamic_cast<const CompileError*>(&error) != nullptr;
+  return class_named(is_compile_error ? "CompileError" : "Error")(message);
+}
+
+}  // namespace
+
+nb::tuple tuple_of(std::span<const std::int64_t> integers) {
+  nb::list items;
+  for (const std::int64_t integer : integers) items.append(integer);
+  return nb::tuple(items);
+}
+
+nb::object text_of(std::string_view bytes) {
+  return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
+}
+
+nb::object to_python(std::span<const Difference> differences) {
+  nb::list items;
+  for (const Difference& item : differences) {
+    items.append(class_named("Difference")(text_of(item.argument), text_of(to_string(item.field)),
+                                           text_of(item.expected), text_of(item.actual),
+                                           text_of(to_string(item))));
+  }
+  return nb::tuple(items);
+}
+
+nb::object to_python(const Explanation& explanation) {
+  nb::list outputs;
+  for (const TensorMeta& meta : explanation.outputs) {
+    outputs.append(class_named("TensorMeta")(text_of(to_string(meta.dtype())),
+                                             tuple_of(meta.sizes()), tuple_of(meta.strides()),
+                                             text_of(to_string(meta.device()))));
+  }
+  return class_named("Explanation")(text_of(explanation.call), nb::tuple(outputs), explanation.hit,
+                                    text_of(explanation.guard), text_of(explanation.origin),
+                                    to_python(explanation.differences));
+}
+
+std::filesystem::path path_of(nb::handle path, std::string_view argument) {
+  std::filesystem::path converted;
+  if (!nb::try_cast(path, converted))
+    fail("{}: {} is not a path", argument, nb::repr(path).c_str());
+  return converted;
+}
+
+std::vector<std::filesystem::path> paths_of(nb::handle paths, std::string_view argument) {
+  const bool is_one = nb::isinstance<nb::str>(paths) || nb::isinstance<nb::bytes>(paths) ||
+                      !nb::isinstance<nb::iterable>(paths);
+  if (is_one) return {path_of(paths, argument)};
+  std::vector<std::filesystem::path> all;
+  for (const nb::handle path : paths) all.push_back(path_of(path, argument));
+  return all;
+}
+
+void set_python_error(const std::exception& error) {
+  // What a signal handler raised, such as KeyboardInterrupt, is the cause, and stands.
+  if (PyErr_Occurred() != nullptr) return;
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) {
+    PyErr_NoMemory();
+    return;
+  }
+  try {
+    const nb::object exception = exception_for(error);
+    PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  } catch (nb::python_error& failure) {
+    failure.restore();
+  }
+}
+
+}  // namespace kernary::python

@@ -1,0 +1,76 @@
+import pytest
+import torch
+
+import kernary
+from kernary.torch import custom_op
+
+GATED = """
+#pragma kernary elementwise gated(Tensor gate, Tensor up, Scalar beta=1.0, *, str<"on"|"off"> mode="on")
+template <class T> T gated(T gate, T up, T beta, Choice mode) {
+  return mode == "on" ? gate / (1 + exp(-beta * gate)) * up : up;
+}
+"""  # noqa: E501
+
+
+def reference(gate, up, beta=1.0):
+    return gate * torch.sigmoid(beta * gate) * up
+
+
+@pytest.fixture(scope="module")
+def gated():
+    op = custom_op(kernary.Cache(kernels=kernary.source(GATED)).op("gated"))
+
+    def save(ctx, inputs, keyword_only_inputs, output):
+        ctx.save_for_backward(*inputs[:2])
+        ctx.beta = inputs[2]
+
+    def backward(ctx, gradient):
+        _, pull_back = torch.func.vjp(lambda *both: reference(*both, ctx.beta), *ctx.saved_tensors)
+        return *pull_back(gradient), None
+
+    op.register_autograd(backward, setup_context=save)
+    return op
+
+
+def test_it_has_the_declarations_names_and_defaults(gated):
+    gate, up = torch.randn(2, 3, 4)
+    torch.testing.assert_close(gated(gate, up), reference(gate, up))
+    torch.testing.assert_close(torch.ops.kernary.gated(gate, up, beta=2), reference(gate, up, 2))
+    torch.testing.assert_close(gated(gate, up, mode="off"), up)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        (torch.randn(3, 4), torch.randn(3, 4), 0.5),
+        (torch.randn(4, 3).T, torch.randn(4).double()),
+        (torch.randn(2, 1, 3, 1).permute(2, 3, 0, 1), torch.randn(())),
+        (torch.randn(3, 1, requires_grad=True), torch.randn(5, requires_grad=True)),
+    ],
+    ids=["plain", "transposed and promoted", "ones among the sizes", "broadcast with gradients"],
+)
+def test_it_passes_opcheck(gated, arguments):
+    torch.library.opcheck(gated, arguments)
+
+
+def test_one_compiled_graph_serves_every_size(gated):
+    graphs = []
+
+    def backend(graph, example):
+        graphs.append(graph)
+        return torch._dynamo.lookup_backend("aot_eager")(graph, example)
+
+    def function(gate, up):
+        return gated(gate, up, 2.0).flatten() + 1
+
+    compiled = torch.compile(function, backend=backend, fullgraph=True, dynamic=True)
+    for rows, columns in [(3, 4), (5, 9), (7, 2)]:
+        gate, up = torch.randn(rows, columns), torch.randn(columns)
+        torch.testing.assert_close(compiled(gate, up), reference(gate, up, 2).flatten() + 1)
+    assert len(graphs) == 1
+
+
+def test_training_without_a_derivative_is_refused(cache):
+    result = custom_op(cache.op("neg"), "underived::neg")(torch.ones(2, requires_grad=True))
+    with pytest.raises(RuntimeError, match="no autograd formula"):
+        result.sum().backward()

@@ -1,0 +1,101 @@
+import gc
+import sys
+
+import numpy as np
+import pytest
+
+import kernary
+
+DTYPES = "bool uint8 int8 int16 int32 int64 longlong float16 float32 float64 complex64 complex128"
+GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
+
+
+@pytest.mark.parametrize("dtype", DTYPES.split())
+def test_arrays_give_an_array_of_their_dtype(cache, dtype):
+    a = np.arange(5).astype(dtype)
+    result = cache.op("add")(a, a)
+    assert type(result) is np.ndarray
+    assert result.flags.owndata and result.flags.writeable
+    np.testing.assert_array_equal(result, a + a, strict=True)
+
+
+def test_bfloat16_is_that_of_ml_dtypes(cache):
+    ml_dtypes = pytest.importorskip("ml_dtypes")
+    a = np.arange(5).astype(ml_dtypes.bfloat16)
+    np.testing.assert_array_equal(cache.op("mul")(a, a), a * a, strict=True)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        GRID.T,
+        GRID[::-1, ::2],
+        GRID[:, None, 1:],
+        GRID[:0],
+        GRID[1, 2, ...],
+        np.broadcast_to(GRID[0], (3, 6)),
+        np.frombuffer(b"\0" + GRID.tobytes(), np.float32, offset=1),
+    ],
+    ids=["transposed", "reversed", "new axis", "empty", "0-dim", "broadcast", "unaligned"],
+)
+def test_any_layout_is_read_in_place(cache, view):
+    np.testing.assert_array_equal(cache.op("add")(view, view, alpha=2), view * 3, strict=True)
+
+
+def test_a_new_axis_does_not_change_the_guard(cache):
+    assert cache.op("neg").explain(GRID[0][:, None]).call == "neg(f32[6,1])"
+
+
+def test_a_large_call_is_right_on_several_threads(cache):
+    a = np.arange(1_000_003, dtype=np.float32)
+    np.testing.assert_array_equal(cache.op("mul")(a, 2), a * 2)
+
+
+def test_out_is_written_in_place_and_returned(cache):
+    whole = GRID.copy()
+    out = whole[:, ::2]
+    assert cache.op("neg")(out, out=out) is out
+    np.testing.assert_array_equal(whole, GRID * np.tile([-1, 1], 3))
+
+
+def test_out_may_be_none(cache):
+    np.testing.assert_array_equal(cache.op("neg")(GRID, out=None), -GRID)
+
+
+@pytest.mark.parametrize("number", [2, 2.0, True, np.float32(2), np.int64(2), np.True_])
+def test_a_number_may_stand_for_a_tensor(cache, number):
+    np.testing.assert_array_equal(cache.op("mul")(GRID, number), GRID * float(number), strict=True)
+
+
+def test_named_arguments_are_not_confused(cache):
+    clamp = cache.op("clamp")
+    np.testing.assert_array_equal(clamp(GRID, min=5), GRID.clip(min=5))
+    np.testing.assert_array_equal(clamp(GRID, max=5), GRID.clip(max=5))
+    np.testing.assert_array_equal(clamp(input=GRID, min=None, max=7), GRID.clip(max=7))
+
+
+def test_a_string_picks_a_formula(cache):
+    np.testing.assert_array_equal(cache.op("div")(GRID, 5, rounding_mode="floor"), GRID // 5)
+
+
+def test_a_memory_map_is_an_array(cache, tmp_path):
+    mapped = np.memmap(tmp_path / "data", np.float32, "w+", shape=GRID.shape)
+    cache.op("neg")(GRID, out=mapped)
+    mapped.flush()
+    np.testing.assert_array_equal(np.fromfile(tmp_path / "data", np.float32), -GRID.ravel())
+
+
+def test_calls_keep_no_references(cache):
+    a, out = GRID.copy(), GRID.copy()
+    before = sys.getrefcount(a), sys.getrefcount(out)
+    cache.op("add")(a, a, out=out)
+    with pytest.raises(kernary.Error):
+        cache.op("add")(a, [a], out=out)
+    gc.collect()
+    assert (sys.getrefcount(a), sys.getrefcount(out)) == before
+
+
+def test_an_op_outlives_its_cache():
+    neg = kernary.Cache().op("neg")
+    gc.collect()
+    np.testing.assert_array_equal(neg(GRID), -GRID)

@@ -1,0 +1,100 @@
+"""Imports, threads, signals, forks and exit."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+import kernary
+
+# It goes on until another thread changes its input, which Python can do only if it has the GIL.
+AWAIT = """
+#pragma kernary elementwise await_zero(Tensor address)
+i64 await_zero(i64 address) {
+  auto* flag = reinterpret_cast<volatile i64*>(address);
+  flag[1] = 1;
+  while (flag[0] != 0) {}
+  return 0;
+}
+"""
+
+
+def test_importing_it_imports_no_array_library(run_python):
+    program = """
+        import sys, kernary
+        kernary.Cache().explain("neg(f32[2])"), kernary.testing, kernary.precompile
+        print([name for name in ("numpy", "torch") if name in sys.modules])
+        import numpy
+        kernary.Cache().op("neg")(numpy.ones(2))
+        print("torch" in sys.modules)
+    """
+    assert run_python(program).split() == ["[]", "False"]
+
+
+def test_every_public_name_exists():
+    assert all(getattr(kernary, name) for name in kernary.__all__)
+
+
+def test_threads_share_a_cache_and_a_compile(tmp_path):
+    cache = kernary.Cache(tmp_path)
+
+    def work(seed):
+        a = np.full(2000, float(seed))
+        return all((cache.op("add")(a, step) == seed + step).all() for step in range(200))
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(work, range(8)))
+    stats = cache.stats()
+    assert (stats["compiles"], stats["hits"] + stats["misses"]) == (1, 8 * 200)
+
+
+def test_a_long_kernel_releases_the_gil(run_python):
+    program = """
+        import kernary, numpy, sys, threading, time
+        op = kernary.Cache(kernels=kernary.source(sys.argv[1])).op("await_zero")
+        flag = numpy.array([1, 0])
+        kernel = threading.Thread(target=op, args=[numpy.full(1000, flag.ctypes.data)])
+        kernel.start()
+        while flag[1] == 0:
+            time.sleep(0.001)
+        flag[0] = 0
+        kernel.join()
+    """
+    run_python(program, AWAIT)
+
+
+def test_exit_is_clean_while_daemon_threads_call_and_a_build_runs(run_python, tmp_path):
+    program = """
+        import kernary, numpy, sys, threading
+        neg, large = kernary.Cache().op("neg"), numpy.ones(300_000)
+        running = threading.Barrier(4)
+
+        def work():
+            neg(large)
+            running.wait()
+            while True:
+                neg(large)
+
+        for _ in range(3):
+            threading.Thread(target=work, daemon=True).start()
+        running.wait()
+        building = kernary.Cache(sys.argv[1], on_miss="background")
+        building.op("exp").ready(large)
+    """
+    assert run_python(program, tmp_path) == ""
+
+
+def test_a_forked_child_can_exit_and_can_make_its_own_cache(run_python, tmp_path):
+    program = """
+        import kernary, numpy, os, sys, warnings
+        warnings.simplefilter("ignore")
+        large = numpy.ones(300_000)
+        inherited = kernary.Cache(sys.argv[1], on_miss="background")
+        inherited.op("neg").ready(large)
+        inherited.wait()
+        inherited.op("neg")(large)
+        if os.fork() == 0:
+            print(kernary.Cache().op("mul")(large, 2).sum())
+            sys.exit()
+        sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+    """
+    assert run_python(program, tmp_path) == "600000.0\n"
