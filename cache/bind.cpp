@@ -54,8 +54,7 @@ Problem check(const Guard& given, const Schema& schema, const Assignment& assign
     }
     const Value& value = given.arguments[*origin].value;
     const auto* tensor = value.as<TensorPattern>();
-    if (tensor != nullptr && parameter.type == ParameterType::tensor &&
-        parameter.dtypes.has(tensor->dtype)) {
+    if (tensor != nullptr && parameter.type == ParameterType::tensor && parameter.takes(*tensor)) {
       continue;  // The usual case, spared a copy.
     }
     Value copy = value;

@@ -26,17 +26,20 @@ Value meaning(const Word& word, const Parameter& parameter) {
 }
 
 /// What the parameter wants, if the value is not that.
-std::string_view unmet_type(const Value& value, ParameterType type) {
+std::string_view unmet_type(const Value& value, const Parameter& parameter) {
   const auto list_of = [&](auto accepts) {
     return value.is<List>() && std::ranges::all_of(*value.as<List>(), accepts);
   };
-  switch (type) {
+  const auto is_item = [&](const Value& item) {
+    return item.is<TensorPattern>() || (parameter.optional_items && item.is<None>());
+  };
+  switch (parameter.type) {
     case ParameterType::tensor:
-      return value.is<TensorPattern>() || value.is<Number>() ? "" : "a tensor or a number";
+      if (value.is<TensorPattern>() || value.is<Number>()) return "";
+      if (!parameter.may_be_list) return "a tensor or a number";
+      return list_of(is_item) ? "" : "a list of tensors, a tensor or a number";
     case ParameterType::tensor_list:
-      return list_of([](const Value& item) { return item.is<TensorPattern>(); })
-                 ? ""
-                 : "a list of tensors";
+      return list_of(is_item) ? "" : "a list of tensors";
     case ParameterType::scalar:
       return value.is<Number>() ? "" : "a number";
     case ParameterType::integer:
@@ -59,10 +62,19 @@ std::string_view unmet_type(const Value& value, ParameterType type) {
   return "";
 }
 
-std::optional<DType> run_time_dtype(const Value& value) {
-  if (const auto* tensor = value.as<TensorPattern>()) return tensor->dtype;
-  if (const auto* number = value.as<Number>()) return number->dtype();
-  return std::nullopt;
+std::optional<std::string> why_unsuited(const TensorPattern& tensor, std::string_view name,
+                                        const Parameter& parameter) {
+  if (parameter.takes(tensor)) return std::nullopt;
+  const std::string start = fmt::format("{} cannot be {}; its", name, to_string(Value(tensor)));
+  if (!parameter.dtypes.has(tensor.dtype)) {
+    return fmt::format("{} dtype must be one of {}", start, to_string(parameter.dtypes));
+  }
+  const bool is_low = tensor.sizes.size() < parameter.least_rank;
+  return fmt::format("{} rank must be {}{}", start,
+                     is_low ? parameter.least_rank : parameter.most_rank,
+                     parameter.least_rank == parameter.most_rank ? ""
+                     : is_low                                    ? " or more"
+                                                                 : " or less");
 }
 
 }  // namespace
@@ -75,19 +87,26 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
   if (parameter.type == ParameterType::integer_list && is_constant(value, Kind::integer)) {
     value = List{value};
   }
-  if (const std::string_view wanted = unmet_type(value, parameter.type); !wanted.empty()) {
+  if (const std::string_view wanted = unmet_type(value, parameter); !wanted.empty()) {
     const bool may_be_a_path = value.is<Word>() && parameter.type == ParameterType::tensor;
     return fmt::format(
         "{} must be {}, not {}{}", parameter.name, wanted, to_string(value),
         may_be_a_path ? "; write metadata such as f32[2,3], or a path that ends in .npy" : "");
   }
-  if (const auto dtype = run_time_dtype(value); dtype && !parameter.dtypes.has(*dtype)) {
-    if (const auto* number = value.as<Number>()) {
-      return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value),
-                         to_string(number->kind));
+  if (const auto* tensor = value.as<TensorPattern>()) {
+    return why_unsuited(*tensor, parameter.name, parameter);
+  }
+  if (const auto* list = value.as<List>()) {
+    for (std::size_t i = 0; i < list->size(); ++i) {
+      const auto* tensor = (*list)[i].as<TensorPattern>();
+      if (tensor == nullptr || parameter.takes(*tensor)) continue;
+      return why_unsuited(*tensor, item_name(parameter.name, i), parameter);
     }
-    return fmt::format("{} cannot be {}; its dtype must be one of {}", parameter.name,
-                       to_string(value), to_string(parameter.dtypes));
+  }
+  if (const auto* number = value.as<Number>();
+      number != nullptr && !parameter.dtypes.has(number->dtype())) {
+    return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value),
+                       to_string(number->kind));
   }
   const auto* text = value.as<std::string>();
   if (text != nullptr && !parameter.choices.empty() &&

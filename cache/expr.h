@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -47,6 +48,9 @@ class Expr {
     return is_number() ? number_ : evaluate_symbolic(symbols);
   }
 
+  /// With `replace(name)` in place of each symbol.
+  [[nodiscard]] Expr substituted(const std::function<Expr(const std::string&)>& replace) const;
+
   [[nodiscard]] bool is_number() const { return symbol_.empty() && operands_.empty(); }
   [[nodiscard]] std::int64_t number() const { return number_; }
   /// Empty unless the whole expression is a symbol.
@@ -58,6 +62,8 @@ class Expr {
   friend Expr operator*(Expr a, Expr b) {
     return apply(Operator::multiply, std::move(a), std::move(b));
   }
+  friend Expr operator+(Expr a, Expr b) { return apply(Operator::add, std::move(a), std::move(b)); }
+  friend Expr operator-(Expr a, Expr b) { return std::move(a) + (std::move(b) * -1); }
   friend bool operator==(const Expr&, const Expr&) = default;
 
  private:
@@ -68,5 +74,14 @@ class Expr {
   Operator op_ = Operator::add;
   std::vector<Expr> operands_;
 };
+
+Expr ceil_divide(Expr a, Expr b);
+Expr smaller(Expr a, Expr b);
+Expr larger(Expr a, Expr b);
+/// These two give 0 or 1.
+Expr is_less(Expr a, Expr b);
+Expr is_equal(const Expr& a, const Expr& b);
+/// As a balanced tree, so that a long list makes no deep one.
+Expr sum_of(std::span<const Expr> terms);
 
 }  // namespace kernary

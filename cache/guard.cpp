@@ -33,6 +33,10 @@ const Constraint* Guard::constraint_on(std::string_view symbol) const {
   return found == constraints.end() ? nullptr : &*found;
 }
 
+std::string item_name(std::string_view list, std::size_t item) {
+  return fmt::format("{}[{}]", list, item);
+}
+
 bool has_symbols(const TensorPattern& tensor) {
   const auto is_number = [](const Product& product) { return product.is_number(); };
   return !std::ranges::all_of(tensor.sizes, is_number) ||

@@ -47,6 +47,9 @@ void for_each_tensor(GuardType& guard, Visit visit) {
   }
 }
 
+/// "tensors[2]".
+std::string item_name(std::string_view list, std::size_t item);
+
 /// Whether any size or stride is a symbol or `*`.
 bool has_symbols(const TensorPattern& tensor);
 bool has_symbols(const Guard& guard);

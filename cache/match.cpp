@@ -47,9 +47,9 @@ class Matcher {
     matched_ = false;
     if (report_ == nullptr) return;
     auto [expected, actual] = describe();
-    report_->push_back({place.item ? fmt::format("{}[{}]", place.argument, *place.item)
-                                   : std::string(place.argument),
-                        field, std::move(expected), std::move(actual)});
+    report_->push_back(
+        {place.item ? item_name(place.argument, *place.item) : std::string(place.argument), field,
+         std::move(expected), std::move(actual)});
   }
 
   void compare_arguments(const Guard& call) {
@@ -77,7 +77,7 @@ class Matcher {
     const auto* items = expected.as<List>();
     const auto* given = actual.as<List>();
     if (items != nullptr && given != nullptr && items->size() == given->size() && !items->empty() &&
-        items->front().is<TensorPattern>()) {
+        !items->front().is<Number>()) {
       for (std::size_t i = 0; i < items->size(); ++i) {
         compare({place.argument, i}, (*items)[i], (*given)[i]);
       }

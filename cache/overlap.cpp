@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/packed_meta.h"
+#include "cache/text.h"
 
 namespace kernary {
 namespace {
@@ -98,6 +99,12 @@ bool overlaps_itself(const TensorMeta& meta) {
     reach += step * limit;
   }
   return false;
+}
+
+void refuse_self_overlap(const TensorMeta& meta, std::string_view name) {
+  if (!overlaps_itself(meta)) return;
+  fail("{} overlaps itself: with the strides [{}], several elements have one address", name,
+       fmt::join(meta.strides(), ","));
 }
 
 bool overlap(const TensorMeta& a, const TensorMeta& b, std::int64_t distance) {

@@ -3,6 +3,7 @@
 #include <kernary/tensor_meta.h>
 
 #include <cstdint>
+#include <string_view>
 
 // The two searches are exact, but bounded. One that runs out of steps answers "overlaps".
 
@@ -10,6 +11,9 @@ namespace kernary {
 
 /// Whether two of the tensor's elements have one address.
 bool overlaps_itself(const TensorMeta& meta);
+
+/// Throws if they do. `name` is that of the argument.
+void refuse_self_overlap(const TensorMeta& meta, std::string_view name);
 
 /// Whether any byte is in both, if `b` starts `distance` bytes after `a`.
 bool overlap(const TensorMeta& a, const TensorMeta& b, std::int64_t distance);

@@ -45,7 +45,7 @@ std::string print(const TensorPattern& tensor) {
 }
 
 std::string print(const List& list) {
-  const bool of_tensors = !list.empty() && list.front().is<TensorPattern>();
+  const bool of_tensors = !list.empty() && !list.front().is<Number>();
   const auto item = [](const Value& value) { return to_string(value); };
   return "[" + join(list, of_tensors ? ", " : ",", item) + "]";
 }

@@ -16,7 +16,7 @@ constexpr int recipe_version = 1;
 constexpr auto operator_names =
     std::to_array<std::string_view>({"+", "*", "ceil_divide", "%", "min", "max", "<"});
 constexpr auto source_names = std::to_array<std::string_view>(
-    {"tensor", "output", "integer", "real", "element", "workspace", "status"});
+    {"tensor", "output", "integer", "real", "element", "workspace", "constant", "status"});
 
 template <class Enum, std::size_t count>
 Enum named(const std::array<std::string_view, count>& names, const Json& json) {
@@ -57,6 +57,8 @@ static void from_json(const Json& json, Expr& expr) {
 static void to_json(Json& json, const Recipe::Output& output) {
   json = {{"dtype", to_string(output.dtype)}, {"sizes", output.sizes}, {"strides", output.strides}};
   if (!output.argument.empty()) json["argument"] = output.argument;
+  if (output.index != 0) json["index"] = output.index;
+  if (!output.may_be.empty()) json["may_be"] = output.may_be;
 }
 
 static void from_json(const Json& json, Recipe::Output& output) {
@@ -64,6 +66,17 @@ static void from_json(const Json& json, Recipe::Output& output) {
   json.at("sizes").get_to(output.sizes);
   json.at("strides").get_to(output.strides);
   output.argument = json.value("argument", "");
+  output.index = json.value("index", std::int64_t{0});
+  output.may_be = json.value("may_be", "");
+}
+
+static void to_json(Json& json, const Recipe::Check& check) {
+  json = {{"condition", check.condition}, {"message", check.message}};
+}
+
+static void from_json(const Json& json, Recipe::Check& check) {
+  json.at("condition").get_to(check.condition);
+  json.at("message").get_to(check.message);
 }
 
 static void to_json(Json& json, const Recipe::Operand& operand) {
@@ -73,13 +86,17 @@ static void to_json(Json& json, const Recipe::Operand& operand) {
   if (operand.index != plain.index) json["index"] = operand.index;
   if (operand.min != plain.min) json["min"] = operand.min;
   if (operand.max != plain.max) json["max"] = operand.max;
+  if (operand.word != plain.word) json["word"] = operand.word;
 }
 
 static void from_json(const Json& json, Recipe::Operand& operand) {
   const Recipe::Operand plain;
-  operand = {named<Source>(source_names, json.at("source")), json.value("argument", ""),
-             json.value("index", plain.index), json.value("min", plain.min),
-             json.value("max", plain.max)};
+  operand = {named<Source>(source_names, json.at("source")),
+             json.value("argument", ""),
+             json.value("index", plain.index),
+             json.value("min", plain.min),
+             json.value("max", plain.max),
+             json.value("word", plain.word)};
 }
 
 static void to_json(Json& json, const Recipe::Launch& launch) {
@@ -115,6 +132,28 @@ static void from_json(const Json& json, Recipe::Launch& launch) {
 
 // NOLINTEND(misc-use-anonymous-namespace)
 
+void change_expressions(Recipe& recipe, const std::function<void(Expr&)>& change) {
+  for (Recipe::Check& check : recipe.checks) change(check.condition);
+  for (Recipe::Output& output : recipe.outputs) {
+    std::ranges::for_each(output.sizes, change);
+    std::ranges::for_each(output.strides, change);
+  }
+  change(recipe.workspace_bytes);
+  for (Recipe::Launch& launch : recipe.launches) {
+    change(launch.condition);
+    std::ranges::for_each(launch.integers, change);
+    if (auto* range = std::get_if<Recipe::Range>(&launch.geometry)) {
+      change(range->units);
+      change(range->grain);
+    } else {
+      auto& grid = std::get<Recipe::Grid>(launch.geometry);
+      std::ranges::for_each(grid.blocks, change);
+      std::ranges::for_each(grid.threads, change);
+      change(grid.shared_bytes);
+    }
+  }
+}
+
 std::string to_json(const Recipe& recipe) {
   Json json = {{"version", recipe_version},
                {"abi", KERNARY_KERNEL_ABI_VERSION},
@@ -122,6 +161,7 @@ std::string to_json(const Recipe& recipe) {
                {"launches", recipe.launches},
                {"in_place", recipe.in_place}};
   if (recipe.workspace_bytes != 0) json["workspace_bytes"] = recipe.workspace_bytes;
+  if (!recipe.checks.empty()) json["checks"] = recipe.checks;
   if (!recipe.errors.empty()) json["errors"] = recipe.errors;
   return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
@@ -137,6 +177,7 @@ Recipe parse_recipe(std::string_view json) {
     root.at("launches").get_to(recipe.launches);
     root.at("in_place").get_to(recipe.in_place);
     recipe.workspace_bytes = root.value("workspace_bytes", Expr(0));
+    recipe.checks = root.value("checks", std::vector<Recipe::Check>());
     recipe.errors = root.value("errors", std::vector<std::string>());
     return recipe;
   } catch (const Json::exception& error) {

@@ -20,7 +20,9 @@ struct Recipe {
     DType dtype = DType::f32;
     std::vector<Expr> sizes;
     std::vector<Expr> strides;
-    std::string argument;  ///< The argument that receives it. Empty if the runtime allocates it.
+    std::string argument;    ///< The argument that receives it. Empty if the runtime allocates it.
+    std::int64_t index = 0;  ///< Its place in that argument, if that is a list.
+    std::string may_be;      ///< An input that it may be exactly, although not `in_place`.
     friend bool operator==(const Output&, const Output&) = default;
   };
 
@@ -31,8 +33,9 @@ struct Recipe {
       output,     ///< The address of output `index`.
       integer,    ///< The number `argument` as an i64, which must be from `min` to `max`.
       real,       ///< The number `argument` as an f64.
-      element,    ///< The 8-byte word `index` of the one element of the CPU tensor `argument`.
+      element,    ///< The 8-byte `word` of the one element of such a tensor on the CPU.
       workspace,  ///< The address of the scratch memory.
+      constant,   ///< `index` itself.
       status,     ///< The address of an i32 that the kernel sets to n to raise `errors[n - 1]`.
     };
     Source source = Source::tensor;
@@ -40,6 +43,7 @@ struct Recipe {
     std::int64_t index = 0;
     std::int64_t min = std::numeric_limits<std::int64_t>::min();
     std::int64_t max = std::numeric_limits<std::int64_t>::max();
+    std::int64_t word = 0;
     friend bool operator==(const Operand&, const Operand&) = default;
   };
 
@@ -52,6 +56,9 @@ struct Recipe {
 
   /// A GPU launch.
   struct Grid {
+    /// Operands and integers together: the 4 KB of parameters that every driver allows.
+    static constexpr std::size_t most_words = 512;
+
     std::array<Expr, 3> blocks;
     std::array<Expr, 3> threads;
     Expr shared_bytes;
@@ -67,15 +74,26 @@ struct Recipe {
     friend bool operator==(const Launch&, const Launch&) = default;
   };
 
+  /// What a call's sizes must satisfy beyond the guard. One that does not is an error.
+  struct Check {
+    Expr condition;
+    std::string message;
+    friend bool operator==(const Check&, const Check&) = default;
+  };
+
+  std::vector<Check> checks;
   std::vector<Output> outputs;
   Expr workspace_bytes;
   std::vector<Launch> launches;
   std::vector<std::string> errors;
-  /// Whether an output may be the very elements of an input. No other overlap is ever allowed.
+  /// Whether an output may be the very elements of an input, which in lists must have its index.
   bool in_place = false;
 
   friend bool operator==(const Recipe&, const Recipe&) = default;
 };
+
+/// Calls `change` on each expression.
+void change_expressions(Recipe& recipe, const std::function<void(Expr&)>& change);
 
 std::string to_json(const Recipe& recipe);
 /// Throws if the text is malformed, or uses a version or a name that this release does not know.

@@ -31,7 +31,19 @@ struct Parameter {
   DTypeSet dtypes = DTypeSet::all();  ///< What a tensor or a scalar may be.
   std::vector<std::string> choices;   ///< What a string may be. Empty allows any.
   std::optional<Value> default_value;
+  bool is_written = false;      ///< The op changes it in place.
+  bool may_be_list = false;     ///< A `tensor` that also takes a list of them.
+  bool optional_items = false;  ///< A list that may hold none.
+  std::size_t least_rank = 0;
+  std::size_t most_rank = max_rank;
 
+  [[nodiscard]] bool takes_tensors() const {
+    return type == ParameterType::tensor || type == ParameterType::tensor_list;
+  }
+  [[nodiscard]] bool takes(const TensorPattern& tensor) const {
+    return dtypes.has(tensor.dtype) && tensor.sizes.size() >= least_rank &&
+           tensor.sizes.size() <= most_rank;
+  }
   /// Whether a number given for this reaches the kernel at run time, and not as a constant.
   [[nodiscard]] bool takes_run_time_number() const {
     return type == ParameterType::tensor || type == ParameterType::scalar;

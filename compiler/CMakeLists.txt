@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp forms/*.cpp)
 add_library(kernary_compiler STATIC ${sources})
 kernary_expose_folder(kernary_compiler PUBLIC compiler)
 target_link_libraries(kernary_compiler PUBLIC kernary_cache PRIVATE kernary_kernels ${CMAKE_DL_LIBS})

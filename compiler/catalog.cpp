@@ -74,15 +74,28 @@ void Catalog::add_bundle(Store& bundle) {
   }
 }
 
-OpDefinition Catalog::resolve(std::string_view name) const {
+std::optional<OpDefinition> Catalog::find(std::string_view name) const {
   if (const auto file = files_.find(name); file != files_.end()) {
     return OpDefinition::from_file(file->second, name);
   }
   const auto bundled = bundled_.find(name);
-  if (bundled == bundled_.end() || bundled->second.record.built_in) {
-    if (auto op = OpDefinition::built_in(name)) return std::move(*op);
+  const bool is_bundled = bundled != bundled_.end();
+  const bool is_users = is_bundled && !bundled->second.record.built_in;
+  if (auto op = is_users ? std::nullopt : OpDefinition::built_in(name)) return op;
+  if (name.starts_with(foreach_prefix)) {
+    const std::string_view single = name.substr(foreach_prefix.size());
+    const auto op = is_users && !files_.contains(single) ? std::nullopt : find(single);
+    if (auto lifted = op ? op->over_lists() : std::nullopt) return lifted;
   }
-  if (bundled != bundled_.end()) return OpDefinition::from_bundle(bundled->second.record);
+  if (is_bundled) return OpDefinition::from_bundle(bundled->second.record);
+  return std::nullopt;
+}
+
+OpDefinition Catalog::resolve(std::string_view name) const {
+  if (auto op = find(name)) return std::move(*op);
+  if (name.starts_with(foreach_prefix) && has(name.substr(foreach_prefix.size()))) {
+    fail("there is no {}, because {} is not elementwise", name, name.substr(foreach_prefix.size()));
+  }
   const std::vector<std::string> known = names();
   const std::string hint = suggestion(name, {known.begin(), known.end()});
   fail("unknown op '{}'{}", name,

@@ -21,9 +21,10 @@ class Catalog {
           std::span<const std::unique_ptr<Store>> bundles);
 
   /// From a kernel file, else a bundle's user op, else a built-in, else a bundle's built-in.
-  /// A kernel file is read afresh each time.
+  /// Failing those, `foreach_NAME` is made from NAME. A kernel file is read afresh each time.
   [[nodiscard]] OpDefinition resolve(std::string_view name) const;
-  /// Sorted.
+  [[nodiscard]] bool has(std::string_view name) const { return find(name).has_value(); }
+  /// Sorted, without those that `resolve` makes.
   [[nodiscard]] std::vector<std::string> names() const;
 
  private:
@@ -32,6 +33,7 @@ class Catalog {
     std::string bundle;
   };
 
+  [[nodiscard]] std::optional<OpDefinition> find(std::string_view name) const;
   void add_kernels(const std::filesystem::path& path);
   std::size_t add_file(const std::filesystem::path& path);
   void add_bundle(Store& bundle);

@@ -3,6 +3,7 @@
 #include "cache/notation.h"
 #include "cache/text.h"
 #include "compiler/promotion.h"
+#include "compiler/protocol.h"
 
 namespace kernary::cpp_text {
 namespace {
@@ -18,20 +19,79 @@ std::string_view constant_type(ParameterType type) {
   return type == ParameterType::boolean ? "bool" : "Choice";
 }
 
-/// An expression for the constant. A list also needs a definition, which goes into `statements`.
-std::string constant(const Plan::Constant& constant, std::size_t position,
-                     std::string& statements) {
-  if (constant.type == ParameterType::integer) return integer_literal(constant.value);
-  if (const auto* list = constant.value.as<List>()) {
-    if (list->empty()) return "IntList()";
-    statements += fmt::format("    constexpr i64 list{}[] = {{{}}};\n", position,
-                              join(*list, ", ", integer_literal));
-    return fmt::format("IntList(list{}, {})", position, list->size());
-  }
-  return fmt::format("{}({})", constant_type(constant.type), to_string(constant.value));
+/// An empty value is none.
+std::string optional_of(std::string_view type, std::string_view value) {
+  return fmt::format("Optional<{}>{{{}{}}}", type, value.empty() ? "" : "true, ", value);
 }
 
-std::string user_source(const Declaration& declaration) {
+/// How some of a nest's inputs reach the author's code.
+struct Passing {
+  std::vector<std::string> parameters;    ///< One for each run-time value.
+  std::vector<std::string> arguments;     ///< One for each input.
+  std::vector<std::string> tensor_types;  ///< Likewise: void unless it is a tensor.
+  std::vector<std::string> written;       ///< The new values of the tensors that it changes.
+  std::string statements;
+
+  void add(const LoopNest::Input& input) {
+    const std::string name = fmt::format("x{}", arguments.size());
+    const Parameter& parameter = *input.parameter;
+    const auto* tensor = std::get_if<LoopNest::Tensor>(&input.value);
+    tensor_types.emplace_back(tensor != nullptr ? to_string(widened(tensor->used)) : "void");
+    if (const auto* fixed = std::get_if<LoopNest::Constant>(&input.value)) {
+      arguments.push_back(constant(*fixed, parameter.optional, name, statements));
+      return;
+    }
+    const auto* absent = std::get_if<LoopNest::Absent>(&input.value);
+    const std::string_view type = to_string(
+        widened(absent != nullptr   ? absent->used
+                : tensor != nullptr ? tensor->used
+                                    : std::get<LoopNest::RunTimeNumber>(input.value).used));
+    if (absent == nullptr) parameters.push_back(fmt::format("{} {}", type, name));
+    std::string argument =
+        parameter.optional ? optional_of(type, absent != nullptr ? "" : name) : name;
+    if (parameter.is_written && parameter.optional) {
+      statements += fmt::format("    auto optional_{} = {};\n", name, argument);
+      argument = "optional_" + name;
+    }
+    if (parameter.is_written && absent == nullptr) {
+      written.push_back(parameter.optional ? argument + ".value" : argument);
+    }
+    arguments.push_back(std::move(argument));
+  }
+
+  void add_own(std::string parameter, std::string argument) {
+    if (!parameter.empty()) parameters.push_back(std::move(parameter));
+    arguments.push_back(std::move(argument));
+    tensor_types.emplace_back("void");
+  }
+};
+
+}  // namespace
+
+std::string element(const LoopNest::Tensor& tensor) {
+  const std::string keys = tensor.negative || tensor.conjugate
+                               ? fmt::format(", {}, {}", tensor.negative, tensor.conjugate)
+                               : "";
+  return fmt::format("Element<{}, {}{}>", to_string(tensor.stored), to_string(tensor.used), keys);
+}
+
+std::string constant(const LoopNest::Constant& constant, bool optional, std::string_view name,
+                     std::string& statements) {
+  const std::string_view type = constant_type(constant.type);
+  std::string value;
+  if (const auto* list = constant.value.as<List>(); list != nullptr && !list->empty()) {
+    statements += fmt::format("    static constexpr i64 {}_items[] = {{{}}};\n", name,
+                              join(*list, ", ", integer_literal));
+    value = fmt::format("IntList({}_items, {})", name, list->size());
+  } else if (constant.type == ParameterType::integer && constant.value.is<Number>()) {
+    value = integer_literal(constant.value);
+  } else if (!constant.value.is<None>()) {
+    value = fmt::format("{}({})", type, list != nullptr ? "" : to_string(constant.value));
+  }
+  return optional ? optional_of(type, value) : value;
+}
+
+std::string program(const Declaration& declaration, std::string_view generated) {
   std::string text;
   for (std::string definition : declaration.definitions) {
     const std::size_t equals = definition.find('=');
@@ -39,73 +99,80 @@ std::string user_source(const Declaration& declaration) {
             (equals == std::string::npos ? definition + " 1" : definition.replace(equals, 1, " ")) +
             "\n";
   }
-  text += "namespace kernary::kernel {\n";
-  if (declaration.fast_math) text += "KERNARY_FAST_MATH\n";
-  return text + "#include \"/source/0.h\"\n}\n";
-}
-
-}  // namespace
-
-std::string element(const Plan::Tensor& tensor) {
-  const std::string keys = tensor.negative || tensor.conjugate
-                               ? fmt::format(", {}, {}", tensor.negative, tensor.conjugate)
-                               : "";
-  return fmt::format("Element<{}, {}{}>", to_string(tensor.stored), to_string(tensor.used), keys);
-}
-
-std::string body(const Declaration& declaration, const Plan& plan) {
-  std::vector<std::string> parameters;
-  std::vector<std::string> arguments;
-  std::vector<std::string> tensor_types;  // void for each other argument.
-  std::string statements;
-  for (const Plan::Input& input : plan.inputs) {
-    const std::size_t position = arguments.size();
-    std::string type;
-    std::string value;
-    if (const auto* fixed = std::get_if<Plan::Constant>(&input.value)) {
-      type = constant_type(fixed->type);
-      if (!fixed->value.is<None>()) value = constant(*fixed, position, statements);
-    } else if (const auto* absent = std::get_if<Plan::Absent>(&input.value)) {
-      type = to_string(widened(absent->used));
-    } else {
-      const auto* tensor = std::get_if<Plan::Tensor>(&input.value);
-      type = to_string(widened(
-          tensor != nullptr ? tensor->used : std::get<Plan::RunTimeNumber>(input.value).used));
-      value = fmt::format("x{}", position);
-      parameters.push_back(fmt::format("{} {}", type, value));
-    }
-    tensor_types.push_back(std::holds_alternative<Plan::Tensor>(input.value) ? type : "void");
-    arguments.push_back(input.optional ? fmt::format("Optional<{}>{{{}{}}}", type,
-                                                     value.empty() ? "" : "true, ", value)
-                                       : value);
-  }
-  if (!declaration.errors.empty()) {
-    arguments.emplace_back("status");
-    tensor_types.emplace_back("void");
-  }
-  return user_source(declaration) +
+  // The author's kernels become plain functions, which the generated ones call.
+  return text +
          fmt::format(
-             "\nnamespace kernary::detail {{\n"
-             "template <class Given>\n"
-             "constexpr bool body_narrows = requires {{ narrows(Given(), kernel::{2}); }};\n"
-             "static_assert(!body_narrows<Types<{4}>>, \"the body's parameters cannot hold this "
-             "call's values: \"\n"
-             "              \"make it a template, or limit the op with dtypes(...)\");\n\n"
-             "struct Body {{\n"
-             "  Status& status;\n"
-             "  auto operator()({0}) const {{\n"
-             "{1}    return kernel::{2}({3});\n"
-             "  }}\n"
-             "}};\n"
-             "}}\n",
-             fmt::join(parameters, ", "), statements, declaration.body, fmt::join(arguments, ", "),
-             fmt::join(tensor_types, ", "));
+             "#pragma push_macro(\"__global__\")\n#undef __global__\n#define __global__ inline\n"
+             "#pragma push_macro(\"__launch_bounds__\")\n#undef __launch_bounds__\n"
+             "#define __launch_bounds__(...)\n"
+             "namespace kernary::kernel {{\n{}#include \"/source/0.h\"\n}}\n"
+             "#pragma pop_macro(\"__global__\")\n#pragma pop_macro(\"__launch_bounds__\")\n\n"
+             "namespace kernary::detail {{\n{}}}\n",
+             declaration.fast_math ? "KERNARY_FAST_MATH\n" : "", generated);
 }
 
-std::string summary(const Declaration& declaration, const Plan& plan, std::string_view loop) {
+std::string at_declaration(std::string_view line) {
+  return fmt::format("#line KERNARY_DECLARATION \"/source/0.h\"\n{}\n#line 1 \"{}\"\n", line,
+                     protocol::main_path);
+}
+
+std::string body(const Declaration& declaration, const LoopNest& nest, std::size_t number) {
+  Passing passing;
+  if (declaration.form == Declaration::Form::row) {
+    passing.add_own(fmt::format("Row<{}>& row", to_string(widened(nest.computed))), "row");
+  }
+  for (const LoopNest::Input& input : nest.inputs) passing.add(input);
+  if (!declaration.errors.empty()) passing.add_own("", "status");
+  const std::string call =
+      fmt::format("kernel::{}({})", declaration.body, fmt::join(passing.arguments, ", "));
+  const std::string check = fmt::format(
+      "template <class Given> constexpr bool body{0}_narrows = requires {{ narrows(Given(), "
+      "kernel::{1}); }}; static_assert(!body{0}_narrows<Types<{2}>>, \"the body's parameters "
+      "cannot "
+      "hold this call's values: make it a template, or limit the op with dtypes(...)\");",
+      number, declaration.body, fmt::join(passing.tensor_types, ", "));
+  const std::string result = passing.written.empty()
+                                 ? fmt::format("return as_element({});", call)
+                                 : fmt::format("static_cast<void>({}); return together({});", call,
+                                               fmt::join(passing.written, ", "));
+  return fmt::format(
+      "{}template <>\nstruct Body<{}> {{\n  Status& status;\n  auto operator()({}) const {{\n{}{}  "
+      "}}\n}};\n",
+      at_declaration(check), number, fmt::join(passing.parameters, ", "), passing.statements,
+      at_declaration(result));
+}
+
+std::string reducer(const Declaration& declaration, const LoopNest& nest) {
+  Passing mapped;
+  Passing members;
+  members.parameters = {"Status& given"};
+  for (const LoopNest::Input& input : nest.inputs) {
+    (input.parameter->takes_tensors() ? mapped : members).add(input);
+  }
+  if (declaration.indexed) mapped.add_own("i64 index", "index");
+  if (!declaration.errors.empty()) mapped.add_own("", "status");
+  const std::string type =
+      fmt::format("kernel::{}<{}>", declaration.body, to_string(widened(nest.computed)));
+  return fmt::format(
+      "template <>\nstruct Body<0> {{\n  Status& status;\n{}}};\n",
+      at_declaration(fmt::format(
+          "mutable {0} reducer; using State = decltype(reducer.identity()); "
+          "static_assert(sizeof(State) <= 32, \"a reduction's state can have 32 bytes at most\"); "
+          "static Body make({1}) {{ {2} return {{given, {0}{{{3}}}}}; }} "
+          "State identity() const {{ return reducer.identity(); }} "
+          "State operator()({4}) const {{ return reducer.map({5}); }} "
+          "State combine(State a, State b) const {{ return reducer.combine(a, b); }} "
+          "auto finish(State all, i64 count) const {{ return as_element(reducer.finish(all, "
+          "count)); }}",
+          type, fmt::join(members.parameters, ", "),
+          fmt::join(split(members.statements, '\n'), " "), fmt::join(members.arguments, ", "),
+          fmt::join(mapped.parameters, ", "), fmt::join(mapped.arguments, ", "))));
+}
+
+std::string summary(const Declaration& declaration, const LoopNest& nest, std::string_view loop) {
   return fmt::format("{} computed in {}, stored as {}; {} over {} dimension{}", declaration.name,
-                     to_string(widened(plan.computed)), to_string(plan.output.stored), loop,
-                     plan.sizes.size(), plan.sizes.size() == 1 ? "" : "s");
+                     to_string(widened(nest.computed)), to_string(nest.output.stored), loop,
+                     nest.sizes.size(), nest.sizes.size() == 1 ? "" : "s");
 }
 
 }  // namespace kernary::cpp_text

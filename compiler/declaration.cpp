@@ -4,29 +4,46 @@
 
 #include "cache/notation.h"
 #include "cache/text.h"
+#include "compiler/clauses.h"
+#include "compiler/shapes.h"
 
 namespace kernary {
 namespace {
 
+using Form = Declaration::Form;
+
+constexpr auto form_names =
+    std::to_array<std::string_view>({"elementwise", "reduction", "row", "general", "foreach"});
+
 class DeclarationParser {
  public:
-  explicit DeclarationParser(std::string_view text) : in_(text) { declaration_.text = text; }
+  explicit DeclarationParser(std::string_view text) : in_(text) { op_.text = text; }
 
   Declaration parse() && {
-    if (!in_.accept("elementwise")) in_.expected("the form of the op, which is 'elementwise'");
-    declaration_.name = in_.word("the name of the op");
-    declaration_.body = declaration_.name;
+    read_form();
+    op_.name = in_.word("the name of the op");
+    op_.body = op_.name;
     read_parameters();
-    if (in_.accept("->")) read_result();
-    while (!in_.at_end()) read_clause();
-    declaration_.schema.push_back({.name = std::string(out_name),
-                                   .optional = true,
-                                   .keyword_only = true,
-                                   .default_value = None{}});
-    return std::move(declaration_);
+    if (in_.accept("->")) op_.form == Form::general ? read_shaped_results() : read_result();
+    op_.clauses_at = op_.text.size() - in_.rest().size();
+    while (!in_.at_end()) read_clause(in_, op_);
+    if (op_.form == Form::general) check_general();
+    if (op_.form == Form::reduction || op_.form == Form::row) check_dimension_parameters();
+    add_out();
+    return std::move(op_);
   }
 
  private:
+  void read_form() {
+    const auto* found =
+        std::ranges::find_if(form_names, [&](std::string_view name) { return in_.accept(name); });
+    if (found == form_names.end()) {
+      in_.expected(
+          fmt::format("the form of the op, which is one of {}", fmt::join(form_names, ", ")));
+    }
+    op_.form = static_cast<Form>(found - form_names.begin());
+  }
+
   void read_parameters() {
     bool keyword_only = false;
     in_.expect("(");
@@ -37,15 +54,25 @@ class DeclarationParser {
       }
       Parameter parameter = read_type();
       parameter.keyword_only = keyword_only;
-      parameter.name = in_.word("the name of the parameter");
-      if (parameter.name == out_name) in_.error("every op has 'out' already; do not declare it");
-      if (find(parameter.name) != nullptr) in_.error("two parameters are named " + parameter.name);
+      parameter.name = read_new_name("the name of the parameter");
+      if (op_.form == Form::general && parameter.takes_tensors())
+        op_.inputs.back().name = parameter.name;
       if (in_.accept("=")) read_default(parameter);
-      declaration_.schema.push_back(std::move(parameter));
+      op_.schema.push_back(std::move(parameter));
     });
-    if (std::ranges::count(declaration_.schema, ParameterType::tensor, &Parameter::type) == 0) {
-      in_.error("an elementwise op needs a Tensor parameter");
+    if (std::ranges::none_of(op_.schema, &Parameter::takes_tensors)) {
+      in_.error("an op needs a Tensor parameter");
     }
+  }
+
+  std::string read_new_name(std::string_view what) {
+    std::string name(in_.word(what));
+    if (name == out_name) in_.error("every op has 'out' already; do not declare it");
+    if (op_.parameter(name) != nullptr ||
+        std::ranges::count(op_.results, name, &ShapedTensor::name) != 0) {
+      in_.error("two parameters are named " + name);
+    }
+    return name;
   }
 
   Parameter read_type() {
@@ -53,18 +80,20 @@ class DeclarationParser {
     Parameter parameter;
     const Scanner start = in_;
     const std::string_view name = in_.word("the type of a parameter");
-    if (name == "Tensor" || name == "Scalar") {
-      parameter.type = name == "Tensor" ? tensor : scalar;
-      if (in_.accept("<")) parameter.dtypes = read_dtypes("|", ">");
-      if (in_.peek() == '[') in_.error("an elementwise op cannot take a list of tensors");
+    const bool has_shape = in_.peek() == '[' || in_.peek() == '<' || in_.peek() == '!';
+    if (name == "Scalar") {
+      parameter.type = scalar;
+      if (in_.accept("<")) parameter.dtypes = read_dtypes(in_, "|", ">");
     } else if (name == "float") {
       parameter.type = scalar;
       parameter.dtypes = DTypeSet::named("i64") |= DTypeSet::named("f64");
     } else if (name == "int") {
-      parameter.type = in_.accept("[]") ? integer_list : integer;
+      parameter.type = accept_brackets() ? integer_list : integer;
     } else if (name == "str") {
       parameter.type = string;
       if (in_.accept("<")) read_choices(parameter);
+    } else if (name == "Tensor" || (op_.form == Form::general && has_shape)) {
+      read_tensor_type(name, parameter);
     } else if (name == "bool") {
       parameter.type = boolean;
     } else if (name == "dtype" || name == "ScalarType") {
@@ -75,11 +104,56 @@ class DeclarationParser {
       parameter.type = none;
     } else {
       start.error(fmt::format("unknown parameter type '{}'{}", name,
-                              suggestion(name, {"Tensor", "Scalar", "float", "int", "str", "bool",
-                                                "dtype", "Device", "none"})));
+                              has_shape
+                                  ? "; only a general op has shapes"
+                                  : suggestion(name, {"Tensor", "Scalar", "float", "int", "str",
+                                                      "bool", "dtype", "Device", "none"})));
     }
-    parameter.optional = in_.accept("?");
+    parameter.optional = in_.accept("?") || parameter.optional;
     return parameter;
+  }
+
+  bool accept_brackets() {
+    if (!in_.accept("[")) return false;
+    in_.expect("]");
+    return true;
+  }
+
+  void read_tensor_type(std::string_view type, Parameter& parameter) {
+    const bool is_general = op_.form == Form::general;
+    if (find_dtype(type)) parameter.dtypes = DTypeSet::named(type);
+    if (in_.accept("<")) parameter.dtypes = read_dtypes(in_, "|", ">");
+    parameter.is_written = in_.accept("!");
+    if (is_general) read_shape(type, parameter);
+    parameter.optional = in_.accept("?");
+    if (accept_brackets()) {
+      parameter.type = ParameterType::tensor_list;
+      parameter.optional_items = std::exchange(parameter.optional, false);
+    }
+    const bool is_list = parameter.type == ParameterType::tensor_list;
+    parameter.may_be_list = op_.form == Form::foreach && !is_list;
+    if (!is_general && op_.form != Form::foreach && (is_list || parameter.is_written)) {
+      in_.error(is_list ? "only a foreach or general op can take a list of tensors"
+                        : "only a foreach or general op can write to an argument");
+    }
+    if (!is_general && (parameter.optional_items || (parameter.is_written && !is_list))) {
+      in_.error("a foreach op takes Tensor, Tensor[] and Tensor![]");
+    }
+  }
+
+  void read_shape(std::string_view type, Parameter& parameter) {
+    using Axis = ShapedTensor::Axis;
+    if (!in_.accept("[")) in_.expected("the tensor's shape, as in T[M, K]");
+    const auto& axes =
+        op_.inputs.emplace_back(ShapedTensor{.type = std::string(type), .axes = read_axes(in_, {})})
+            .axes;
+    parameter.least_rank = std::ranges::count_if(axes, [](const Axis& axis) {
+      return axis.at.empty() &&
+             (axis.kind == Axis::Kind::single || axis.kind == Axis::Kind::formula);
+    });
+    if (std::ranges::count(axes, Axis::Kind::group, &Axis::kind) == 0) {
+      parameter.most_rank = parameter.least_rank;
+    }
   }
 
   void read_choices(Parameter& parameter) {
@@ -89,20 +163,13 @@ class DeclarationParser {
     in_.expect(">");
   }
 
-  DTypeSet read_dtypes(std::string_view separator, std::string_view close) {
-    DTypeSet set;
-    do {
-      set |= DTypeSet::named(in_.word("a dtype, or one of int, float and complex"));
-    } while (in_.accept(separator));
-    in_.expect(close);
-    return set;
-  }
-
   void read_default(Parameter& parameter) {
     Value value = parse_value(in_);
     if (const auto problem = conform(value, parameter)) in_.error("the default of " + *problem);
     const auto* number = value.as<Number>();
-    if (value.is<TensorPattern>() || (number != nullptr && !number->bits)) {
+    const auto* list = value.as<List>();
+    if (value.is<TensorPattern>() || (number != nullptr && !number->bits) ||
+        (list != nullptr && !list->empty() && parameter.takes_tensors())) {
       in_.error("a default must be a plain value");
     }
     parameter.default_value = std::move(value);
@@ -110,90 +177,99 @@ class DeclarationParser {
 
   void read_result() {
     const std::string name(in_.word("the dtype of the result"));
-    const Parameter* parameter = find(name);
-    if (parameter != nullptr && parameter->type == ParameterType::dtype) {
-      declaration_.result = Declaration::FromParameter{name};
+    const Parameter* parameter = op_.parameter(name);
+    if (parameter != nullptr &&
+        (parameter->type == ParameterType::dtype || parameter->takes_tensors())) {
+      op_.result = Declaration::FromParameter{name};
     } else if (name == "real") {
-      declaration_.result = Declaration::RealPart{};
+      op_.result = Declaration::RealPart{};
     } else if (name != "Tensor") {
-      declaration_.result = parse_dtype(name);
+      op_.result = parse_dtype(name);
     }
   }
 
-  void read_clause() {
-    const Scanner start = in_;
-    const std::string_view name = in_.word("a clause");
-    if (name == "to_float") {
-      declaration_.to_float = true;
-    } else if (name == "exact_out") {
-      declaration_.exact_out = true;
-    } else if (name == "dtypes") {
-      in_.expect("(");
-      declaration_.dtypes = read_dtypes(",", ")");
-    } else if (name == "unpromoted") {
-      read_operands(declaration_.unpromoted);
-    } else if (name == "wrap") {
-      read_operands(declaration_.wrap);
-    } else if (name == "precise") {
-      read_operands(declaration_.precise);
-    } else if (name == "body") {
-      read_items([&] { declaration_.body = in_.word("the name of a function"); });
-    } else if (name == "fails") {
-      read_items([&] { declaration_.errors.push_back(in_.quoted()); });
-    } else if (name == "revision") {
-      read_items([&] { declaration_.revision = in_.integer(); });
-    } else if (name == "options") {
-      read_items([&] { read_option(in_.quoted()); });
-    } else {
-      start.error(
-          fmt::format("unknown clause '{}'{}", name,
-                      suggestion(name, {"to_float", "exact_out", "dtypes", "unpromoted", "wrap",
-                                        "precise", "body", "fails", "revision", "options"})));
+  void read_shaped_results() {
+    if (!in_.accept("(")) {
+      op_.results.emplace_back(read_made_tensor(in_, op_)).name = out_name;
+      return;
     }
-  }
-
-  template <class ReadItem>
-  void read_items(ReadItem read_item) {
-    in_.expect("(");
-    in_.items_until(")", read_item);
-  }
-
-  void read_operands(std::vector<std::string>& names) {
-    read_items([&] {
-      names.emplace_back(in_.word("the name of a parameter"));
-      const Parameter* parameter = find(names.back());
-      if (parameter == nullptr || !parameter->takes_run_time_number()) {
-        in_.error(names.back() + " is not a Tensor or Scalar parameter");
-      }
+    in_.items_until(")", [&] {
+      ShapedTensor result = read_made_tensor(in_, op_);
+      result.name = read_new_name("the name of the result");
+      op_.results.push_back(std::move(result));
     });
   }
 
-  void read_option(const std::string& option) {
-    if (option.size() > 2 && option.starts_with("-D")) {
-      declaration_.definitions.push_back(option.substr(2));
-    } else if (option.size() > 2 && option.starts_with("-I")) {
-      declaration_.include_folders.push_back(option.substr(2));
-    } else if (option == "-ffast-math") {
-      declaration_.fast_math = true;
-    } else {
-      in_.error(fmt::format(
-          "unknown option '{}'; the options are -DNAME[=VALUE], -IFOLDER and -ffast-math", option));
+  void check_general() {
+    check_input_shapes(op_);
+    if (op_.results.empty() && std::ranges::none_of(op_.schema, &Parameter::is_written)) {
+      in_.error(
+          "the op has no effect: give it a result with ->, or mark a tensor as written with !");
+    }
+    if (op_.steps.empty()) in_.expected("body(...), cpu(...) or cuda(...)");
+    for (const Step& step : op_.steps) {
+      if (step.grid.empty() != step.block.empty() || (!step.grid.empty() && !step.over.empty()) ||
+          (step.grid.empty() && step.shared_bytes != 0)) {
+        fail("{} needs either over(...), or both grid(...) and block(...)", step.call);
+      }
+    }
+    for (const ShapedTensor& input : op_.inputs) {
+      if (input.fit != ShapedTensor::Fit::expand) continue;
+      Parameter& parameter = *std::ranges::find(op_.schema, input.name, &Parameter::name);
+      parameter.least_rank = 0;
     }
   }
 
-  [[nodiscard]] const Parameter* find(std::string_view name) const {
-    const auto found = std::ranges::find(declaration_.schema, name, &Parameter::name);
-    return found == declaration_.schema.end() ? nullptr : &*found;
+  /// These forms give a meaning to some parameters' names.
+  void check_dimension_parameters() const {
+    using enum ParameterType;
+    const auto require = [&](std::string_view name, std::string_view wanted, auto... types) {
+      const Parameter* parameter = op_.parameter(name);
+      if (parameter != nullptr && ((parameter->type != types) && ...)) {
+        fail("{} must be declared as {}", name, wanted);
+      }
+    };
+    require("dim", "int or int[]", integer, integer_list, none);
+    require("keepdim", "bool", boolean);
+  }
+
+  void add_out() {
+    const bool writes = std::ranges::any_of(op_.schema, &Parameter::is_written);
+    if (op_.form == Form::general ? op_.results.empty() : writes) return;
+    const bool is_list =
+        op_.results.size() > 1 || (op_.form == Form::foreach && op_.joined.empty());
+    op_.schema.push_back({.name = std::string(out_name),
+                          .type = is_list ? ParameterType::tensor_list : ParameterType::tensor,
+                          .optional = true,
+                          .keyword_only = true,
+                          .default_value = None{}});
   }
 
   Scanner in_;
-  Declaration declaration_;
+  Declaration op_;
 };
 
 }  // namespace
 
-Declaration parse_declaration(std::string_view text) {
-  return DeclarationParser(trim(text)).parse();
+std::span<const Parameter> Declaration::parameters() const {
+  return std::span(schema).first(schema.size() - (has_result() ? 1 : 0));
+}
+
+const Parameter* Declaration::parameter(std::string_view wanted) const {
+  const auto found = std::ranges::find(schema, wanted, &Parameter::name);
+  return found == schema.end() ? nullptr : &*found;
+}
+
+Declaration parse_declaration(std::string_view text, const Declaration* previous) {
+  constexpr std::string_view ditto = "ditto";
+  std::string whole(trim(text));
+  if (whole.ends_with(ditto) && whole.size() > ditto.size() &&
+      !is_word_part(whole[whole.size() - ditto.size() - 1])) {
+    if (previous == nullptr)
+      fail("ditto repeats the clauses of the declaration above, but there is none");
+    whole.replace(whole.size() - ditto.size(), ditto.size(), previous->text, previous->clauses_at);
+  }
+  return DeclarationParser(trim(whole)).parse();
 }
 
 }  // namespace kernary

@@ -26,9 +26,8 @@ std::vector<fs::path> llvm_libraries() {
 
 /// Appends an embedded file after all that it includes, each once, and without their directives.
 void flatten(const fs::path& path, std::set<fs::path>& seen, std::string& text) {
-  const auto files = embedded_files();
-  const auto file = std::ranges::find(files, path.string(), &EmbeddedFile::path);
-  if (file == files.end() || !seen.insert(path).second) return;
+  const EmbeddedFile* file = find_embedded(path.native());
+  if (file == nullptr || !seen.insert(path).second) return;
   std::string content(file->content);
   for (const Directive& directive : find_directives(file->content)) {
     if (directive.text.starts_with("include")) {
@@ -40,11 +39,17 @@ void flatten(const fs::path& path, std::set<fs::path>& seen, std::string& text) 
     content.replace(directive.begin, directive.end - directive.begin,
                     directive.end - directive.begin, ' ');
   }
-  text += fmt::format("#line 1 \"/kernary/{}\"\n{}", file->path, content);
+  text += fmt::format("#line 1 \"{}{}\"\n{}", embedded_root, file->path, content);
 }
 
-protocol::Message compile_request(const Program& program, const std::string& prelude) {
-  protocol::Message request = {"compile", program.target.name(), program.source, prelude};
+/// `seen` has the files of the prelude.
+protocol::Message compile_request(const Program& program, const std::string& prelude,
+                                  std::set<fs::path> seen) {
+  std::string source;
+  flatten(program.templates, seen, source);
+  source += fmt::format("#define KERNARY_DECLARATION {}\n#line 1 \"{}\"\n{}", program.line,
+                        protocol::main_path, program.source);
+  protocol::Message request = {"compile", program.target.name(), std::move(source), prelude};
   for (const Sources::File& file : program.sources->files()) {
     request.push_back(file.virtual_path);
     request.push_back(file.content);
@@ -106,11 +111,8 @@ Artifact Compiler::compile(const Program& program) {
       fail<CompileError>("a bundle declares it, but its kernel file is not loaded");
     }
     required_identity();
-    std::call_once(flattened_, [&] {
-      std::set<fs::path> seen;
-      flatten(parts_.prelude, seen, prelude_text_);
-    });
-    reply = pool_.ask(compile_request(program, prelude_text_));
+    std::call_once(flattened_, [&] { flatten(parts_.prelude, prelude_files_, prelude_text_); });
+    reply = pool_.ask(compile_request(program, prelude_text_, prelude_files_));
   } catch (const CompileError& error) {
     fail<CompileError>("{}: cannot compile: {}", program.op, error.what());
   }

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "cache/records.h"
@@ -43,6 +44,7 @@ class Compiler {
   std::optional<std::string> identity_;
   std::once_flag flattened_;
   std::string prelude_text_;
+  std::set<std::filesystem::path> prelude_files_;
   WorkerPool pool_;
 };
 

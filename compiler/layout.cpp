@@ -16,19 +16,6 @@ long double magnitude(const Product& product) {
   return value;
 }
 
-Order row_major(std::size_t rank) {
-  Order order(rank);
-  std::iota(order.rbegin(), order.rend(), 0);
-  return order;
-}
-
-bool is_dense_in(const Layout& layout, const Order& order) {
-  const std::vector<Product> dense = dense_strides(layout.sizes, order);
-  return std::ranges::all_of(order, [&](std::size_t dim) {
-    return layout.sizes[dim] == 1 || layout.strides[dim] == dense[dim];
-  });
-}
-
 bool is_dense(const Layout& layout) { return is_dense_in(layout, memory_order(layout.strides)); }
 
 /// Positive if `a` should be the slower dimension, negative if `b`, 0 if no operand has a view.
@@ -60,6 +47,19 @@ Order sort_dimensions(std::span<const std::vector<Product>> operands,
 }
 
 }  // namespace
+
+Order row_major(std::size_t rank) {
+  Order order(rank);
+  std::iota(order.rbegin(), order.rend(), 0);
+  return order;
+}
+
+bool is_dense_in(const Layout& layout, const Order& order) {
+  const std::vector<Product> dense = dense_strides(layout.sizes, order);
+  return std::ranges::all_of(order, [&](std::size_t dim) {
+    return layout.sizes[dim] == 1 || layout.strides[dim] == dense[dim];
+  });
+}
 
 std::vector<Product> broadcast_strides(const Layout& operand, std::span<const Product> sizes) {
   std::vector<Product> strides(sizes.size(), 0);

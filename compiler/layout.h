@@ -27,6 +27,9 @@ Order result_order(std::span<const Layout> operands, std::span<const Product> si
 /// The layout of a converted copy, which PyTorch makes of a CPU operand that is promoted.
 Layout converted(const Layout& operand);
 
+bool is_dense_in(const Layout& layout, const Order& order);
+Order row_major(std::size_t rank);
+
 /// The order of the strides' magnitudes.
 Order memory_order(std::span<const Product> strides);
 

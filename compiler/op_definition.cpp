@@ -14,7 +14,7 @@ namespace {
 /// The built-in that an embedded file holds: "add" for "ops/add.cpp". Empty for other files.
 std::string_view built_in_name(const EmbeddedFile& file) {
   constexpr std::string_view folder = "ops/";
-  if (!file.path.starts_with(folder)) return {};
+  if (!file.path.starts_with(folder) || !file.path.ends_with(".cpp")) return {};
   return file.path.substr(folder.size(), file.path.rfind('.') - folder.size());
 }
 
@@ -44,7 +44,9 @@ std::vector<Declaration> declarations_in(const std::filesystem::path& path,
       if (!is_ours) fail("the declaration has a no-break space; use a plain one");
       if (conditions > 0)
         fail("a declaration cannot be inside #if, because it is read without a compiler");
-      declarations.push_back(parse_declaration(in.rest()));
+      declarations.push_back(
+          parse_declaration(in.rest(), declarations.empty() ? nullptr : &declarations.back()));
+      declarations.back().line = directive.line;
     } catch (const Error& error) {
       fail("{}:{}: {}", path.string(), directive.line, error.what());
     }
@@ -87,8 +89,8 @@ OpDefinition OpDefinition::from_file(const std::filesystem::path& path, std::str
 std::optional<OpDefinition> OpDefinition::built_in(std::string_view name) {
   for (const EmbeddedFile& file : embedded_files()) {
     if (!name.empty() && built_in_name(file) == name) {
-      return from_source(fmt::format("/kernary/{}", file.path), std::string(file.content), name,
-                         true);
+      return from_source(fmt::format("{}{}", embedded_root, file.path), std::string(file.content),
+                         name, true);
     }
   }
   return std::nullopt;
@@ -103,6 +105,28 @@ OpDefinition OpDefinition::from_bundle(const OpRecord& record) {
   OpDefinition op(std::move(overloads), record.built_in);
   op.source_digest_ = record.source;
   return op;
+}
+
+std::optional<OpDefinition> OpDefinition::over_lists() const {
+  std::vector<Declaration> lifted;
+  for (const Declaration& overload : overloads_) {
+    if (overload.form != Declaration::Form::elementwise) return std::nullopt;
+    const std::string text =
+        fmt::format("foreach {}{}{} body({})", foreach_prefix, overload.name,
+                    std::string_view(overload.text).substr(overload.text.find('(')), overload.body);
+    lifted.emplace_back(parse_declaration(text)).line = overload.line;
+  }
+  OpDefinition op(std::move(lifted), built_in_);
+  op.source_digest_ = source_digest_;
+  op.sources_ = sources_;
+  return op;
+}
+
+OpDefinition::PlannedCall OpDefinition::plan_call(Guard given) const {
+  Binding binding = bind(std::move(given));
+  Call call(std::move(binding.guard));
+  Plan plan = make_plan(overloads_[binding.overload], call.guard());
+  return {std::move(call), std::move(plan)};
 }
 
 std::int64_t OpDefinition::revision() const {

@@ -8,9 +8,12 @@
 
 #include "cache/records.h"
 #include "compiler/declaration.h"
+#include "compiler/plan.h"
 #include "compiler/sources.h"
 
 namespace kernary {
+
+inline constexpr std::string_view foreach_prefix = "foreach_";
 
 /// An op: its overloads, and its source if that is at hand. Immutable.
 class OpDefinition {
@@ -20,6 +23,9 @@ class OpDefinition {
   static std::optional<OpDefinition> built_in(std::string_view name);
   /// Such an op can be bound and planned, but not compiled.
   static OpDefinition from_bundle(const OpRecord& record);
+
+  /// The op `foreach_NAME`, which has this one's body. Nothing unless this one is elementwise.
+  [[nodiscard]] std::optional<OpDefinition> over_lists() const;
 
   [[nodiscard]] const std::string& name() const { return overloads_.front().name; }
   [[nodiscard]] bool is_built_in() const { return built_in_; }
@@ -34,6 +40,13 @@ class OpDefinition {
   [[nodiscard]] Binding bind(Guard given) const {
     return kernary::bind(std::move(given), schemas_);
   }
+
+  struct PlannedCall {
+    Call call;
+    Plan plan;
+  };
+  /// Throws if the call is not concrete, or is not one that the op can serve.
+  [[nodiscard]] PlannedCall plan_call(Guard given) const;
 
  private:
   OpDefinition(std::vector<Declaration> overloads, bool built_in);

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
-#include <variant>
 #include <vector>
 
 #include "cache/recipe.h"
@@ -10,48 +9,38 @@
 
 namespace kernary {
 
-/// What the calls that match a guard need of an elementwise op, on any backend.
+/// Symbols of the planner's own, for sizes that are not products of the guard's.
+class DerivedSizes {
+ public:
+  Product add(const Expr& size);
+  /// Puts each one's formula in its place.
+  void expand(Recipe& recipe) const;
+
+ private:
+  std::vector<Expr> formulas_;
+};
+
+/// A plan, turned into source for its device and the launches that run it.
+struct Lowering {
+  std::vector<Recipe::Launch> launches;
+  std::string source;
+  std::string summary;
+  std::string templates;  ///< An embedded file that `source` needs beyond the prelude, if any.
+  Expr workspace_bytes;
+};
+
+/// What the calls that match a guard need of an op. Its declaration must outlive it.
 struct Plan {
-  struct Tensor {
-    Recipe::Operand source;
-    DType stored = DType::f32;
-    DType used = DType::f32;  ///< What its values are rounded to.
-    bool negative = false;
-    bool conjugate = false;
-    DeviceType device = DeviceType::cpu;
-    std::vector<Product> strides;  ///< One for each of the loop's `sizes`.
-  };
-  struct RunTimeNumber {
-    Recipe::Operand source;
-    DType used = DType::f32;
-  };
-  /// An optional tensor or number that is none.
-  struct Absent {
-    DType used = DType::f32;
-  };
-  struct Constant {
-    ParameterType type = ParameterType::integer;
-    Value value;
-  };
-  /// An argument of the body.
-  struct Input {
-    std::variant<Tensor, RunTimeNumber, Absent, Constant> value;
-    bool optional = false;
-  };
-
   DeviceType device = DeviceType::cpu;
-  DType computed = DType::f32;
-  Recipe::Output result;
-  Tensor output;
-  std::vector<Input> inputs;
-  /// The loop nest: innermost first, in the output's memory order, and coalesced. Never empty.
-  std::vector<Product> sizes;
+  Recipe recipe;  ///< Without launches or a workspace.
+  /// Cannot be called on the meta device.
+  std::function<Lowering(bool specialize)> lower;
+  bool can_specialize = false;  ///< Whether building a size into the code would gain anything.
+  DerivedSizes derived;
+  std::size_t line = 0;  ///< Of the declaration.
 
-  /// The output, then each input that is a tensor.
-  [[nodiscard]] std::vector<Tensor*> tensors();
-  [[nodiscard]] std::vector<const Tensor*> tensors() const;
-  /// The product of the sizes from dimension `first` outward.
-  [[nodiscard]] Product count(std::size_t first = 0) const;
+  /// Throws the message if the condition is 0. If only a call can tell, each call is checked.
+  void require(Expr condition, std::string message);
 };
 
 /// Throws if the op cannot serve every call that matches the guard, which must be bound to it.

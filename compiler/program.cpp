@@ -5,19 +5,20 @@
 #include "cache/kernel_abi.h"
 #include "cache/notation.h"
 #include "compiler/embedded.h"
-#include "compiler/lowering.h"
 
 namespace kernary {
 namespace {
 
-Variant make_variant(const OpDefinition& op, const Declaration& overload, const Plan& plan,
-                     const std::optional<Target>& target, const std::string& family) {
-  Variant variant{{.outputs = {plan.result}, .errors = overload.errors, .in_place = true}, {}};
+Variant make_variant(const OpDefinition& op, const Plan& plan, const std::optional<Target>& target,
+                     const std::string& family) {
+  Variant variant{plan.recipe, {}};
   if (!target) return variant;
-  Lowering lowering = plan.device == DeviceType::cuda
-                          ? lower_for_cuda(overload, plan)
-                          : lower_for_cpu(overload, plan, !family.empty());
-  if (plan.count() != 0) variant.recipe.launches = std::move(lowering.launches);
+  Lowering lowering = plan.lower(!family.empty());
+  std::erase_if(lowering.launches,
+                [](const Recipe::Launch& launch) { return launch.condition == 0; });
+  variant.recipe.launches = std::move(lowering.launches);
+  variant.recipe.workspace_bytes = std::move(lowering.workspace_bytes);
+  plan.derived.expand(variant.recipe);
   std::string digest = Hasher()
                            .add(lowering.source)
                            .add(op.source_digest())
@@ -31,18 +32,19 @@ Variant make_variant(const OpDefinition& op, const Declaration& overload, const 
                      op.sources(),
                      std::move(lowering.summary),
                      std::move(digest),
-                     family};
+                     family,
+                     std::move(lowering.templates),
+                     plan.line};
   return variant;
 }
 
 }  // namespace
 
-Variants make_variants(const OpDefinition& op, const Declaration& overload, const Plan& plan,
+Variants make_variants(const OpDefinition& op, const Plan& plan,
                        const std::optional<Target>& target) {
-  Variants variants{make_variant(op, overload, plan, target, {}), {}};
-  if (variants.general.program && has_short_rows(plan)) {
-    variants.specialized =
-        make_variant(op, overload, plan, target, variants.general.program->digest);
+  Variants variants{make_variant(op, plan, target, {}), {}};
+  if (variants.general.program && plan.can_specialize) {
+    variants.specialized = make_variant(op, plan, target, variants.general.program->digest);
   }
   return variants;
 }

@@ -21,6 +21,8 @@ struct Program {
   std::string digest;
   /// If a size is built in, the digest of the program that takes it at run time. Else empty.
   std::string family;
+  std::string templates;  ///< An embedded file that `source` needs beyond the prelude, if any.
+  std::size_t line = 0;   ///< Of the declaration. It bears only on diagnostics.
 };
 
 /// One way to serve a guard.
@@ -36,7 +38,7 @@ struct Variants {
 };
 
 /// `target` is for the plan's device, and none for meta.
-Variants make_variants(const OpDefinition& op, const Declaration& overload, const Plan& plan,
+Variants make_variants(const OpDefinition& op, const Plan& plan,
                        const std::optional<Target>& target);
 
 /// The name under which the entries of meta calls are stored.

@@ -9,6 +9,7 @@
 #include "cache/scanner.h"
 #include "cache/text.h"
 #include "compiler/directives.h"
+#include "compiler/embedded.h"
 
 namespace kernary {
 namespace {
@@ -18,7 +19,8 @@ namespace fs = std::filesystem;
 /// The prelude has what kernels use from these, so including one does nothing.
 constexpr auto standard_headers = std::to_array<std::string_view>(
     {"algorithm", "cmath", "complex", "cstddef", "cstdint", "cstdlib", "limits", "math.h",
-     "stddef.h", "stdint.h", "stdlib.h", "type_traits"});
+     "stddef.h", "stdint.h", "stdlib.h", "type_traits", "cuda.h", "cuda_runtime.h", "cuda_fp16.h",
+     "cuda_bf16.h", "cfloat", "float.h"});
 
 std::string virtual_path(std::size_t index) { return fmt::format("/source/{}.h", index); }
 
@@ -41,12 +43,20 @@ bool is_standard(Include include) {
   return std::ranges::count(standard_headers, include.name) != 0;
 }
 
+/// A built-in's header is in the library, not on the disk.
+const EmbeddedFile* embedded_at(const fs::path& path) {
+  const std::string_view text = path.native();
+  return text.starts_with(embedded_root) ? find_embedded(text.substr(embedded_root.size()))
+                                         : nullptr;
+}
+
 std::optional<fs::path> locate(Include include, const fs::path& includer,
                                std::vector<fs::path> folders) {
   if (include.quoted) folders.insert(folders.begin(), includer.parent_path());
   for (const fs::path& folder : folders) {
     std::error_code ignored;
-    if (fs::is_regular_file(folder / include.name, ignored)) return folder / include.name;
+    const fs::path path = folder / include.name;
+    if (embedded_at(path) != nullptr || fs::is_regular_file(path, ignored)) return path;
   }
   return std::nullopt;
 }
@@ -116,9 +126,12 @@ std::string Sources::with_virtual_includes(const File& file, const std::vector<f
 const std::string& Sources::add(const fs::path& path) {
   for (const File& file : files_) {
     std::error_code ignored;
-    if (fs::equivalent(file.real_path, path, ignored)) return file.virtual_path;
+    if (file.real_path == path || fs::equivalent(file.real_path, path, ignored))
+      return file.virtual_path;
   }
-  files_.push_back({virtual_path(files_.size()), path, read_text_file(path)});
+  const EmbeddedFile* embedded = embedded_at(path);
+  files_.push_back({virtual_path(files_.size()), path,
+                    embedded != nullptr ? std::string(embedded->content) : read_text_file(path)});
   return files_.back().virtual_path;
 }
 

@@ -1,9 +1,18 @@
 #include "runtime/arguments.h"
 
+#include <algorithm>
+
 #include "cache/text.h"
 
 namespace kernary {
 namespace {
+
+/// Stands in a key for none in a list. No tensor's metadata starts with it.
+constexpr std::int64_t no_tensor = -1;
+
+std::span<const std::int64_t> words_of(const TensorView* tensor) {
+  return tensor != nullptr ? PackedMeta::words(*tensor) : std::span(&no_tensor, 1);
+}
 
 void append_bytes(Arguments::Key& key, std::string_view bytes) {
   if (bytes.empty()) return;
@@ -48,6 +57,13 @@ Value Arguments::value_of(const Argument& item) {
       }
       return list;
     }
+    case Type::tensors: {
+      List list(item.value_);
+      for (std::size_t i = 0; i < list.size(); ++i) {
+        if (const TensorView* tensor = tensor_in(item, i)) list[i] = pattern_of(*tensor);
+      }
+      return list;
+    }
     case Type::text:
       return std::string(content(item));
     case Type::stream:
@@ -58,7 +74,7 @@ Value Arguments::value_of(const Argument& item) {
 }
 
 Guard Arguments::to_guard(std::string_view op) const {
-  if (items_.size() > max_operands) fail("{}: a call can have {} arguments", op, max_operands);
+  if (items_.size() > max_arguments) fail("{}: a call can have {} arguments", op, max_arguments);
   Guard guard{std::string(op), {}, {}};
   guard.arguments.reserve(items_.size());
   for (const Argument& item : items_) {
@@ -115,8 +131,63 @@ Arguments::Key Arguments::key(std::uint64_t pinned) const {
     key.insert(key.end(), {mask, item.value_ & mask});
     if (item.type_ == Type::stream) key.push_back(device_word(item));
     if (item.type_ >= Type::integers) append_bytes(key, content(item));
+    for (std::int64_t i = 0; item.type_ == Type::tensors && i < item.value_; ++i) {
+      std::ranges::copy(words_of(tensor_in(item, i)), std::back_inserter(key));
+    }
   }
   return key;
+}
+
+const std::int64_t* Arguments::take_tensors(const std::int64_t* key, const Argument& list) {
+  for (std::int64_t i = 0; i < list.value_; ++i) {
+    for (const std::int64_t word : words_of(tensor_in(list, i))) {
+      if (word != *key++) return nullptr;
+    }
+  }
+  return key;
+}
+
+std::uint64_t Arguments::fold_tensors(const Argument& list) {
+  std::uint64_t folded = 0;
+  for (std::int64_t i = 0; i < list.value_; ++i)
+    folded = fold(folded, words_of(tensor_in(list, i)));
+  return folded;
+}
+
+bool Arguments::is_read_only(std::size_t position) const {
+  const Argument& item = items_[position];
+  for (std::int64_t i = 0; item.type_ == Type::tensors && i < item.value_; ++i) {
+    const TensorView* tensor = tensor_in(item, i);
+    if (tensor != nullptr && tensor->read_only()) return true;
+  }
+  return !item.writable_;
+}
+
+std::vector<Arguments::Part> Arguments::split_by_device() const {
+  const auto first = std::ranges::find(items_, Type::tensors, &Argument::type_);
+  if (first == items_.end()) return {};
+  std::vector<Device> devices;
+  std::vector<Part> parts;
+  for (std::int64_t i = 0; i < first->value_; ++i) {
+    const TensorView* tensor = tensor_in(*first, i);
+    if (tensor == nullptr) return {};
+    const std::size_t part = std::ranges::find(devices, tensor->device()) - devices.begin();
+    if (part == devices.size()) devices.push_back(tensor->device());
+    parts.resize(devices.size());
+    parts[part].items.push_back(i);
+  }
+  if (parts.size() < 2) return {};
+  for (Part& part : parts) {
+    part.arguments.assign(items_.begin(), items_.end());
+    for (Argument& argument : part.arguments) {
+      if (argument.type_ != Type::tensors || argument.value_ == 0) continue;
+      if (argument.value_ != first->value_) return {};  // The planner says what is wrong.
+      auto& list = part.lists.emplace_back();
+      for (const std::size_t item : part.items) list.push_back(tensor_in(argument, item));
+      argument = arg(argument.name_, list);
+    }
+  }
+  return parts;
 }
 
 }  // namespace kernary

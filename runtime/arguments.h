@@ -14,8 +14,17 @@
 
 namespace kernary {
 
-/// The most arguments in one call, and the most operands in one launch.
-inline constexpr std::size_t max_operands = 64;
+/// The most arguments in one call. A list counts as one.
+inline constexpr std::size_t max_arguments = 64;
+
+/// The values of a call whose metadata is known already, read as those of `Arguments` are. A list
+/// is the address of an array of addresses.
+struct Words : std::span<const std::int64_t> {
+  [[nodiscard]] std::int64_t address(std::size_t position, std::size_t item) const {
+    return std::bit_cast<const std::int64_t*>((*this)[position])[item];
+  }
+  static bool is_read_only(std::size_t /*position*/) { return false; }
+};
 
 /// The arguments of a call as the caller gave them: not yet named, ordered or completed.
 class Arguments {
@@ -26,7 +35,7 @@ class Arguments {
 
   explicit Arguments(std::span<const Argument> items) : items_(items) {}
 
-  /// Leaves out a stream. Throws if there are more than `max_operands`.
+  /// Leaves out a stream. Throws if there are more than `max_arguments`.
   [[nodiscard]] Guard to_guard(std::string_view op) const;
 
   /// Where a stream is given, if one is. Makes the call's origins count it among the positions.
@@ -44,6 +53,21 @@ class Arguments {
   [[nodiscard]] std::size_t size() const { return items_.size(); }
   /// A tensor's address, or a number's bits.
   std::int64_t operator[](std::size_t position) const { return items_[position].value_; }
+  /// The address of a tensor in a list.
+  [[nodiscard]] std::int64_t address(std::size_t position, std::size_t item) const {
+    return std::bit_cast<std::int64_t>(tensor_in(items_[position], item)->data());
+  }
+  /// Whether a tensor, or any of a list, was made from const memory.
+  [[nodiscard]] bool is_read_only(std::size_t position) const;
+
+  /// The calls that do the same between them, each with the items that the first list has on one
+  /// device. Empty if there is just one device.
+  struct Part {
+    std::vector<std::size_t> items;
+    std::vector<std::vector<const TensorView*>> lists;
+    std::vector<Argument> arguments;
+  };
+  [[nodiscard]] std::vector<Part> split_by_device() const;
 
  private:
   using Type = Argument::Type;
@@ -62,7 +86,22 @@ class Arguments {
   static std::span<const std::int64_t> tensor_words(const Argument& item) {
     return PackedMeta::words(*static_cast<const TensorMeta*>(item.object_));
   }
-  /// The content of a list or a text.
+  /// Null for none.
+  static const TensorView* tensor_in(const Argument& list, std::size_t item) {
+    if (list.item_bytes_ == 0) return static_cast<const TensorView* const*>(list.object_)[item];
+    return reinterpret_cast<const TensorView*>(static_cast<const char*>(list.object_) +
+                                               (item * list.item_bytes_));
+  }
+  /// Compares a list's tensors with the key. Returns what follows them, or null if they differ.
+  static const std::int64_t* take_tensors(const std::int64_t* key, const Argument& list);
+  static std::uint64_t fold_tensors(const Argument& list);
+  static std::uint64_t fold(std::uint64_t folded, std::span<const std::int64_t> words) {
+    for (const std::int64_t word : words) {
+      folded = std::rotl(folded, 13) + static_cast<std::uint64_t>(word);
+    }
+    return folded;
+  }
+  /// The content of a list of integers, or of a text.
   static std::string_view content(const Argument& item) {
     const std::size_t unit = item.type_ == Type::integers ? sizeof(std::int64_t) : 1;
     return {static_cast<const char*>(item.object_), static_cast<std::size_t>(item.value_) * unit};
@@ -101,6 +140,10 @@ class Arguments {
     if ((item.value_ & next[0]) != next[1]) return false;
     next += 2;
     if (item.type_ == Type::stream && *next++ != device_word(item)) return false;
+    if (item.type_ == Type::tensors) {
+      next = take_tensors(next, item);
+      if (next == nullptr) return false;
+    }
     if (item.type_ >= Type::integers && !take_bytes(next, content(item))) return false;
   }
   return true;
@@ -113,9 +156,9 @@ inline std::uint64_t Arguments::hash(std::uint64_t seed, std::uint64_t pinned) c
     // Cheap steps within an argument, and one multiplication for each.
     auto folded = static_cast<std::uint64_t>(tag(item));
     if (is_tensor(item)) {
-      for (const std::int64_t word : tensor_words(item)) {
-        folded = std::rotl(folded, 13) + static_cast<std::uint64_t>(word);
-      }
+      folded = fold(folded, tensor_words(item));
+    } else if (item.type_ == Type::tensors) {
+      folded += fold_tensors(item);
     } else if (item.type_ >= Type::integers) {
       folded += std::hash<std::string_view>()(content(item));
     } else if ((pinned & 1) != 0 || !is_run_time_value(item)) {

@@ -26,16 +26,11 @@ std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition
   return Difference{"", Field::source, abbreviated(entry.source), abbreviated(op.source_digest())};
 }
 
-/// The format allows more than this release runs: several outputs, and lists of tensors.
 bool can_run(const Recipe& recipe, const std::optional<Target>& target) {
   const bool is_gpu = target && target->device_type() == DeviceType::cuda;
-  const auto is_plain = [](const Recipe::Operand& operand) {
-    return operand.index == 0 || operand.source == Recipe::Operand::Source::element;
-  };
-  return recipe.outputs.size() == 1 &&
+  return !recipe.outputs.empty() &&
          std::ranges::all_of(recipe.launches, [&](const Recipe::Launch& launch) {
-           return std::holds_alternative<Recipe::Grid>(launch.geometry) == is_gpu &&
-                  std::ranges::all_of(launch.operands, is_plain);
+           return std::holds_alternative<Recipe::Grid>(launch.geometry) == is_gpu;
          });
 }
 

@@ -9,9 +9,7 @@ namespace kernary {
 
 Coverage::Coverage(std::span<const std::filesystem::path> bundles,
                    std::span<const std::filesystem::path> kernels)
-    : bundles_(Store::open_bundles(bundles)),
-      catalog_(kernels, bundles_),
-      known_ops_(catalog_.names()) {
+    : bundles_(Store::open_bundles(bundles)), catalog_(kernels, bundles_) {
   std::set<std::string> names;
   for (const auto& bundle : bundles_) {
     for (std::string& name : bundle->targets()) names.insert(std::move(name));
@@ -35,7 +33,7 @@ bool Coverage::has_code(const Candidate& candidate) {
 }
 
 Coverage::Verdict Coverage::check(Guard given) {
-  if (!std::ranges::binary_search(known_ops_, given.op)) {
+  if (!finders_.contains(given.op) && !catalog_.has(given.op)) {
     return {to_string(given), {{"", {"", "", {{"", Field::op, "", given.op}}}}}};
   }
   auto known = finders_.find(given.op);
@@ -43,9 +41,7 @@ Coverage::Verdict Coverage::check(Guard given) {
     known = finders_.try_emplace(given.op, catalog_.resolve(given.op), bundles_, nullptr).first;
   }
   Finder& finder = known->second;
-  Binding binding = finder.op().bind(std::move(given));
-  const Call call(std::move(binding.guard));
-  make_plan(finder.op().overloads()[binding.overload], call.guard());
+  const Call call = finder.op().plan_call(std::move(given)).call;
 
   Verdict verdict{to_string(call.guard()), {}};
   std::vector<std::string> targets = targets_[device_type_of(call.guard())];

@@ -40,7 +40,6 @@ class Coverage {
 
   std::vector<std::unique_ptr<Store>> bundles_;
   Catalog catalog_;
-  std::vector<std::string> known_ops_;
   std::map<DeviceType, std::vector<std::string>> targets_;
   std::map<std::string, Finder> finders_;
   std::map<std::pair<const Store*, std::string>, bool> artifact_is_sound_;

@@ -128,8 +128,8 @@ std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder, std::si
   }
 
   Guard guard = with_number_kinds(call.guard(), overload.schema);
-  const Variant variant = builder_.choose(
-      make_variants(op, overload, plan, machine_.target_for(device_of(call.guard()))));
+  const Variant variant =
+      builder_.choose(make_variants(op, plan, machine_.target_for(device_of(call.guard()))));
   const bool waits = patience == Patience::wait ||
                      (patience == Patience::by_policy && on_miss_ == OnMiss::compile);
   if (!variant.program || builder_.at_hand(*variant.program)) {
@@ -183,9 +183,7 @@ void Engine::record(const Declaration& overload, const Call& call) {
 
 Explanation Engine::explain(OpSlot& op, Guard given) {
   const std::shared_ptr<Finder> finder = op.current().finder;
-  Binding binding = finder->op().bind(std::move(given));
-  const Call call(std::move(binding.guard));
-  const Plan plan = make_plan(finder->op().overloads()[binding.overload], call.guard());
+  const auto [call, plan] = finder->op().plan_call(std::move(given));
   Explanation explanation{.call = to_string(call.guard())};
   if (const auto found = finder->find(call, machine_, [](Candidate&) { return true; })) {
     explanation.outputs = outputs_of(*found->candidate->recipe(), found->symbols, call.guard());
@@ -194,7 +192,7 @@ Explanation Engine::explain(OpSlot& op, Guard given) {
     explanation.origin = finder->origin(*found->candidate);
     return explanation;
   }
-  explanation.outputs = outputs_of({.outputs = {plan.result}}, {}, call.guard());
+  explanation.outputs = outputs_of(plan.recipe, {}, call.guard());
   Nearest nearest = finder->nearest(call, machine_, Finder::Effort::thorough);
   explanation.guard = std::move(nearest.guard);
   explanation.origin = std::move(nearest.origin);

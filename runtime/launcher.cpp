@@ -71,7 +71,7 @@ struct Launcher::Binding {
              to_string(slot.dtype.value()), slot.name, to_string(dtype));
       }
     }
-    call.run_into(std::span(values).first(given.size()), engine->host());
+    call.run_into(Words{std::span(values).first(given.size())}, engine->host());
   }
 
   [[nodiscard]] std::int64_t converted(const Slot& slot, std::int64_t bits, Type type) const {
@@ -103,7 +103,7 @@ void Launcher::launch(std::span<const std::int64_t> values, const Signature& sig
       signature.dtypes != (binding.signature.dtypes & signature.has_dtype)) [[unlikely]] {
     return binding.check_and_launch(values, signature);
   }
-  binding.call.run_into(values, binding.engine->host());
+  binding.call.run_into(Words{values}, binding.engine->host());
 }
 
 Launcher Op::make_launcher(Span arguments) const {
@@ -124,15 +124,19 @@ Launcher Op::make_launcher(Span arguments) const {
     const std::size_t i = std::ranges::find(origins, position) - origins.begin();
     if (i == origins.size()) continue;
     const std::string& parameter = served.call.guard.arguments[i].name;
-    if (!std::ranges::find(served.schema(), parameter, &Parameter::name)->takes_run_time_number())
-      continue;
+    const Parameter& declared = *std::ranges::find(served.schema(), parameter, &Parameter::name);
+    if (declared.takes_tensors() && guard[parameter].is<List>()) {
+      fail("{}: a launcher cannot take the list {}; call the op itself", name(), parameter);
+    }
+    if (!declared.takes_run_time_number()) continue;
     served.call.origins[i] = slots.size();
     if (const auto* number = guard[parameter].as<Number>()) {
       static constexpr std::array types = {Launcher::boolean, Launcher::integer, Launcher::real};
       slots.push_back(
           {types.at(static_cast<std::size_t>(number->kind)), number->bits, parameter, {}});
     } else if (const auto* tensor = guard[parameter].as<TensorPattern>()) {
-      slots.push_back({parameter == out_name ? Launcher::pointer : Launcher::const_pointer,
+      slots.push_back({parameter == out_name || declared.is_written ? Launcher::pointer
+                                                                    : Launcher::const_pointer,
                        {},
                        parameter,
                        tensor->dtype});

@@ -1,5 +1,7 @@
 #include <kernary/op.h>
 
+#include <algorithm>
+
 #include "runtime/engine.h"
 
 namespace kernary {
@@ -29,9 +31,23 @@ FirstCall first_call(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments
   return {call, served->was_hit, std::move(memo)};
 }
 
+/// An entry is for one device, so a foreach call whose lists span several is a call for each.
+std::vector<Arguments::Part> parts_of(OpSlot& op, Arguments arguments) {
+  std::vector<Arguments::Part> parts = arguments.split_by_device();
+  if (parts.empty()) return parts;
+  const Declaration& overload = op.current().finder->op().overloads().front();
+  if (overload.form != Declaration::Form::foreach || !overload.joined.empty()) parts.clear();
+  return parts;
+}
+
+std::vector<Tensor> run_parts(Engine& engine, OpSlot& op, std::span<const Arguments::Part> parts);
+
 template <class Run>
 [[gnu::noinline]] auto dispatch_first(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
                                       Run run) {
+  if (const auto parts = parts_of(op, arguments); !parts.empty()) {
+    return Run::from_all(op, run_parts(engine, op, parts));
+  }
   const FirstCall first = first_call(engine, op, lane, arguments, Patience::by_policy);
   if (first.was_hit) lane.count_hit();
   const Lane::Running running(lane);
@@ -51,27 +67,77 @@ auto dispatch(Engine& engine, OpSlot& op, Arguments arguments, Run run) {
   return run(*call, arguments, engine.host());
 }
 
+// The three ways to run a call, by what they return.
+
+struct RunForOne {
+  Tensor operator()(const ReadyCall& call, Arguments given, const Host& host) const {
+    return call.run(given, host);
+  }
+  static Tensor from_all(const OpSlot& op, std::vector<Tensor> outputs) {
+    if (std::ranges::any_of(outputs, &Tensor::owns_memory))
+      ReadyCall::refuse_one_result(op.name(), outputs.size());
+    return std::move(outputs.front());
+  }
+};
+
+struct RunForNone {
+  void operator()(const ReadyCall& call, Arguments given, const Host& host) const {
+    call.run_into(given, host);
+  }
+  static void from_all(const OpSlot& /*op*/, const std::vector<Tensor>& /*outputs*/) {}
+};
+
+struct RunForAll {
+  std::vector<Tensor> operator()(const ReadyCall& call, Arguments given, const Host& host) const {
+    return call.run_all(given, host);
+  }
+  static std::vector<Tensor> from_all(const OpSlot& /*op*/, std::vector<Tensor> outputs) {
+    return outputs;
+  }
+};
+
+/// The outputs are one list after another, each with a tensor for every item.
+std::vector<Tensor> run_parts(Engine& engine, OpSlot& op, std::span<const Arguments::Part> parts) {
+  std::map<std::pair<std::size_t, std::size_t>, Tensor> by_list_and_item;
+  for (const Arguments::Part& part : parts) {
+    const std::size_t count = part.items.size();
+    for (std::size_t i = 0;
+         const Tensor& output : dispatch(engine, op, Arguments(part.arguments), RunForAll())) {
+      by_list_and_item.emplace(std::pair(i / count, part.items[i % count]), output);
+      ++i;
+    }
+  }
+  std::vector<Tensor> outputs;
+  for (const auto& [place, output] : by_list_and_item) outputs.push_back(output);
+  return outputs;
+}
+
 }  // namespace
 
 const std::string& Op::name() const { return slot_->name(); }
 
 Tensor Op::run(Span arguments) const {
-  return dispatch(*engine_, *slot_, Arguments(arguments),
-                  [](const ReadyCall& call, Arguments given, const Host& host) {
-                    return call.run(given, host);
-                  });
+  return dispatch(*engine_, *slot_, Arguments(arguments), RunForOne());
+}
+
+std::vector<Tensor> Op::run_all(Span arguments) const {
+  return dispatch(*engine_, *slot_, Arguments(arguments), RunForAll());
 }
 
 void Op::run_into(Span arguments) const {
-  dispatch(
-      *engine_, *slot_, Arguments(arguments),
-      [](const ReadyCall& call, Arguments given, const Host& host) { call.run_into(given, host); });
+  dispatch(*engine_, *slot_, Arguments(arguments), RunForNone());
 }
 
 bool Op::is_ready(Span arguments) const {
   Lane& lane = engine_->lanes().mine();
-  return lane.find(slot_->id(), Arguments(arguments)) != nullptr ||
-         first_call(*engine_, *slot_, lane, Arguments(arguments), Patience::none).call != nullptr;
+  if (lane.find(slot_->id(), Arguments(arguments)) != nullptr) return true;
+  const auto parts = parts_of(*slot_, Arguments(arguments));
+  if (parts.empty()) {
+    return first_call(*engine_, *slot_, lane, Arguments(arguments), Patience::none).call != nullptr;
+  }
+  // Counted, not stopped at the first no, so that every build starts.
+  return std::ranges::count_if(parts,
+                               [&](const auto& part) { return !is_ready(part.arguments); }) == 0;
 }
 
 Explanation Op::make_explanation(Span arguments) const {

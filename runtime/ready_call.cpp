@@ -1,36 +1,34 @@
-#include "runtime/ready_call.h"
+// The half of ReadyCall that works a recipe out.
 
-#include <kernary/current_stream.h>
+#include "runtime/ready_call.h"
 
 #include <algorithm>
 
 #include "cache/overlap.h"
 #include "cache/text.h"
 #include "compiler/plan.h"
-#include "runtime/status.h"
 
 namespace kernary {
 namespace {
 
 using Source = Recipe::Operand::Source;
 
-/// Where the caller gave the argument of this name. Nothing if it is a default.
-std::optional<std::uint8_t> position_of(std::string_view name, const Binding& call) {
-  const auto& arguments = call.guard.arguments;
-  const auto found = std::ranges::find(arguments, name, &NamedValue::name);
-  if (found == arguments.end()) fail("a recipe uses {}, which its guard lacks", name);
-  return call.origins[found - arguments.begin()];
+/// The argument, or that item of it if it is a list. Null if that is no tensor.
+const TensorPattern* tensor_at(const Value& argument, std::int64_t index) {
+  const auto* list = argument.as<List>();
+  if (list == nullptr) return argument.as<TensorPattern>();
+  return index >= 0 && index < std::ssize(*list) ? (*list)[index].as<TensorPattern>() : nullptr;
 }
 
-TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const Guard& call) {
+TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const Guard& call,
+                    Device device) {
   if (!output.argument.empty()) {
-    const auto* given = call[output.argument].as<TensorPattern>();
+    const Value& argument = call[output.argument];
+    const TensorPattern* given = tensor_at(argument, output.index);
     if (given == nullptr) fail("a recipe writes to {}, which is no tensor", output.argument);
     const TensorMeta meta = meta_of(*given);
-    if (overlaps_itself(meta)) {
-      fail("{}: {} overlaps itself: with the strides {}, several elements have one address",
-           call.op, output.argument, to_string(given->strides));
-    }
+    refuse_self_overlap(
+        meta, argument.is<List>() ? item_name(output.argument, output.index) : output.argument);
     return meta;
   }
   const std::size_t rank = std::min(output.sizes.size(), output.strides.size());
@@ -42,153 +40,217 @@ TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const 
   }
   return {output.dtype,
           std::span(sizes).first(rank),
-          {.strides = std::span(strides).first(rank), .device = device_of(call)}};
+          {.strides = std::span(strides).first(rank), .device = device}};
 }
 
 }  // namespace
 
 std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols,
                                    const Guard& call) {
-  std::vector<TensorMeta> outputs;
-  outputs.reserve(recipe.outputs.size());
-  for (const Recipe::Output& output : recipe.outputs) {
-    outputs.push_back(evaluate(output, symbols, call));
+  try {
+    for (const Recipe::Check& check : recipe.checks) {
+      if (check.condition.evaluate(symbols) == 0) fail("{}", check.message);
+    }
+    const Device device = device_of(call);
+    std::vector<TensorMeta> outputs;
+    outputs.reserve(recipe.outputs.size());
+    for (const Recipe::Output& output : recipe.outputs) {
+      outputs.push_back(evaluate(output, symbols, call, device));
+    }
+    return outputs;
+  } catch (const Error& error) {
+    fail("{}: {}", call.op, error.what());
   }
-  return outputs;
 }
+
+class ReadyCall::Maker {
+ public:
+  Maker(ReadyCall& ready, const Binding& call, const Symbols& symbols)
+      : ready_(ready), call_(call), symbols_(symbols) {
+    for (std::size_t i = 0; i < call.origins.size(); ++i) {
+      const auto* list = call.guard.arguments[i].value.as<List>();
+      if (list == nullptr || !call.origins[i] || (!list->empty() && list->front().is<Number>()))
+        continue;
+      first_items_.resize(call.origins.size());
+      first_items_[i] = ready.slot_count_;
+      for (std::uint32_t item = 0; item < list->size(); ++item) {
+        const Slot slot = ready.slot_count_++;
+        if (!(*list)[item].is<TensorPattern>()) continue;
+        ready.list_items_.push_back({static_cast<Slot>(*call.origins[i]), item, slot});
+      }
+    }
+  }
+
+  void add_results(const Recipe& recipe) {
+    ready_.results_.reserve(recipe.outputs.size());
+    for (const TensorMeta& meta : outputs_of(recipe, symbols_, call_.guard)) {
+      const Recipe::Output& output = recipe.outputs[ready_.results_.size()];
+      if (output.argument.empty()) {
+        const auto bytes = static_cast<std::size_t>(extent_of(meta).end);
+        ready_.results_.push_back({meta, ready_.slot_count_++, bytes, true});
+        continue;
+      }
+      const std::size_t argument = index_of(output.argument);
+      const Slot slot = slot_of(argument, output.index);
+      ready_.results_.push_back({meta, slot, 0, false});
+      if (output.index == 0 && (output.argument != out_name || slot >= max_arguments)) {
+        ready_.written_arguments_.emplace_back(call_.origins[argument].value(), output.argument);
+      }
+    }
+  }
+
+  void add_overlap_check(const Recipe& recipe) {
+    if (std::ranges::all_of(ready_.results_, &Result::is_new)) return;
+    std::vector<OverlapCheck::Region> regions;
+    regions.reserve(call_.origins.size() + ready_.list_items_.size());
+    for (std::size_t i = 0; i < call_.origins.size(); ++i) {
+      const auto& [name, value, positional] = call_.guard.arguments[i];
+      const auto* list = value.as<List>();
+      for (std::int64_t item = 0; item < (list != nullptr ? std::ssize(*list) : 1); ++item) {
+        const TensorPattern* tensor = tensor_at(value, item);
+        if (tensor == nullptr || is_empty(*tensor)) continue;
+        regions.push_back({slot_of(i, item), name, list != nullptr ? item : -1, meta_of(*tensor)});
+      }
+    }
+    std::ranges::sort(regions, {}, &OverlapCheck::Region::slot);
+    for (std::size_t i = 0; i < recipe.outputs.size(); ++i) {
+      const Slot slot = ready_.results_[i].slot;
+      const auto region = std::ranges::lower_bound(regions, slot, {}, &OverlapCheck::Region::slot);
+      if (region == regions.end() || region->slot != slot) continue;
+      region->is_written = true;
+      region->may_be = recipe.outputs[i].may_be;
+    }
+    ready_.overlaps_ = OverlapCheck(ready_.op_, std::move(regions), recipe.in_place);
+  }
+
+  void add_launch(const Recipe::Launch& step, const Code& code) {
+    if (step.condition.evaluate(symbols_) == 0) return;
+    const auto* range = std::get_if<Recipe::Range>(&step.geometry);
+    if (range == nullptr) return add_gpu_launch(step, code);
+    const std::int64_t units = range->units.evaluate(symbols_);
+    if (units <= 0) return;
+    const std::int64_t grain = std::max<std::int64_t>(range->grain.evaluate(symbols_), 1);
+    ready_.cpu_launches_.push_back(
+        {inputs_of(step), code.cpu_function(step.function), units, grain, units / 2 >= grain});
+    ready_.most_operands_ = std::max(ready_.most_operands_, step.operands.size());
+  }
+
+ private:
+  static bool is_empty(const TensorPattern& tensor) {
+    return std::ranges::count(tensor.sizes, 0, &Product::factor) != 0;
+  }
+
+  [[nodiscard]] std::size_t index_of(std::string_view name) const {
+    const auto& arguments = call_.guard.arguments;
+    const auto found = std::ranges::find(arguments, name, &NamedValue::name);
+    if (found == arguments.end()) fail("a recipe uses {}, which its guard lacks", name);
+    return found - arguments.begin();
+  }
+
+  [[nodiscard]] Slot slot_of(std::size_t argument, std::int64_t item) const {
+    const bool is_list = call_.guard.arguments[argument].value.is<List>();
+    return static_cast<Slot>(is_list ? first_items_.at(argument) + item
+                                     : call_.origins[argument].value());
+  }
+
+  void add_gpu_launch(const Recipe::Launch& step, const Code& code) {
+    const auto& grid = std::get<Recipe::Grid>(step.geometry);
+    const auto evaluate = [&](const Expr& expr, std::int64_t most, std::string_view what) {
+      const std::int64_t value = expr.evaluate(symbols_);
+      if (value < 0 || value > most) {
+        fail("{}: the call is too large for one CUDA grid: it needs {} {}, and {} is the most",
+             ready_.op_, value, what, most);
+      }
+      return static_cast<unsigned>(value);
+    };
+    cuda::Geometry geometry{};
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      geometry.blocks.at(axis) =
+          evaluate(grid.blocks.at(axis), axis == 0 ? INT32_MAX : 65535, "blocks");
+      geometry.threads.at(axis) = evaluate(grid.threads.at(axis), 1024, "threads a block");
+      if (geometry.blocks.at(axis) == 0 || geometry.threads.at(axis) == 0) return;
+    }
+    geometry.shared_bytes = evaluate(grid.shared_bytes, INT32_MAX, "bytes of shared memory");
+    if (step.operands.size() + step.integers.size() > Recipe::Grid::most_words) {
+      fail("{}: the call has too many operands and dimensions for one CUDA launch", ready_.op_);
+    }
+    ready_.gpu_ = &cuda::gpu(ready_.results_.front().meta.device());
+    const cuda::Handle function = code.cuda_function(*ready_.gpu_, step.function);
+    if (geometry.shared_bytes != 0)
+      ready_.gpu_->allow_shared_memory(function, geometry.shared_bytes);
+    ready_.gpu_launches_.push_back({inputs_of(step), function, geometry});
+  }
+
+  Inputs inputs_of(const Recipe::Launch& step) {
+    Inputs inputs;
+    inputs.wires.reserve(step.operands.size());
+    for (const Recipe::Operand& operand : step.operands) inputs.wires.push_back(wire(operand));
+    inputs.integers.reserve(step.integers.size());
+    for (const Expr& integer : step.integers) inputs.integers.push_back(integer.evaluate(symbols_));
+    return inputs;
+  }
+
+  /// An empty tensor is never reached, so may have any address.
+  static Wire address_wire(Slot slot, DType dtype, bool is_empty) {
+    if (is_empty) return {Wire::Kind::constant};
+    return {Wire::Kind::address, static_cast<std::uint8_t>(size_of(dtype)), -1, slot};
+  }
+
+  Wire wire(const Recipe::Operand& operand) {
+    using enum Wire::Kind;
+    if (operand.source == Source::constant) return {.kind = constant, .constant = operand.index};
+    if (operand.source == Source::workspace) return {.kind = copy, .from = workspace};
+    if (operand.source == Source::status) return {.kind = copy, .from = status};
+    if (operand.source == Source::output) {
+      const Result& result = ready_.results_.at(operand.index);
+      return address_wire(result.slot, result.meta.dtype(), result.meta.numel() == 0);
+    }
+    const std::size_t argument = index_of(operand.argument);
+    const Value& value = call_.guard.arguments[argument].value;
+    const bool is_tensor = operand.source == Source::element || operand.source == Source::tensor;
+    if (const TensorPattern* tensor = tensor_at(value, operand.index);
+        is_tensor && tensor != nullptr) {
+      Wire wire = address_wire(slot_of(argument, operand.index), tensor->dtype, is_empty(*tensor));
+      if (operand.source == Source::element) wire.element_offset = operand.word == 0 ? 0 : 8;
+      return wire;
+    }
+    const auto* number = value.as<Number>();
+    if (is_tensor || number == nullptr) {
+      fail("a recipe takes {} for what it is not", operand.argument);
+    }
+    const bool converts = operand.source == Source::real && number->kind != Kind::floating;
+    if (!call_.origins[argument]) {
+      const std::int64_t bits = number->bits.value_or(0);
+      check_range(operand, bits);
+      return {.kind = constant, .constant = converts ? real_bits(bits) : bits};
+    }
+    const Slot slot = slot_of(argument, 0);
+    const Recipe::Operand unlimited;
+    if (operand.min != unlimited.min || operand.max != unlimited.max) {
+      ready_.range_checks_.push_back({slot, operand});
+    }
+    return {.kind = converts ? integer_to_real : copy, .from = slot};
+  }
+
+  ReadyCall& ready_;
+  const Binding& call_;
+  const Symbols& symbols_;
+  std::vector<Slot> first_items_;  ///< For each argument that is a list.
+};
 
 ReadyCall::ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols,
                      const Code* code, std::optional<std::size_t> stream_position)
-    : stream_position_(stream_position),
-      workspace_bytes_(recipe.workspace_bytes.evaluate(symbols)),
-      errors_(recipe.errors),
-      op_(call.guard.op),
-      result_(evaluate(recipe.outputs.front(), symbols, call.guard)) {
-  if (const std::string& out = recipe.outputs.front().argument; !out.empty()) {
-    output_ = position_of(out, call).value_or(fresh_output);
-    if (code != nullptr) add_neighbours(call, recipe.in_place);
-  } else {
-    result_bytes_ = extent_of(result_).end;
+    : stream_position_(stream_position), errors_(recipe.errors), op_(call.guard.op) {
+  Maker maker(*this, call, symbols);
+  maker.add_results(recipe);
+  if (code != nullptr) {
+    workspace_bytes_ = recipe.workspace_bytes.evaluate(symbols);
+    maker.add_overlap_check(recipe);
+    for (const Recipe::Launch& step : recipe.launches) maker.add_launch(step, *code);
   }
-  for (const Recipe::Launch& step : recipe.launches) {
-    if (code == nullptr || step.condition.evaluate(symbols) == 0) continue;
-    Launch launch{};
-    const auto is_cpu = std::holds_alternative<Recipe::Range>(step.geometry);
-    if (!(is_cpu ? aim_at_cpu(launch, step, symbols, *code)
-                 : aim_at_gpu(launch, step, symbols, *code)))
-      continue;
-    if (step.operands.size() > max_operands) fail("{}: a launch has too many operands", op_);
-    launch.wires.reserve(step.operands.size());
-    for (const Recipe::Operand& operand : step.operands)
-      launch.wires.push_back(wire(operand, call));
-    launch.integers.reserve(step.integers.size());
-    for (const Expr& integer : step.integers) launch.integers.push_back(integer.evaluate(symbols));
-    launches_.push_back(std::move(launch));
-  }
-  needs_more_ =
-      !range_checks_.empty() || workspace_bytes_ != 0 || !errors_.empty() || gpu_ != nullptr;
-}
-
-bool ReadyCall::aim_at_cpu(Launch& launch, const Recipe::Launch& step, const Symbols& symbols,
-                           const Code& code) {
-  const auto& range = std::get<Recipe::Range>(step.geometry);
-  launch.kernel = code.cpu_function(step.function);
-  launch.units = range.units.evaluate(symbols);
-  launch.grain = std::max<std::int64_t>(range.grain.evaluate(symbols), 1);
-  launch.is_parallel = launch.units / 2 >= launch.grain;
-  return launch.units > 0;
-}
-
-ReadyCall::Wire ReadyCall::wire(const Recipe::Operand& operand, const Binding& call) {
-  using enum Wire::Kind;
-  const auto bytes_of = [](DType dtype) { return static_cast<std::uint8_t>(size_of(dtype)); };
-  if (operand.source == Source::output) return {address, output_, {}, bytes_of(result_.dtype())};
-  if (operand.source == Source::workspace) return {copy, workspace, {}};
-  if (operand.source == Source::status) return {copy, status, {}};
-  const auto position = position_of(operand.argument, call);
-  const Value& value = call.guard[operand.argument];
-  const bool is_element = operand.source == Source::element;
-  const bool is_tensor = is_element || operand.source == Source::tensor;
-  const auto* tensor = value.as<TensorPattern>();
-  if (is_tensor && tensor != nullptr && position) {
-    return {address,
-            *position,
-            {},
-            bytes_of(tensor->dtype),
-            static_cast<std::int8_t>(is_element ? 8 * operand.index : -1)};
-  }
-  const auto* number = value.as<Number>();
-  if (is_tensor || number == nullptr) {
-    fail("a recipe takes {} for what it is not", operand.argument);
-  }
-  const bool converts = operand.source == Source::real && number->kind != Kind::floating;
-  if (!position) {
-    const std::int64_t bits = number->bits.value_or(0);
-    check_range(operand, bits);
-    return {constant, 0, converts ? real_bits(bits) : bits};
-  }
-  const Recipe::Operand unlimited;
-  if (operand.min != unlimited.min || operand.max != unlimited.max) {
-    range_checks_.push_back({*position, operand});
-  }
-  return {converts ? integer_to_real : copy, *position, {}};
-}
-
-void ReadyCall::add_neighbours(const Binding& call, bool in_place) {
-  const Extent out = extent_of(result_);
-  neighbours_.reserve(call.origins.size() - 1);
-  for (std::size_t i = 0; i < call.origins.size(); ++i) {
-    const NamedValue& argument = call.guard.arguments[i];
-    const auto* tensor = argument.value.as<TensorPattern>();
-    const std::size_t from = call.origins[i].value_or(output_);
-    if (tensor == nullptr || from == output_) continue;
-    const TensorMeta meta = meta_of(*tensor);
-    if (meta.device() != result_.device() || result_.numel() == 0) continue;
-    const Extent input = extent_of(meta);
-    const auto nearest = static_cast<std::uint64_t>(out.begin) - input.end + 1;
-    const auto beyond = static_cast<std::uint64_t>(out.end) - input.begin;
-    neighbours_.push_back({nearest, beyond - nearest, static_cast<std::uint8_t>(from),
-                           in_place && same_elements(meta, result_), argument.name, meta});
-  }
-}
-
-Tensor ReadyCall::run_with_all(Values& values, const Host& host) const {
-  for (const RangeCheck& check : range_checks_) {
-    try {
-      check_range(check.operand, values[check.from]);
-    } catch (const Error& error) {
-      fail("{}: {}", op_, error.what());
-    }
-  }
-  // Made current, so that the host's allocator can ask for it too.
-  std::optional<StreamGuard> named;
-  if (stream_position_) named.emplace(Stream(result_.device(), values[*stream_position_]));
-  std::shared_ptr<void> memory = host.allocate(result_bytes_, result_.device());
-  const std::shared_ptr<void> scratch = host.allocate(workspace_bytes_, result_.device());
-  std::int32_t code = 0;
-  values[fresh_output] = std::bit_cast<std::int64_t>(memory.get());
-  values[workspace] = std::bit_cast<std::int64_t>(scratch.get());
-  values[status] = std::bit_cast<std::int64_t>(&code);
-  if (gpu_ != nullptr) {
-    launch_on_gpu(values);
-  } else {
-    launch(values, host);
-  }
-  raise_status(op_, errors_, code);
-  return {TensorView(std::bit_cast<void*>(values[output_]), result_), std::move(memory)};
-}
-
-void ReadyCall::check_closely(const Neighbour& input, std::int64_t address,
-                              std::int64_t out) const {
-  if (out == 0) refuse_null(output_);
-  if (overlap(result_, input.meta, address - out)) {
-    fail("{}: out partly overlaps {}; it must be the very same elements, or separate memory", op_,
-         input.name);
-  }
-}
-
-void ReadyCall::refuse_null(std::size_t position) const {
-  fail("{}: argument {} has elements, but its data pointer is null", op_, position + 1);
+  needs_more_ = !range_checks_.empty() || workspace_bytes_ != 0 || !errors_.empty() ||
+                gpu_ != nullptr || slot_count_ != status + 1 || !written_arguments_.empty() ||
+                most_operands_ > few_operands;
 }
 
 }  // namespace kernary

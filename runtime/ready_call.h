@@ -12,6 +12,7 @@
 #include "runtime/arguments.h"
 #include "runtime/code.h"
 #include "runtime/host.h"
+#include "runtime/overlap_check.h"
 
 namespace kernary {
 
@@ -23,8 +24,9 @@ class ReadyCall {
   ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols, const Code* code,
             std::optional<std::size_t> stream_position);
 
-  // `given[i]` is the address or the bits of the argument at position i, and `given.size()` their
-  // count. They are read where they stand, because a copy would be a fifth of a hit's time.
+  // `given` is `Arguments` or `Words`. In the usual call its values are read where they stand,
+  // because a copy would be a fifth of a hit's time. A result that is an argument borrows its
+  // memory.
 
   /// Runs a call that has `out`.
   template <class Given>
@@ -32,90 +34,110 @@ class ReadyCall {
     if (needs_more_) [[unlikely]] {
       static_cast<void>(run(given, host));
     } else {
-      launch(given, host);
+      overlaps_.check_one_output(given);
+      std::array<KernaryOperand, few_operands> operands;  // NOLINT(*-member-init)
+      launch_on_cpu(given, operands.data(), host);
     }
   }
 
-  /// Runs any call. The result borrows the memory of `out`, if there is one.
+  /// Returns the first output. Throws if another new one would be lost.
   template <class Given>
   [[nodiscard]] Tensor run(Given given, const Host& host) const {
-    Values values;
-    for (std::size_t i = 0; i < given.size(); ++i) values[i] = given[i];
-    return run_with_all(values, host);
+    Values values(slot_count_);
+    gather(given, values.all);
+    return run_for_first(values.all, host);
   }
 
+  template <class Given>
+  [[nodiscard]] std::vector<Tensor> run_all(Given given, const Host& host) const {
+    Values values(slot_count_);
+    gather(given, values.all);
+    return run_for_all(values.all, host);
+  }
+
+  [[noreturn]] static void refuse_one_result(const std::string& op, std::size_t results);
+
  private:
-  /// What was given, with room for what the call allocates.
-  using Values = std::array<std::int64_t, max_operands + 3>;
-  static constexpr std::uint8_t fresh_output = max_operands;
-  static constexpr std::uint8_t workspace = max_operands + 1;
-  static constexpr std::uint8_t status = max_operands + 2;
+  /// A slot is a place among a call's values: the arguments' positions, these two, and then the
+  /// lists' items and the new results.
+  using Slot = std::uint32_t;
+  static constexpr Slot workspace = max_arguments;
+  static constexpr Slot status = max_arguments + 1;
+  static constexpr std::size_t few_operands = 64;
+
+  /// Room for so many things, on the stack if they are few. Left uninitialised.
+  template <class T, std::size_t few>
+  struct Room {
+    explicit Room(std::size_t count)  // NOLINT(*-member-init)
+        : large(count > few ? count : 0), all(count > few ? large.data() : small.data(), count) {}
+    std::array<T, few> small;
+    std::vector<T> large;
+    std::span<T> all;
+  };
+  using Values = Room<std::int64_t, max_arguments + 32>;
 
   /// Where a launch gets one operand.
   struct Wire {
     enum class Kind : std::uint8_t { copy, address, integer_to_real, constant };
     Kind kind;
-    std::uint8_t from;
-    std::int64_t constant;
     std::uint8_t element_bytes = 1;   ///< Of the tensor at an address.
     std::int8_t element_offset = -1;  ///< If not negative, the operand is the word there.
+    Slot from = 0;
+    std::int64_t constant = 0;
   };
-  struct Launch {
+  struct Inputs {
+    std::vector<Wire> wires;
+    std::vector<std::int64_t> integers;
+  };
+  struct CpuLaunch : Inputs {
     KernaryKernel kernel;
     std::int64_t units;
     std::int64_t grain;
     bool is_parallel;
-    std::vector<Wire> wires;
-    std::vector<std::int64_t> integers;
+  };
+  struct GpuLaunch : Inputs {
     cuda::Handle function;
     cuda::Geometry geometry;
   };
-  /// An input beside `out`. Their extents meet if `input - out - nearest` is below `span`.
-  struct Neighbour {
-    std::uint64_t nearest;
-    std::uint64_t span;
-    std::uint8_t from;
-    bool may_be_out;
-    std::string name;
+  struct Result {
     TensorMeta meta;
+    Slot slot;
+    std::size_t bytes;  ///< To allocate.
+    bool is_new;
+  };
+  struct ListItem {
+    Slot position;
+    std::uint32_t item;
+    Slot slot;
   };
   struct RangeCheck {
-    std::uint8_t from;
+    Slot from;
     Recipe::Operand operand;
   };
-
-  // Each says whether the launch has any work.
-  static bool aim_at_cpu(Launch& launch, const Recipe::Launch& step, const Symbols& symbols,
-                         const Code& code);
-  bool aim_at_gpu(Launch& launch, const Recipe::Launch& step, const Symbols& symbols,
-                  const Code& code);
-  Wire wire(const Recipe::Operand& operand, const Binding& call);
-  void add_neighbours(const Binding& call, bool in_place);
+  /// What the constructor works from.
+  class Maker;
 
   template <class Given>
-  void check_overlaps(const Given& given) const {
-    for (const Neighbour& input : neighbours_) {
-      const std::uint64_t distance = static_cast<std::uint64_t>(given[input.from]) - given[output_];
-      if (distance - input.nearest < input.span && (distance != 0 || !input.may_be_out))
-          [[unlikely]] {
-        check_closely(input, given[input.from], given[output_]);
-      }
+  void gather(const Given& given, std::span<std::int64_t> values) const {
+    for (std::size_t i = 0; i < given.size(); ++i) values[i] = given[i];
+    for (const ListItem& each : list_items_) {
+      values[each.slot] = given.address(each.position, each.item);
+    }
+    for (const auto& [position, name] : written_arguments_) {
+      if (given.is_read_only(position)) refuse_read_only(name);
     }
   }
 
   template <class Given>
-  void launch(const Given& given, const Host& host) const {
-    check_overlaps(given);
-    for (const Launch& launch : launches_) {
-      std::array<KernaryOperand, max_operands>
-          operands;  // NOLINT(*-member-init): the wires fill it.
-      KernaryOperand* operand = operands.data();
+  void launch_on_cpu(const Given& given, KernaryOperand* operands, const Host& host) const {
+    for (const CpuLaunch& launch : cpu_launches_) {
+      KernaryOperand* operand = operands;
       for (const Wire& wire : launch.wires) (operand++)->integer = read(wire, given);
       if (launch.is_parallel) [[unlikely]] {
-        host.run_in_parallel(launch.kernel, operands.data(), launch.integers.data(), launch.units,
+        host.run_in_parallel(launch.kernel, operands, launch.integers.data(), launch.units,
                              launch.grain);
       } else {
-        launch.kernel(operands.data(), launch.integers.data(), 0, launch.units);
+        launch.kernel(operands, launch.integers.data(), 0, launch.units);
       }
     }
   }
@@ -134,26 +156,33 @@ class ReadyCall {
     return std::bit_cast<std::int64_t>(static_cast<double>(integer));
   }
 
-  void launch_on_gpu(Values& values) const;
-  Tensor run_with_all(Values& values, const Host& host) const;
-  void check_closely(const Neighbour& input, std::int64_t address, std::int64_t out) const;
-  [[noreturn]] void refuse_null(std::size_t position) const;
+  Tensor run_for_first(std::span<std::int64_t> values, const Host& host) const;
+  std::vector<Tensor> run_for_all(std::span<std::int64_t> values, const Host& host) const;
+  /// `memory` gets that of each new result.
+  void execute(std::span<std::int64_t> values, std::span<std::shared_ptr<void>> memory,
+               const Host& host) const;
+  void launch_on_gpu(std::span<std::int64_t> values) const;
+  [[noreturn]] void refuse_null(Slot slot) const;
+  [[noreturn]] void refuse_read_only(const std::string& name) const;
 
-  std::vector<Launch> launches_;
-  std::vector<Neighbour> neighbours_;
-  std::uint8_t output_ = fresh_output;
-  bool needs_more_ = false;  ///< Range checks, a workspace, a status word or a GPU.
+  std::vector<CpuLaunch> cpu_launches_;
+  OverlapCheck overlaps_;
+  bool needs_more_ = false;  ///< Than to check one output and launch on the CPU.
+  std::vector<GpuLaunch> gpu_launches_;
   cuda::Gpu* gpu_ = nullptr;
   std::optional<std::size_t> stream_position_;
+  std::vector<Result> results_;
+  std::vector<ListItem> list_items_;
+  std::vector<std::pair<Slot, std::string>> written_arguments_;  ///< But for a single `out`.
   std::vector<RangeCheck> range_checks_;
-  std::size_t result_bytes_ = 0;  ///< To allocate.
+  Slot slot_count_ = status + 1;
+  std::size_t most_operands_ = 0;
   std::size_t workspace_bytes_ = 0;
   std::vector<std::string> errors_;
   std::string op_;
-  TensorMeta result_;
 };
 
-/// The metadata of a recipe's outputs for one call.
+/// The metadata of a recipe's outputs for one call. Throws if the call fails one of its checks.
 std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols, const Guard& call);
 
 }  // namespace kernary

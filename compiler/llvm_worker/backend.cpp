@@ -21,24 +21,38 @@ namespace {
 
 // A kernel is one function once everything is inlined, so most of -O2 would find nothing to do.
 constexpr const char* pipeline =
-    "always-inline,globaldce,function("
+    "function("
     "lower-expect,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop(loop-rotate,indvars,loop-deletion,loop-unroll-full),sroa,"
-    "sccp,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
-    "loop-mssa(licm,loop-rotate,simple-loop-unswitch),simplifycfg,"
-    "loop(loop-rotate,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "sccp,simplifycfg,adce,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(licm,loop-rotate,simple-loop-unswitch<nontrivial>),simplifycfg,"
+    "loop(loop-rotate,indvars,loop-deletion),loop-vectorize,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,instcombine<no-verify-fixpoint>,sroa,instcombine<no-verify-fixpoint>,"
     "loop-mssa(licm),adce),globaldce";
 
 /// The loop templates promise that iterations are independent, which holds for their own loads and
-/// stores. Inlining would spread that promise to the body, whose local arrays all lanes would
-/// share.
-void withhold_independence_from_body(llvm::Module& module) {
+/// stores. Inlining spreads that promise to the body, whose local arrays all lanes would share. So
+/// it is taken from the markers of their lifetimes, and a loop in which one is left loses it.
+void withhold_independence_from_locals(llvm::Module& module) {
   for (llvm::Function& function : module) {
-    if (!function.getName().starts_with("_ZNK7kernary6detail4Bodycl")) continue;
-    for (llvm::User* user : function.users()) {
-      if (auto* call = llvm::dyn_cast<llvm::CallBase>(user)) {
-        call->setMetadata(llvm::LLVMContext::MD_access_group, nullptr);
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      if (instruction.isLifetimeStartOrEnd()) {
+        instruction.setMetadata(llvm::LLVMContext::MD_access_group, nullptr);
       }
+    }
+  }
+}
+
+/// C++ has no way to say that memory stays the same while a kernel runs, which lets a load leave a
+/// loop that stores. The prelude says it by the name of the function.
+void mark_unchanging_loads(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (!function.getName().starts_with("_ZN7kernary6detail15load_unchanging")) continue;
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+      if (load == nullptr || llvm::isa<llvm::AllocaInst>(load->getPointerOperand())) continue;
+      load->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(module.getContext(), {}));
     }
   }
 }
@@ -55,7 +69,7 @@ void inline_everything(llvm::Module& module) {
   }
 }
 
-void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
+void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* names) {
   llvm::LoopAnalysisManager loops;
   llvm::FunctionAnalysisManager functions;
   llvm::CGSCCAnalysisManager call_graphs;
@@ -67,7 +81,7 @@ void optimize(llvm::Module& module, llvm::TargetMachine& machine) {
   builder.registerLoopAnalyses(loops);
   builder.crossRegisterProxies(loops, functions, call_graphs, modules);
   llvm::ModulePassManager passes;
-  llvm::cantFail(builder.parsePassPipeline(passes, pipeline));
+  llvm::cantFail(builder.parsePassPipeline(passes, names));
   passes.run(module, modules);
 }
 
@@ -131,9 +145,11 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
       machine.triple, machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
   module.getContext().setDiagnosticHandlerCallBack(collect_error, &errors);
 
-  withhold_independence_from_body(module);
+  mark_unchanging_loads(module);
   inline_everything(module);
-  optimize(module, *generator);
+  run_passes(module, *generator, "always-inline,globaldce");
+  withhold_independence_from_locals(module);
+  run_passes(module, *generator, pipeline);
   for (llvm::Function& function : module) expand_memory_calls(function, *generator);
 
   llvm::SmallString<0> object;

@@ -79,7 +79,9 @@ struct Same {
   }
 };
 template <class T>
-Same(T) -> Same<T>;
+Same<T> same(T value) {
+  return {value};
+}
 
 /// `outer` is the step along dimension 1, where `dense` means that each row follows the last.
 template <class E, Step inner, Step outer = Step::strided>
@@ -103,7 +105,7 @@ struct Tensor {
   template <int rank>
   auto line(const Odometer<rank>& at) const {
     if constexpr (inner == Step::fixed) {
-      return Same{E::read(address(at))};
+      return same(E::read(address(at)));
     } else {
       return Line<E>{address(at), inner_stride()};
     }
@@ -136,11 +138,15 @@ template <class E>
 constexpr int lane_bytes<Line<E>> =
     sizeof(E::read(nullptr)) / (is_complex<decltype(E::read(nullptr))> ? 2 : 1);
 
+/// The widest of some powers of two.
+template <int... bytes>
+constexpr int widest_of = 1 << (31 - __builtin_clz((1 | ... | bytes)));
+
 /// The innermost loop of every template.
 template <class Body, class Output, class... Inputs>
 void run_line(i64 count, Body body, Output output, Inputs... inputs) {
-  // LLVM's own choice is too narrow around conversions. The sizes are powers of two.
-  constexpr int widest = 1 << (31 - __builtin_clz((lane_bytes<Output> | ... | lane_bytes<Inputs>)));
+  // LLVM's own choice is too narrow around conversions.
+  constexpr int widest = widest_of<lane_bytes<Output>, lane_bytes<Inputs>...>;
   constexpr int lanes = max(vector_bytes / widest, 2);
   // Safe because the runtime lets an output overlap an input only element for element.
 #pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(1)

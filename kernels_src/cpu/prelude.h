@@ -10,6 +10,7 @@
 #include "short_rows.h"
 #include "tiles.h"
 
+#define KERNARY_CPU 1
 #define __host__
 #define __device__
 #define __forceinline__ inline

@@ -5,16 +5,22 @@
 
 namespace kernary::detail {
 
+/// A function, so that lists.h can add a case.
+template <class Operand, int rank>
+auto line_of(const Operand& operand, const Odometer<rank>& at) {
+  return operand.line(at);
+}
+
 template <int rank, class Body, class... Operands>
 void rows(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands) {
   Odometer<rank> at = odometer<rank>(sizes);
   at.seek(begin);
   if constexpr (rank == 1) {
-    run_line(end - begin, body, operands.line(at)...);
+    run_line(end - begin, body, line_of(operands, at)...);
   } else {
     while (begin < end) {
       const i64 count = min(at.sizes[0] - at.index[0], end - begin);
-      run_line(count, body, operands.line(at)...);
+      run_line(count, body, line_of(operands, at)...);
       begin += count;
       at.index[0] = 0;
       at.template advance<1>();

@@ -37,22 +37,39 @@ template <class Index, int rank>
 struct Position {
   Index index[rank];
 
+  Position() = default;
   /// The position of a unit of work. `divisors` has a count and a reciprocal for each dimension but
   /// the last.
-  Position(Index unit, const i64* divisors) {
+  Position(Index unit, const i64* divisors) { place<0, rank>(unit, divisors); }
+
+  /// Sets just the indices from `first` up to `last`.
+  template <int first, int last>
+  void place(Index unit, const i64* divisors) {
 #pragma unroll
-    for (int dim = 0; dim < rank - 1; ++dim) {
+    for (int dim = first; dim < last - 1; ++dim) {
       index[dim] = unit;
       unit = divide(index[dim], divisors[2 * dim], divisors[2 * dim + 1]);
     }
-    index[rank - 1] = unit;
+    if constexpr (first < last) index[last - 1] = unit;
+  }
+
+  Position moved(int columns, int rows) const {
+    Position other = *this;
+    other.index[0] += columns;
+    other.index[1] += rows;
+    return other;
   }
 };
+
+template <class Index>
+Index thread_number() {
+  return static_cast<Index>(blockIdx.x) * block_threads + static_cast<Index>(threadIdx.x);
+}
 
 template <class E, Step step>
 struct Tensor {
   using Stored = Bytes<E::bytes>;
-  i64 address;
+  void* data;
   const i64* strides;
 
   template <class Index>
@@ -66,7 +83,7 @@ struct Tensor {
 #pragma unroll
     for (int dim = 1; dim < rank; ++dim)
       offset += position.index[dim] * static_cast<Index>(strides[dim]);
-    return reinterpret_cast<Stored*>(address) + offset;
+    return static_cast<Stored*>(data) + offset;
   }
 
   static auto decode(Stored stored) { return E::read(reinterpret_cast<const char*>(&stored)); }

@@ -8,21 +8,27 @@
 #include "rows.h"
 #include "tiles.h"
 
+#define KERNARY_CUDA 1
 // NVRTC cannot relax the arithmetic of just one part of a program.
 #define KERNARY_FAST_MATH
 
 namespace kernary::detail {
 
+union Operand {
+  void* pointer;
+  i64 integer;
+  f64 real;
+};
+
 /// A kernel's one parameter: a launch's operands, then its integers.
-template <int operand_count, int integer_count>
-struct Parameters {
-  i64 operands[operand_count];
-  i64 integers[integer_count];
+template <int count>
+struct Words {
+  Operand at[count];
 };
 
 /// The word is in pinned host memory, and is read when the stream is synchronised.
-inline void report(const Status& status, i64 word) {
-  if (status.code != 0) *reinterpret_cast<volatile i32*>(word) = status.code;
+inline void report(const Status& status, void* word) {
+  if (status.code != 0) *static_cast<volatile i32*>(word) = status.code;
 }
 
 }  // namespace kernary::detail

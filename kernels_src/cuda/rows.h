@@ -50,14 +50,13 @@ auto fetch(Tensor<E, step> tensor, const Position<Index, rank>& position, int co
   }
 }
 
-template <int lanes, class Index, int rank, class Body, class E, Step step, class... Inputs>
-void finish(const Position<Index, rank>& position, int count, Body body, Tensor<E, step> output,
-            Inputs... inputs) {
+/// Writes `value(lane)` for the first `count` lanes.
+template <int lanes, class E, Step step, class Index, int rank, class Value>
+void put(Tensor<E, step> output, const Position<Index, rank>& position, int count, Value value) {
   using Result = Run<Tensor<E, step>, lanes>;
   Result run;
 #pragma unroll
-  for (int lane = 0; lane < lanes; ++lane)
-    run.items.at[lane] = output.encode(body(inputs[lane]...));
+  for (int lane = 0; lane < lanes; ++lane) run.items.at[lane] = output.encode(value(lane));
   auto* first = output.at(position);
   if (step == Step::dense && Result::moves_whole(first, count)) {
     typename Result::Packed packed;
@@ -71,11 +70,15 @@ void finish(const Position<Index, rank>& position, int count, Body body, Tensor<
   }
 }
 
+template <int lanes, class Index, int rank, class Body, class Output, class... Inputs>
+void finish(const Position<Index, rank>& position, int count, Body body, Output output,
+            Inputs... inputs) {
+  put<lanes>(output, position, count, [&](int lane) { return body(inputs[lane]...); });
+}
+
 /// `shape` is the number of units, sizes[0], then the divisors.
-template <class Index, int rank, int lanes, class Body, class Output, class... Inputs>
-void rows(const i64* shape, Body body, Output output, Inputs... inputs) {
-  const Index unit =
-      static_cast<Index>(blockIdx.x) * block_threads + static_cast<Index>(threadIdx.x);
+template <int rank, int lanes, class Index, class Body, class Output, class... Inputs>
+void rows(Index unit, const i64* shape, Body body, Output output, Inputs... inputs) {
   if (unit >= static_cast<Index>(shape[0])) return;
   Position<Index, rank> position(unit, shape + 2);
   position.index[0] *= lanes;

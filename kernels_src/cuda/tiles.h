@@ -32,10 +32,7 @@ void stage(Turned<E, copy> input, const Position<Index, rank>& corner, int colum
   for (int first = 0; first < tile_side; first += tile_rows_at_once) {
     const int column = first + static_cast<int>(threadIdx.y);
     if (row >= rows || column >= columns) continue;
-    Position<Index, rank> position = corner;
-    position.index[0] += column;
-    position.index[1] += row;
-    input.tile()[column][row] = *input.tensor.at(position);
+    input.tile()[column][row] = *input.tensor.at(corner.moved(column, row));
   }
 }
 
@@ -66,9 +63,7 @@ void tiles(const i64* shape, Body body, Output output, Inputs... inputs) {
   for (int first = 0; first < tile_side; first += tile_rows_at_once) {
     const int row = first + static_cast<int>(threadIdx.y);
     if (row >= rows || column >= columns) continue;
-    Position<Index, rank> position = corner;
-    position.index[0] += column;
-    position.index[1] += row;
+    const Position<Index, rank> position = corner.moved(column, row);
     finish<1>(position, 1, body, output, fetch_one(inputs, position, row)...);
   }
 }

@@ -102,6 +102,33 @@ template <class... Given, class Result, class... Taken>
   requires(loses_values<Given, Taken> || ...)
 void narrows(Types<Given...>, Result (*)(Taken...));
 
+/// What a body may return.
+template <class T>
+  requires(Arithmetic<T> || is_complex<T>)
+T as_element(T result) {
+  return result;
+}
+
+/// The generated wrapper of the author's function. A foreach op has one for each group of dtypes.
+template <int group>
+struct Body;
+
+/// Several outputs that act as one, or the values for them.
+template <class First, class Rest>
+struct Together {
+  First first;
+  Rest rest;
+};
+
+template <class First, class... Rest>
+auto together(First first, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return first;
+  } else {
+    return Together<First, decltype(together(rest...))>{first, together(rest...)};
+  }
+}
+
 /// A plain number that takes part as `Used`.
 template <class Used, class Given>
 Wide<Used> number(Given value) {

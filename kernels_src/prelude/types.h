@@ -32,6 +32,16 @@ constexpr bool is_complex = false;
 template <class T>
 constexpr bool is_complex<Complex<T>> = true;
 
+/// No value is above the one or below the other: they are infinite for a float.
+template <class T>
+constexpr T highest =
+    is_floating<T> ? static_cast<T>(__builtin_bit_cast(f32, 0x7F80'0000 * is_floating<T>))
+                   : static_cast<T>(~u64{0} >> (64 - 8 * sizeof(T) + (T(-1) < T(0))));
+template <class T>
+constexpr T lowest = is_floating<T> ? -highest<T>
+                     : T(-1) < T(0) ? -highest<T> - 1
+                                    : 0;
+
 /// The value of a parameter that is declared with `?`.
 template <class T>
 struct Optional {
@@ -40,6 +50,7 @@ struct Optional {
 
   constexpr explicit operator bool() const { return present; }
   constexpr T operator*() const { return value; }
+  constexpr T& operator*() { return value; }
   constexpr T value_or(T fallback) const { return present ? value : fallback; }
 };
 

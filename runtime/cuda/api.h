@@ -70,6 +70,7 @@ struct Api {
   Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode", 10010};
   Function<Handle*, const void*> load_module{"cuModuleLoadData", 2000};
   Function<Handle*, Handle, const char*> get_function{"cuModuleGetFunction", 2000};
+  Function<Handle, int, int> set_function_attribute{"cuFuncSetAttribute", 9000};
   Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
            void**, void**>
       launch{"cuLaunchKernel", 4000};

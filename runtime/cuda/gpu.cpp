@@ -75,6 +75,20 @@ Handle Gpu::function(const std::string& key, const std::string& image, const std
   return function;
 }
 
+void Gpu::allow_shared_memory(Handle function, unsigned bytes) {
+  constexpr int most_dynamic_shared_bytes = 8;
+  const Scope scope(*this);
+  const std::scoped_lock lock(mutex_);
+  // Only ever raised, because calls of other sizes share the function.
+  unsigned& allowed = shared_allowed_[function];
+  if (bytes <= allowed) return;
+  if (api().set_function_attribute.unchecked(function, most_dynamic_shared_bytes,
+                                             static_cast<int>(bytes)) != 0) {
+    fail("the {} cannot give a block {} bytes of shared memory", name_, bytes);
+  }
+  allowed = bytes;
+}
+
 void Gpu::launch(Handle function, const Geometry& geometry, void* parameters,
                  CudaStream stream) const {
   const Scope scope(*this);

@@ -38,6 +38,8 @@ class Gpu {
 
   /// Loads the artifact of this key, unless it is loaded.
   Handle function(const std::string& key, const std::string& image, const std::string& name);
+  /// Lets a function have this much dynamic shared memory, or throws if the device lacks it.
+  void allow_shared_memory(Handle function, unsigned bytes);
   /// Never waits.
   void launch(Handle function, const Geometry& geometry, void* parameters, CudaStream stream) const;
   /// Valid in the order of the stream, on which it is also freed.
@@ -74,6 +76,7 @@ class Gpu {
   std::optional<StatusWords> status_words_;
   std::mutex mutex_;
   std::map<std::string, Handle> modules_;
+  std::map<Handle, unsigned> shared_allowed_;
 };
 
 int gpu_count();

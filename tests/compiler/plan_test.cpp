@@ -1,5 +1,6 @@
 #include "compiler/plan.h"
 
+#include "compiler/operands.h"
 #include "tests/support/guards.h"
 #include "tests/support/sandbox.h"
 
@@ -21,6 +22,15 @@ class Planning : public Sandbox {
         check_output(output(row["call"]), row);
       }
     }
+  }
+
+  static std::string loops(std::string_view text) {
+    const Guard guard = bound(text);
+    const OpDefinition op = Catalog({}, {}).resolve(guard.op);
+    Operands operands(op.overloads()[op.bind(guard).overload], guard);
+    operands.write_result(operands.nest.sizes, operands.order_like_inputs());
+    simplify_loops(operands.nest);
+    return to_string(operands.nest.sizes);
   }
 
   static Plan plan(std::string_view text) {
@@ -47,10 +57,10 @@ TEST_F(Planning, LaysOutResultsAsPyTorchDoes) { check_every_row("elementwise.jso
 TEST_F(Planning, PromotesAsPyTorchDoes) { check_every_row("promotion.jsonl", 640); }
 
 TEST_F(Planning, OrdersAndCoalescesLoops) {
-  EXPECT_EQ(to_string(plan("neg(f32[2,1,3,4])").sizes), "[24]");
-  EXPECT_EQ(to_string(plan("neg(f32[2,3,4]{strides=[1,8,2]})").sizes), "[24]");
-  EXPECT_EQ(to_string(plan("add(f32[B,T,768], f32[768])").sizes), "[768,B*T]");
-  EXPECT_EQ(to_string(plan("neg(f32[2,3], out=f32[2,3]{strides=[1,2]})").sizes), "[2,3]");
+  EXPECT_EQ(loops("neg(f32[2,1,3,4])"), "[24]");
+  EXPECT_EQ(loops("neg(f32[2,3,4]{strides=[1,8,2]})"), "[24]");
+  EXPECT_EQ(loops("add(f32[B,T,768], f32[768])"), "[768,B*T]");
+  EXPECT_EQ(loops("neg(f32[2,3], out=f32[2,3]{strides=[1,2]})"), "[2,3]");
 }
 
 TEST_F(Planning, LetsOnlyA0DimCpuInputStandBesideAnotherDevice) {

@@ -58,8 +58,7 @@ void nvrtc_miss_beside_a_bare_kernel(benchmark::State& state) {
       const Guard guard =
           op.bind(parse_guard(fmt::format("f(f32[999]@cuda, f32[999]@cuda, {})", ++constant)))
               .guard;
-      const Variants variants =
-          make_variants(op, op.overloads()[0], make_plan(op.overloads()[0], guard), target);
+      const Variants variants = make_variants(op, make_plan(op.overloads()[0], guard), target);
       driver.compiler_for(DeviceType::cuda).compile(variants.general.program.value());
     };
     compare(state, miss, [&] { compile_bare(target, ++constant); });

@@ -41,7 +41,7 @@ class BundlePlanner {
     const auto targets = targets_for(plan, manifest_);
     if (!planned_.insert(to_string(binding.guard)).second) return;
     for (const std::optional<Target>& target : targets) {
-      Variants variants = make_variants(op, overload, plan, target);
+      Variants variants = make_variants(op, plan, target);
       Choice choice{&item, pending(op, binding.guard, std::move(variants.general)), {}};
       if (variants.specialized) {
         choice.specialized = pending(op, binding.guard, std::move(*variants.specialized));

@@ -43,7 +43,7 @@ std::string try_compiler(std::string_view call, Target target) {
   Driver driver;
   Compiler& compiler = driver.compiler_for(target.device_type());
   const Artifact artifact =
-      compiler.compile(make_variants(op, overload, plan, target).general.program.value());
+      compiler.compile(make_variants(op, plan, target).general.program.value());
   return fmt::format("{} works; its identity is {}", compiler.worker().string(),
                      abbreviated(artifact.compiler));
 }

@@ -3,7 +3,6 @@
 #include "cache/files.h"
 #include "cache/notation.h"
 #include "cache/text.h"
-#include "compiler/plan.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/generalization.h"
 #include "tools/cli/manifest.h"
@@ -45,9 +44,7 @@ Exit generalize(const Common& common, const CombineOptions& options) {
       try {
         Guard given = parse_guard(item.text);
         const OpDefinition& op = ops[given.op];
-        const Binding binding = op.bind(std::move(given));
-        const Call call(binding.guard);
-        make_plan(op.overloads()[binding.overload], call.guard());
+        const Call call = op.plan_call(std::move(given)).call;
         distinct.emplace(to_string(call.guard()), call.guard());
       } catch (const Error& error) {
         problems.add(recording.place(item), error.what());

@@ -104,6 +104,7 @@ Exit list_ops(const Common& common) {
       say(fmt::format("{} ({})\n  {}", name, origin, fmt::join(declarations, "\n  ")));
     }
   }
+  if (!common.json) say("Each elementwise op NAME also serves lists of tensors, as foreach_NAME.");
   return Exit::yes;
 }
 

@@ -22,24 +22,36 @@ namespace fs = std::filesystem;
 class Inputs {
  public:
   /// `written` is the call as parsed, and `resolved` has its files' metadata filled in.
-  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed)
-      : values_(written.arguments.size()) {
-    if (written.arguments.size() > max_operands) fail("a call can have {} arguments", max_operands);
+  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed) {
+    if (written.arguments.size() > max_arguments)
+      fail("a call can have {} arguments", max_arguments);
     for (std::size_t i = 0; i < written.arguments.size(); ++i) {
-      const Value& value = resolved.arguments[i].value;
-      if (const auto* number = value.as<Number>()) values_[i] = number->bits.value_or(0);
-      const auto* tensor = value.as<TensorPattern>();
-      if (tensor == nullptr) continue;
-      const std::string& file = std::get<TensorPattern>(written.arguments[i].value).file;
-      const TensorMeta meta = meta_of(*tensor);
-      values_[i] = std::bit_cast<std::int64_t>(
-          (file.empty() ? seeded(meta, (seed * max_operands) + i) : loaded(file, meta)).data());
+      values_.push_back(word(written.arguments[i].value, resolved.arguments[i].value,
+                             (seed * max_arguments) + i));
     }
   }
 
-  [[nodiscard]] std::span<const std::int64_t> values() const { return values_; }
+  [[nodiscard]] Words values() const { return {values_}; }
 
  private:
+  std::int64_t word(const Value& written, const Value& resolved, std::uint64_t seed) {
+    if (const auto* number = resolved.as<Number>()) return number->bits.value_or(0);
+    if (const auto* list = resolved.as<List>()) {
+      std::vector<std::int64_t> items;
+      for (const Value& item : *list) {
+        const std::size_t i = items.size();
+        items.push_back(word(std::get<List>(written)[i], item, seed + ((i + 1) << 32)));
+      }
+      return std::bit_cast<std::int64_t>(lists_.emplace_back(std::move(items)).data());
+    }
+    const auto* tensor = resolved.as<TensorPattern>();
+    if (tensor == nullptr) return 0;
+    const std::string& file = std::get<TensorPattern>(written).file;
+    const TensorMeta meta = meta_of(*tensor);
+    return std::bit_cast<std::int64_t>(
+        (file.empty() ? seeded(meta, seed) : loaded(file, meta)).data());
+  }
+
   const Tensor& seeded(const TensorMeta& meta, std::uint64_t seed) {
     const Tensor tensor = allocate_on_host(meta);
     fill_with_seeded_values(tensor, seed);
@@ -58,6 +70,7 @@ class Inputs {
 
   std::vector<Tensor> seeded_;
   std::map<std::pair<fs::path, std::string>, Tensor> files_;
+  std::vector<std::vector<std::int64_t>> lists_;
   std::vector<std::int64_t> values_;
 };
 
@@ -82,6 +95,43 @@ void require_values(const Guard& call) {
   }
 }
 
+/// Finds all that can be wrong with the input, so that it is before anything is compiled or
+/// written.
+void check_input(const OpDefinition& op, const Guard& given, const RunOptions& options) {
+  const auto [call, plan] = op.plan_call(given);
+  require_values(call.guard());
+  const std::vector<TensorMeta> outputs = outputs_of(plan.recipe, {}, call.guard());
+  if (options.outputs.size() > outputs.size()) {
+    fail("{} has {}, but -o is given {} times", op.name(),
+         counted(outputs.size(), "output", "outputs"), options.outputs.size());
+  }
+  if (!options.outputs.empty() && plan.device == DeviceType::meta) {
+    fail("a call on the meta device has no values to write");
+  }
+  for (const fs::path& path : options.outputs) static_cast<void>(Replacement(path));
+  for (const TensorMeta& output : outputs) allocate_on_host(output);
+}
+
+/// Writes each result that has a path, and says what became of all.
+std::string deliver(std::span<const Tensor> results, std::span<const fs::path> paths) {
+  std::string text;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Tensor result = cuda::download(results[i]);
+    text += (results.size() == 1 ? " -> " : "\n-> ") + to_string(result);
+    if (i < paths.size()) {
+      Replacement file(paths[i]);
+      write_npy(file, result);
+      file.commit();
+      if (result.dtype() == DType::bf16)
+        print_diagnostic("NumPy has no bf16, so the file holds f32");
+      text += " in " + paths[i].string();
+    } else if (result.device().type != DeviceType::meta) {
+      text += "\n" + first_values(result, 8);
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 Exit run(const Common& common, const RunOptions& options) {
@@ -94,31 +144,13 @@ Exit run(const Common& common, const RunOptions& options) {
   fill_in_from_files(call);
   Engine engine(common.cache);
   OpSlot& op = engine.op(call.op);
-
-  // Everything that can be wrong with the input is found before anything is compiled or written.
-  require_values(op.current().finder->op().bind(call).guard);
-  const std::vector<TensorMeta> outputs = engine.explain(op, call).outputs;
-  const bool has_values = outputs.front().device().type != DeviceType::meta;
-  if (options.outputs.size() > outputs.size()) {
-    fail("{} has {}, but -o is given {} times", call.op,
-         counted(outputs.size(), "output", "outputs"), options.outputs.size());
-  }
-  if (!options.outputs.empty() && !has_values)
-    fail("a call on the meta device has no values to write");
-  const bool writes = !options.outputs.empty();
-  if (writes) static_cast<void>(Replacement(options.outputs.front()));
-  allocate_on_host(outputs.front());
+  check_input(op.current().finder->op(), call, options);
   const Inputs inputs(written, call, options.seed);
 
   const Engine::Served served = engine.serve(op, call, Engine::Patience::wait).value();
   report_integer_traps();
-  const Tensor result = cuda::download(served.ready_call().run(inputs.values(), engine.host()));
-  if (writes) {
-    Replacement file(options.outputs.front());
-    write_npy(file, result);
-    file.commit();
-    if (result.dtype() == DType::bf16) print_diagnostic("NumPy has no bf16, so the file holds f32");
-  }
+  const std::vector<Tensor> results = served.ready_call().run_all(inputs.values(), engine.host());
+  const std::string delivered = deliver(results, options.outputs);
 
   const std::uint64_t compiles = engine.stats().compiles;
   const std::string_view status = served.was_hit ? "hit" : compiles == 0 ? "reused" : "compiled";
@@ -127,19 +159,12 @@ Exit run(const Common& common, const RunOptions& options) {
     say_json({{"status", status},
               {"compiles", compiles},
               {"call", to_string(served.call.guard)},
-              {"outputs", json_of(outputs)},
+              {"outputs", json_of(std::vector<TensorMeta>(results.begin(), results.end()))},
               {"origin", origin}});
     return Exit::yes;
   }
-  std::string line =
-      fmt::format("{}: {} -> {}", status, to_string(served.call.guard), to_string(result));
-  if (writes) {
-    line += " in " + options.outputs.front().string();
-  } else if (has_values) {
-    line += "\n" + first_values(result, 8);
-  }
-  if (served.was_hit) line += "\nfrom " + origin;
-  say(line);
+  say(fmt::format("{}: {}{}{}", status, to_string(served.call.guard), delivered,
+                  served.was_hit ? "\nfrom " + origin : ""));
   return Exit::yes;
 }
 

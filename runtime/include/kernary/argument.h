@@ -38,6 +38,18 @@ class Argument {
   template <std::ranges::contiguous_range Range>
     requires std::same_as<std::ranges::range_value_t<Range>, std::int64_t>
   Argument(const Range& list) : Argument(Type::integers, std::data(list), std::ssize(list)) {}
+  /// A list of tensors.
+  template <std::ranges::contiguous_range Range>
+    requires std::derived_from<std::ranges::range_value_t<Range>, TensorView>
+  Argument(const Range& list)
+      : Argument(Type::tensors, static_cast<const TensorView*>(std::data(list)), std::ssize(list)) {
+    static_assert(sizeof(*std::data(list)) <= std::numeric_limits<std::uint16_t>::max());
+    item_bytes_ = sizeof(*std::data(list));
+  }
+  /// A list of tensors in which null is none.
+  template <std::ranges::contiguous_range Range>
+    requires std::same_as<std::ranges::range_value_t<Range>, const TensorView*>
+  Argument(const Range& list) : Argument(Type::tensors, std::data(list), std::ssize(list)) {}
   Argument(std::string_view text) : Argument(Type::text, text.data(), std::ssize(text)) {}
   Argument(const std::string& text) : Argument(std::string_view(text)) {}
   Argument(const char* text) : Argument(std::string_view(text)) {}
@@ -65,6 +77,7 @@ class Argument {
     dtype,
     device,
     none,
+    tensors,
     integers,
     text,
   };
@@ -76,7 +89,8 @@ class Argument {
   std::int64_t value_;  ///< A tensor's address, a number's bits, or a length.
   Type type_;
   bool writable_ = true;
-  Device device_;  ///< Of a stream.
+  Device device_;                 ///< Of a stream.
+  std::uint16_t item_bytes_ = 0;  ///< From one tensor of a list to the next. 0 if it has pointers.
 };
 
 // NOLINTEND(google-explicit-constructor)
@@ -103,5 +117,10 @@ struct Out : Argument {};
 /// Has the call write its result to `tensor`, which may be one of its inputs.
 inline Out out(const TensorView& tensor) { return {arg("out", tensor)}; }
 inline Out out(const TensorMeta& meta) { return {arg("out", meta)}; }
+/// For an op with a list of results, or several.
+template <std::ranges::contiguous_range Range>
+Out out(const Range& tensors) {
+  return {arg("out", tensors)};
+}
 
 }  // namespace kernary

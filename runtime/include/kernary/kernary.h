@@ -5,5 +5,6 @@
 #include <kernary/cache.h>           // IWYU pragma: export
 #include <kernary/current_stream.h>  // IWYU pragma: export
 #include <kernary/error.h>           // IWYU pragma: export
+#include <kernary/groups.h>          // IWYU pragma: export
 #include <kernary/op.h>              // IWYU pragma: export
 #include <kernary/tensor.h>          // IWYU pragma: export

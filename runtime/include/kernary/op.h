@@ -34,7 +34,8 @@ class OpSlot;
 /// Each method takes the op's arguments, or one span of `Argument` if their number varies.
 class KERNARY_API Op {
  public:
-  /// Runs the call. Returns the result as a new `Tensor`, or nothing if `out(...)` is given.
+  /// Runs the call. Returns the result as a new `Tensor`, or nothing if `out(...)` is given. If
+  /// the op only changes its arguments, returns a view of the first.
   template <class... Values>
   auto operator()(const Values&... values) const {
     if constexpr ((std::is_same_v<Values, Out> || ...)) {
@@ -42,6 +43,12 @@ class KERNARY_API Op {
     } else {
       return run(pack(values...));
     }
+  }
+
+  /// Runs a call with any number of outputs, and returns them. One that is an argument is a view.
+  template <class... Values>
+  [[nodiscard]] std::vector<Tensor> all(const Values&... values) const {
+    return run_all(pack(values...));
   }
 
   /// Whether the call can run with no wait for a compiler. Under `OnMiss::background`, a no starts
@@ -82,6 +89,7 @@ class KERNARY_API Op {
   }
 
   [[nodiscard]] Tensor run(Span arguments) const;
+  [[nodiscard]] std::vector<Tensor> run_all(Span arguments) const;
   void run_into(Span arguments) const;
   [[nodiscard]] bool is_ready(Span arguments) const;
   [[nodiscard]] Launcher make_launcher(Span arguments) const;

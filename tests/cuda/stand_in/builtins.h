@@ -7,10 +7,14 @@
 #define __device__
 #define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
+#define __grid_constant__
+#define __restrict__
 #define __shared__ static
 #define threadIdx (stand_in_machine->thread)
 #define blockIdx (stand_in_machine->block)
+#define blockDim (stand_in_machine->threads)
+#define gridDim (stand_in_machine->blocks)
 #define STAND_IN_UNTRACED __attribute__((no_sanitize("coverage")))
 #define memcpy __builtin_memcpy
 
@@ -52,10 +56,28 @@ template <class T>
 T __shfl_xor_sync(unsigned /*mask*/, T value, unsigned lanes) {
   unsigned long word = 0;
   memcpy(&word, &value, sizeof value);
-  word = stand_in_machine->shuffle(word, (threadIdx.x % 32) ^ lanes);
+  word = stand_in_machine->shuffle(word, lanes);
   memcpy(&value, &word, sizeof value);
   return value;
 }
+
+// One thread runs at a time, so any access is atomic.
+template <class T>
+T atomicAdd(T* address, T value) {
+  const T old = *address;
+  *address = old + value;
+  return old;
+}
+/// Untraced, because a word may reach past the narrower element that it is used for.
+STAND_IN_UNTRACED __attribute__((noinline)) inline unsigned atomicCAS(unsigned* address,
+                                                                      unsigned expected,
+                                                                      unsigned value) {
+  const unsigned old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
+alignas(16) static char stand_in_dynamic_shared[227 * 1024];
 
 extern "C" __attribute__((visibility("hidden"))) const char __ehdr_start, _end;
 

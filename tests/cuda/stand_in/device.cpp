@@ -41,10 +41,12 @@ class Block {
     running = this;
   }
 
-  void run(StandInMachine::Index index) {
+  void run(StandInMachine::Index index, Dimensions blocks) {
     static std::vector<char> stacks(1024 * stack_bytes);
     stacks_ = &stacks;
     machine_.block = index;
+    machine_.blocks = {blocks[0], blocks[1], blocks[2]};
+    machine_.threads = {threads_[0], threads_[1], threads_[2]};
     for (std::size_t i = 0; i < fibers_.size(); ++i) {
       Fiber& fiber = fibers_[i];
       ::getcontext(&fiber.context);
@@ -82,10 +84,10 @@ class Block {
     ::swapcontext(&running->fibers_[running->current_].context, &running->scheduler_);
   }
 
-  static unsigned long shuffle(unsigned long value, unsigned lane) {
+  static unsigned long shuffle(unsigned long value, unsigned flipped_bits) {
     running->fibers_[running->current_].offered = value;
     barrier();
-    const unsigned long taken = running->fibers_.at((running->current_ / 32 * 32) + lane).offered;
+    const unsigned long taken = running->fibers_.at(running->current_ ^ flipped_bits).offered;
     barrier();
     return taken;
   }
@@ -129,7 +131,7 @@ void Device::run(Entry entry, Dimensions blocks, Dimensions threads, std::vector
   // Backwards, so that nothing can come to rely on an order that a GPU does not promise.
   for (unsigned z = blocks[2]; z-- > 0;) {
     for (unsigned y = blocks[1]; y-- > 0;) {
-      for (unsigned x = blocks[0]; x-- > 0 && fault_ == 0;) block.run({x, y, z});
+      for (unsigned x = blocks[0]; x-- > 0 && fault_ == 0;) block.run({x, y, z}, blocks);
     }
   }
 }

@@ -51,6 +51,7 @@ struct Module {
 struct Function {
   Device* device;
   Entry entry;
+  unsigned shared_allowed = 48 * 1024;
 };
 
 std::string setting(const char* name, const char* fallback) {
@@ -153,7 +154,8 @@ int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned widt
            void** /*extra*/) {
   if (function->device != current()) return invalid_handle;
   const unsigned threads = width * height * depth;
-  if (x == 0 || y - 1 >= 65535 || z - 1 >= 65535 || threads - 1 >= 1024 || shared_bytes > 48 * 1024)
+  if (x == 0 || y - 1 >= 65535 || z - 1 >= 65535 || threads - 1 >= 1024 ||
+      shared_bytes > function->shared_allowed)
     return invalid_value;
   // The real driver knows the parameter's size. This one takes the most that it can be.
   const auto* bytes = static_cast<const char*>(parameters[0]);
@@ -285,6 +287,12 @@ const std::map<std::string, Export>& exports() {
              }),
       EXPORT(cuModuleLoadData, 2000, load_module),
       EXPORT(cuModuleGetFunction, 2000, get_function),
+      EXPORT(cuFuncSetAttribute, 9000,
+             [](Function* function, int /*attribute*/, int bytes) {
+               if (bytes > 227 * 1024) return int{invalid_value};
+               function->shared_allowed = bytes;
+               return 0;
+             }),
       EXPORT(cuLaunchKernel, 4000, launch),
       EXPORT(cuMemPoolCreate, 11020,
              [](Device** pool, const int* properties) {

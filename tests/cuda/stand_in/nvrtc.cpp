@@ -32,8 +32,12 @@ std::string read(const fs::path& path) {
   return content.str();
 }
 
-std::string with_local_includes(const std::string& text) {
-  return std::regex_replace(text, std::regex("#include \"/source/"), "#include \"");
+/// Makes includes local, and points each array of dynamic shared memory at the one buffer.
+std::string for_the_host(const std::string& text) {
+  const std::string local =
+      std::regex_replace(text, std::regex("#include \"/source/"), "#include \"");
+  return std::regex_replace(local, std::regex(R"(extern __shared__ (\w+) (\w+)\[\];)"),
+                            "auto* $2 = reinterpret_cast<$1*>(stand_in_dynamic_shared);");
 }
 
 std::string entry_points(const std::string& source) {
@@ -100,10 +104,10 @@ int nvrtcCompileProgram(void* handle, int /*count*/, const char* const* options)
       fs::temp_directory_path() / fmt::format("kernary-stand-in-{}", ::getpid());
   fs::create_directories(folder);
   for (const auto& [path, content] : program.headers) {
-    std::ofstream(folder / fs::path(path).filename()) << with_local_includes(content);
+    std::ofstream(folder / fs::path(path).filename()) << for_the_host(content);
   }
   std::ofstream(folder / "main.cpp")
-      << with_local_includes(program.source) << entry_points(program.source);
+      << for_the_host(program.source) << entry_points(program.source);
   const std::string command = fmt::format(
       "cd '{}' && clang++-19 -std=c++20 -O1 -w -fPIC -shared -fuse-ld=lld -nostdinc -nostdlib++ "
       "-fwrapv"

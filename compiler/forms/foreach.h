@@ -1,0 +1,17 @@
+#pragma once
+
+#include "compiler/forms/forms.h"
+#include "compiler/loop_nest.h"
+
+namespace kernary {
+
+/// The elementwise call that a foreach op makes for one index of its lists.
+struct ForeachItem {
+  LoopNest nest;
+  Expr offset;  ///< In elements, of its part of a joined result.
+};
+
+/// Items with the same dtypes share a function, which takes any number of them.
+Lowering lower_foreach(const Declaration& declaration, std::span<const ForeachItem> items);
+
+}  // namespace kernary

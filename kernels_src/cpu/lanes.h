@@ -1,0 +1,141 @@
+// Loops whose steps are the lanes of vectors, for the templates that reduce.
+#pragma once
+
+#include "operands.h"
+
+namespace kernary::detail {
+
+/// Runs `step(i)` for each i below `count`, `lanes` at a time. The steps must be independent.
+template <int lanes, class Step>
+void in_lanes(i64 count, Step step) {
+#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(1) \
+    unroll(disable)
+  for (i64 i = 0; i < count; ++i) step(i);
+}
+
+struct AnyMember {
+  template <class T>
+  operator T() const;
+};
+template <class State, class... Members>
+constexpr bool has_members = requires { State{Members()...}; };
+
+/// A struct's members, or a number itself.
+template <class State>
+auto members_of(State state) {
+  using M = AnyMember;
+  if constexpr (Arithmetic<State> || is_complex<State>) {
+    return state;
+  } else if constexpr (has_members<State, M, M, M, M>) {
+    const auto [a, b, c, d] = state;
+    return together(a, b, c, d);
+  } else if constexpr (has_members<State, M, M, M>) {
+    const auto [a, b, c] = state;
+    return together(a, b, c);
+  } else if constexpr (has_members<State, M, M>) {
+    const auto [a, b] = state;
+    return together(a, b);
+  } else {
+    const auto [a] = state;
+    return a;
+  }
+}
+
+template <class T, int count>
+struct Columns {
+  static constexpr int widest = sizeof(T) / (is_complex<T> ? 2 : 1);
+  alignas(64) char bytes[count * sizeof(T)];
+
+  template <class State, class... Earlier>
+  State get(i64 i, Earlier... earlier) const {
+    return State{earlier..., load<T>(bytes + i * sizeof(T))};
+  }
+  void set(i64 i, T value) { store(bytes + i * sizeof(T), value); }
+};
+template <class First, class Rest, int count>
+struct Columns<Together<First, Rest>, count> {
+  static constexpr int widest = max(Columns<First, count>::widest, Columns<Rest, count>::widest);
+  Columns<First, count> first;
+  Columns<Rest, count> rest;
+
+  template <class State, class... Earlier>
+  State get(i64 i, Earlier... earlier) const {
+    return rest.template get<State>(i, earlier..., first.template get<First>(i));
+  }
+  void set(i64 i, Together<First, Rest> value) {
+    first.set(i, value.first);
+    rest.set(i, value.rest);
+  }
+};
+
+/// States, stored member by member so that each can be loaded as a vector. Left uninitialised.
+template <class State, int count>
+struct States {
+  Columns<decltype(members_of(State())), count> columns;
+  static constexpr int widest = decltype(columns)::widest;
+
+  State operator[](i64 i) const { return columns.template get<State>(i); }
+  void set(i64 i, State state) { columns.set(i, members_of(state)); }
+};
+
+template <int half, class Reducer, class States>
+auto fold_halves(const Reducer& reducer, States& states) {
+  if constexpr (half == 1) {
+    return reducer.combine(states[0], states[1]);
+  } else {
+    in_lanes<half>(half,
+                   [&](i64 i) { states.set(i, reducer.combine(states[i], states[i + half])); });
+    return fold_halves<half / 2>(reducer, states);
+  }
+}
+
+/// Combines `value(i)` for each i below `count`. Unless `in_order`, some may be computed twice.
+template <int lanes, class Reducer, class Value>
+auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
+  using State = typename Reducer::State;
+  if (count < lanes || in_order) {
+    State state = reducer.identity();
+#pragma clang loop vectorize(disable)
+    for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(i));
+    return state;
+  }
+  States<State, lanes> states;
+  in_lanes<lanes>(lanes, [&](i64 lane) { states.set(lane, reducer.identity()); });
+#pragma clang loop unroll(disable)
+  for (i64 done = 0; done < count; done += lanes) {
+    // The last step ends with the line, and leaves out the lanes that the one before had.
+    const i64 first = min(done, count - lanes);
+    const auto repeated = static_cast<i32>(done - first);
+    in_lanes<lanes>(lanes, [&](i64 lane) {
+      const State next = value(first + lane);
+      const State fresh = static_cast<i32>(lane) < repeated ? reducer.identity() : next;
+      states.set(lane, reducer.combine(states[lane], fresh));
+    });
+  }
+  return fold_halves<lanes / 2>(reducer, states);
+}
+
+/// Calls `visit(count)` at the start of each line of the next `length` elements, and moves past
+/// them.
+template <int rank, class Visit>
+void each_line(Odometer<rank>& at, i64 length, i64 longest, Visit visit) {
+  while (length > 0) {
+    const i64 count = min(min(at.sizes[0] - at.index[0], length), longest);
+    visit(count);
+    length -= count;
+    at.index[0] += count - 1;
+    at.template advance<0>();
+  }
+}
+
+/// Goes to the start of a run of `width` neighbouring rows, at their element `index`. Loop 0 is
+/// across the rows. Returns how many there are.
+template <int rank>
+i64 seek_rows(Odometer<rank>& at, i64 run, i64 width, i64 length, i64 index) {
+  const i64 runs = (at.sizes[0] - 1) / width + 1;
+  const i64 column = run % runs * width;
+  at.seek(column + at.sizes[0] * (index + max(length, i64{1}) * (run / runs)));
+  return min(width, at.sizes[0] - column);
+}
+
+}  // namespace kernary::detail

@@ -1,0 +1,7 @@
+// clang-format off
+#pragma kernary foreach cat(Tensor[] tensors, int dim = 0) joined(dim) verbatim
+// clang-format on
+template <class T>
+T cat(T item) {
+  return item;
+}

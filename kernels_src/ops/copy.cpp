@@ -1,0 +1,16 @@
+// clang-format off
+#pragma kernary elementwise copy(Tensor self, Tensor src) -> self unpromoted(self, src) \
+    sized_as(self) any_out verbatim
+// clang-format on
+template <class To, class From>
+From copy(To /*self*/, From src) {
+  return src;
+}
+
+// clang-format off
+#pragma kernary elementwise copy(Tensor self, *, dtype? dtype = none) -> dtype any_out verbatim
+// clang-format on
+template <class T>
+T copy(T self) {
+  return self;
+}

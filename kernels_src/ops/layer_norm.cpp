@@ -1,0 +1,12 @@
+// clang-format off
+#pragma kernary row layer_norm(Tensor<float> self, int[] normalized_shape, \
+        Tensor<float>? weight = none, Tensor<float>? bias = none, float eps = 1e-05) -> self \
+    trailing(normalized_shape, weight, bias)
+// clang-format on
+template <class T>
+T layer_norm(Row<T> row, T self, Optional<T> weight, Optional<T> bias, T eps) {
+  const T centred = self - row.mean(self);
+  const T normalised = centred * rsqrt(row.mean(centred * centred) + eps);
+  if (!bias) return normalised * weight.value_or(1);
+  return fma(normalised, weight.value_or(1), *bias);
+}

@@ -1,0 +1,9 @@
+// clang-format off
+#pragma kernary elementwise masked_fill(Tensor self, Tensor<bool> mask, Tensor value) -> self \
+    unpromoted(mask, value) exact_out
+// clang-format on
+template <class T, class Given>
+T masked_fill(T self, bool mask, Given value) {
+  const T filler = detail::cast<T>(value);
+  return mask ? filler : self;
+}

@@ -1,0 +1,8 @@
+// clang-format off
+#pragma kernary row softmax(Tensor self, int dim, dtype? dtype = none) -> dtype dtypes(float)
+// clang-format on
+template <class T>
+T softmax(Row<T> row, T self) {
+  const T raised = row.keep(exp(self - row.max(self)));
+  return raised * (1 / row.sum(raised));
+}
