@@ -5,29 +5,41 @@ from dataclasses import dataclass
 
 import mpmath as mp
 
-mp.mp.prec = 1400
+mp.mp.prec = 200
 CHUNK_BITS = 24
 CHUNK_COUNT = 50
+NODES_PER_TERM = 6
+REWEIGHTINGS = 12
+
+Function = Callable[[mp.mpf], mp.mpf]
 
 
 @dataclass(frozen=True)
 class Fit:
-    """A function to approximate, with a (low, high, terms) for each precision that needs it."""
+    """A function to approximate, with a (low, high, terms) for each precision that needs it.
+
+    `weight` says how much an error at each point matters to the result that is made from the fit.
+    """
 
     name: str
     meaning: str
-    function: Callable[[mp.mpf], mp.mpf]
+    function: Function
     single: tuple[float, float, int] | None
-    double: tuple[float, float, int]
+    double: tuple[float, float, int] | None
+    weight: Function | None = None
 
 
-def of_square(function: Callable[[mp.mpf], mp.mpf]) -> Callable[[mp.mpf], mp.mpf]:
+def of_square(function: Function) -> Function:
     return lambda z: function(mp.sqrt(z))
 
 
-def scaled_erfc(t: mp.mpf) -> mp.mpf:
-    a = 2 * (1 + t) / (1 - t)
-    return mp.erfc(a) * mp.exp(a * a)
+def exp2_slope(f: mp.mpf) -> mp.mpf:
+    return (2**f - 1) / f
+
+
+def atan_series(z: mp.mpf) -> mp.mpf:
+    t = mp.sqrt(z)
+    return (mp.atan(t) - t) / t**3
 
 
 FITS = [
@@ -37,12 +49,59 @@ FITS = [
         lambda r: (mp.expm1(r) - r) / r**2,
         (-0.3467, 0.3468, 5),
         (-0.3467, 0.3468, 11),
+        lambda r: r**2 / mp.exp(r),
+    ),
+    Fit(
+        "expm1_terms",
+        "The same, for a result that may be near 0",
+        lambda r: (mp.expm1(r) - r) / r**2,
+        (-0.3467, 0.3468, 6),
+        None,
+    ),
+    Fit(
+        "exp2_terms",
+        "(2^f - 1) / f, in f",
+        exp2_slope,
+        (-0.5, 0.5, 5),
+        (-0.5, 0.5, 11),
+        lambda f: abs(f) / 2**f,
+    ),
+    Fit("short_exp2_terms", "The same, for a result in f32", exp2_slope, None, (-0.5, 0.501, 7)),
+    Fit(
+        "sinh_terms",
+        "(sinh(x) - x) / x^3, in x^2",
+        of_square(lambda x: (mp.sinh(x) - x) / x**3),
+        (0, 2.25, 4),
+        (0, 2.25, 8),
+    ),
+    Fit(
+        "tanh_terms",
+        "(tanh(x) - x) / x^3, in x^2",
+        of_square(lambda x: (mp.tanh(x) - x) / x**3),
+        (0, 0.49, 5),
+        (0, 0.49, 12),
+        lambda z: z,
+    ),
+    Fit(
+        "log1p_terms",
+        "(log(1 + f) - f) / f^2, in f",
+        lambda f: (mp.log1p(f) - f) / f**2,
+        (-0.293, 0.4143, 9),
+        None,
+        abs,
+    ),
+    Fit(
+        "short_log2_terms",
+        "2 atanh(s) / (s ln 2), in s^2",
+        of_square(lambda s: 2 * mp.atanh(s) / (s * mp.ln2)),
+        None,
+        (0, 0.0295, 5),
     ),
     Fit(
         "log_terms",
         "(2 atanh(s) - 2s) / s^3, in s^2",
         of_square(lambda s: (2 * mp.atanh(s) - 2 * s) / s**3),
-        (0, 0.0295, 3),
+        None,
         (0, 0.0295, 7),
     ),
     Fit(
@@ -69,14 +128,14 @@ FITS = [
     Fit(
         "atan_terms",
         "(atan(t) - t) / t^3, in t^2",
-        of_square(lambda t: (mp.atan(t) - t) / t**3),
+        atan_series,
         None,
         (0, 1, 21),
     ),
     Fit(
         "short_atan_terms",
         "The same, for a result in f32",
-        of_square(lambda t: (mp.atan(t) - t) / t**3),
+        atan_series,
         None,
         (0, 1, 10),
     ),
@@ -87,26 +146,56 @@ FITS = [
         (0, 1, 7),
         (0, 1, 13),
     ),
+    # The floors under these weights keep the fits from straying where they hardly matter.
     Fit(
         "erfc_terms",
-        "erfc(a) exp(a^2), in (a - 2) / (a + 2)",
-        scaled_erfc,
-        (-0.334, 0.334, 7),
-        (-0.334, 0.5, 17),
+        "log2(erfc(1 + t)), in t",
+        lambda t: mp.log(mp.erfc(1 + t), 2),
+        (0, 3, 6),
+        (0, 5, 17),
+        lambda t: mp.erfc(1 + t) + 1e-15,
+    ),
+    Fit(
+        "normal_tail_terms",
+        "(1 + log2 of the normal distribution's tail beyond a) / a, in a",
+        lambda a: (1 + mp.log(mp.ncdf(-a), 2)) / a,
+        (0, 7, 8),
+        None,
+        lambda a: a * (mp.ncdf(-a) + 1e-6),
     ),
 ]
 
 
+def weighted_fit(
+    function: Function, weight: Function, low: float, high: float, terms: int
+) -> list[mp.mpf]:
+    """Lawson's method: least squares, repeated with more emphasis where the error was large."""
+    count = NODES_PER_TERM * terms
+    nodes = [low + (high - low) * mp.sinpi(mp.mpf(i + 0.5) / count / 2) ** 2 for i in range(count)]
+    powers = mp.matrix([[weight(x) * x**k for k in reversed(range(terms))] for x in nodes])
+    values = mp.matrix([weight(x) * function(x) for x in nodes])
+    emphasis = [mp.mpf(1)] * count
+    for _ in range(REWEIGHTINGS):
+        emphasised = powers.T * mp.diag(emphasis)
+        coefficients = mp.lu_solve(emphasised * powers, emphasised * values)
+        errors = powers * coefficients - values
+        emphasis = [each * abs(errors[i]) for i, each in enumerate(emphasis)]
+    return list(coefficients)
+
+
 def literals(fit: Fit, low: float, high: float, terms: int, suffix: str) -> str:
-    """Chebyshev interpolation, which is within a fraction of a bit of the minimax fit."""
-    with mp.workprec(200):
+    """Either method is within a fraction of a bit of the minimax fit."""
+    if fit.weight:
+        coefficients = weighted_fit(fit.function, fit.weight, low, high, terms)
+    else:
         coefficients = mp.chebyfit(fit.function, [low, high], terms)
     digits = 9 if suffix else 17
     return ", ".join(f"{float(c):.{digits - 1}e}{suffix}" for c in coefficients)
 
 
 def two_over_pi_chunks() -> str:
-    bits = int(2 / mp.pi * 2 ** (CHUNK_BITS * CHUNK_COUNT))
+    with mp.workprec(2 * CHUNK_BITS * CHUNK_COUNT):
+        bits = int(2 / mp.pi * 2 ** (CHUNK_BITS * CHUNK_COUNT))
     shifts = range(CHUNK_BITS * (CHUNK_COUNT - 1), -1, -CHUNK_BITS)
     return ", ".join(f"0x{(bits >> shift) % 2**CHUNK_BITS:06X}" for shift in shifts)
 
@@ -118,7 +207,9 @@ def main() -> None:
         print(f"/// {fit.meaning}.")
         if fit.single:
             print(f"constexpr float {fit.name}_f32[] = {{{literals(fit, *fit.single, 'F')}}};")
-        print(f"constexpr double {fit.name}_f64[] = {{{literals(fit, *fit.double, '')}}};\n")
+        if fit.double:
+            print(f"constexpr double {fit.name}_f64[] = {{{literals(fit, *fit.double, '')}}};")
+        print()
     print(f"/// The binary digits of 2/pi, {CHUNK_BITS} at a time.")
     print(f"constexpr int two_over_pi_chunks[] = {{{two_over_pi_chunks()}}};\n")
     print("}  // namespace kernary::detail")

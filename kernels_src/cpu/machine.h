@@ -48,7 +48,10 @@ T fma(T a, T b, T c) {
 #if defined(__F16C__) || defined(__aarch64__)
 #define KERNARY_HAS_HALF_INSTRUCTIONS
 inline u16 to_half(f32 value) { return bit_cast<u16>(static_cast<_Float16>(value)); }
-inline f32 from_half(u16 bits) { return bit_cast<_Float16>(bits); }
+inline f32 from_half(u16 bits) {
+  // The mask changes nothing. It keeps LLVM from comparing and rounding in f16, lane by lane.
+  return bit_cast<f32>(bit_cast<u32>(static_cast<f32>(bit_cast<_Float16>(bits))) & 0xFFFF'E000);
+}
 #endif
 
 /// No pointer is assumed to be aligned, even to its element.

@@ -21,20 +21,85 @@ T truncated_quotient(T a, T b) {
   }
 }
 
+/// a modulo b, by long division in binary.
+template <class T>
+T remainder_by_loop(T a, T b) {
+  T multiple = b;
+  while (multiple * 2 <= a) multiple *= 2;
+  // Each subtraction is of numbers within a factor of two, so is exact.
+  for (; a >= b; multiple /= 2) a -= a >= multiple ? multiple : 0;
+  return a;
+}
+
+/// A positive, finite double as digits * 2^exponent, where the digits are an integer of 53 bits.
+struct Digits {
+  f64 digits;
+  i64 exponent;
+
+  explicit Digits(f64 x) {
+    const bool subnormal = x < 0x1p-1022;
+    const u64 bits = bit_cast<u64>(subnormal ? x * 0x1p60 : x);
+    digits = bit_cast<f64>(bits << 12 >> 12 | bit_cast<u64>(0x1p52));
+    exponent = static_cast<i64>(bits >> 52) - (subnormal ? 1075 + 60 : 1075);
+  }
+};
+
+/// Exact arithmetic modulo an integer of 53 bits. Its results lie within about half that of 0.
+struct Modulo {
+  f64 modulus;
+  f64 inverse = 1 / modulus;
+
+  f64 reduce(f64 x) const { return machine::fma(-rint(x * inverse), modulus, x); }
+  f64 multiply(f64 a, f64 b) const {
+    const Sum product = exact_product(a, b);
+    return reduce(reduce(reduce(product.high)) + product.low);
+  }
+};
+
+/// a modulo b, for an a no less than b. It finds the power of two between them by squaring, so it
+/// takes a fixed number of steps.
+template <class T>
+T remainder_by_squaring(T a, T b) {
+  constexpr int squarings = is_same<T, f32> ? 3 : 6;
+  const Digits dividend(a);
+  const Digits divisor(b);
+  const Modulo modulo{divisor.digits};
+  const u64 shift = dividend.exponent - divisor.exponent;
+  f64 power = power_of_two<f64>(1023 + (shift >> squarings));
+#pragma unroll
+  for (int bit = squarings - 1; bit >= 0; --bit) {
+    const f64 doubled = power * power_of_two<f64>(1023 + (shift >> bit & 1));
+    power = modulo.multiply(power, modulo.reduce(doubled));
+  }
+  const f64 rest = modulo.multiply(power, modulo.reduce(dividend.digits));
+  // The power of two in two factors, because it may be subnormal.
+  const i64 half = divisor.exponent >> 1;
+  return (rest < 0 ? rest + divisor.digits : rest) * power_of_two<f64>(1023 + half) *
+         power_of_two<f64>(1023 + divisor.exponent - half);
+}
+
 }  // namespace detail
 
-/// Exact. It loops, so a body that calls it is not vectorised.
+/// Exact. On x86-64-v2 it loops, so a body that calls it is not vectorised there.
 template <detail::Arithmetic A, detail::Arithmetic B>
-auto fmod(A a, B b) {
-  using R = detail::Real<A, B>;
-  R rest = abs(R(a));
-  const R divisor = abs(R(b));
-  if (!isfinite(rest) || !(divisor > 0)) return detail::not_a_number<R>;
-  R multiple = divisor;
-  while (multiple * 2 <= rest) multiple *= 2;
-  // Long division in binary. Each subtraction is of numbers within a factor of two, so is exact.
-  for (; rest >= divisor; multiple /= 2) rest -= rest >= multiple ? multiple : 0;
-  return copysign(rest, R(a));
+auto fmod(A dividend, B divisor) {
+  using namespace detail;
+  using R = Real<A, B>;
+  const R a = abs(R(dividend));
+  const R b = abs(R(divisor));
+  const bool is_defined = isfinite(a) && b > 0;
+  const R quotient = trunc(a / b);
+  R rest = 0;
+  if (machine::has_fma && quotient < integer_shifter<R>) {
+    // The quotient is right, or has been rounded up by one.
+    rest = multiply_add(-quotient, b, a);
+    rest = rest < 0 ? rest + b : a < b ? a : rest;
+  } else if constexpr (machine::has_fma && machine::is_vectorised) {
+    rest = remainder_by_squaring(a, b);
+  } else if (is_defined) {
+    rest = remainder_by_loop(a, b);
+  }
+  return is_defined ? copysign(rest, R(dividend)) : not_a_number<R>;
 }
 
 }  // namespace kernary

@@ -14,45 +14,77 @@ template <class T>
 constexpr T ln2_low = per_type<T>(0x1.7f7d1cp-20F, 0x1.a39ef35793c76p-33);
 constexpr f64 log2_e = 0x1.71547652b82fep0;
 
-/// Splits x so that exp(x) = 2^n * (1 + excess).
+/// exp of this rounds to 0.
+template <class T>
+constexpr T vanishing = per_type<T>(-105.0F, -747.0);
+
+/// Splits x so that exp(x) = 2^n * exp(rest), with a rest no larger than ln(2) / 2.
 template <class T>
 struct ExpParts {
   Bits<T> exponent;  ///< Its low bits are n + offset.
-  T excess;
+  T rest;
 
   ExpParts(T x, int offset, T x_low = 0) {
-    // Adding this rounds to an integer, and leaves that integer in the low bits.
-    const T shifter = T(Bits<T>{3} << (fraction_bits<T> - 1)) + T(offset);
+    const T shifter = integer_shifter<T> + T(offset);
     const T shifted = multiply_add(x, T(log2_e), shifter);
     const T n = shifted - shifter;
-    const T r = multiply_add(n, -ln2_low<T>, multiply_add(n, -ln2_high<T>, x)) - x_low;
     exponent = bit_cast<Bits<T>>(shifted);
-    excess = multiply_add(r * r, polynomial(r, per_type<T>(exp_terms_f32, exp_terms_f64)), r);
+    rest = multiply_add(n, -ln2_low<T>, multiply_add(n, -ln2_high<T>, x)) - x_low;
+  }
+
+  /// exp(rest) - 1.
+  T excess() const {
+    return multiply_add(rest * rest, polynomial(rest, per_type<T>(exp_terms_f32, exp_terms_f64)),
+                        rest);
   }
 };
 
 /// exp(x - x_low) * 2^shift.
 template <class T>
 T scaled_exp(T x, T x_low = 0, int shift = 0) {
-  x = at_most(at_least(x, per_type<T>(-105.0F, -747.0)), per_type<T>(90.0F, 711.0));
+  x = at_most(at_least(x, vanishing<T>), per_type<T>(90.0F, 711.0));
   const ExpParts<T> parts(x, 2 * exponent_bias<T> + shift, x_low);
   // 2^n in two factors, so that overflow and gradual underflow need no case of their own.
   const Bits<T> half = parts.exponent >> 1;
   const T first = power_of_two<T>(half);
-  return multiply_add(parts.excess, first, first) * power_of_two<T>(parts.exponent - half);
+  return multiply_add(parts.excess(), first, first) * power_of_two<T>(parts.exponent - half);
 }
 
-/// exp(x) - 1, for an x that is far from overflow and underflow.
+/// exp(x) for an x that is at most 0, or is NaN. It saves the work of handling overflow.
 template <class T>
-T moderate_expm1(T x) {
-  const ExpParts<T> parts(x, exponent_bias<T>);
-  const T scale = power_of_two<T>(parts.exponent);
-  return multiply_add(parts.excess, scale, scale - 1);
+T exp_of_nonpositive(T x) {
+  // Of the two factors of 2^n, one can be a constant, which the coefficients take up.
+  constexpr T factor = 0x1p-64;
+  const ExpParts<T> parts(at_least(x, vanishing<T>), exponent_bias<T> + 64);
+  const T r = parts.rest;
+  const T series = polynomial(r, per_type<T>(exp_terms_f32, exp_terms_f64), factor);
+  return multiply_add(multiply_add(series, r, factor), r, factor) * power_of_two<T>(parts.exponent);
+}
+
+/// 2^x, where that is a normal number, and 0 for an x of -exponent_bias. `terms` set its accuracy.
+template <class T, int count>
+T moderate_exp2(T x, const T (&terms)[count]) {
+  constexpr T shifter = integer_shifter<T> + exponent_bias<T>;
+  const T shifted = x + shifter;
+  const T fraction = x - (shifted - shifter);
+  const T scale = power_of_two<T>(bit_cast<Bits<T>>(shifted));
+  return multiply_add(polynomial(fraction, terms), fraction, T(1)) * scale;
+}
+
+/// 2^x as an f32, from an x with the further bits that a large one needs.
+inline f32 narrow_exp2(f64 x) {
+  return static_cast<f32>(moderate_exp2(at_most(at_least(x, -200.0), 200.0), short_exp2_terms_f64));
 }
 
 /// Past this, 1 is lost in rounding beside exp(x).
 template <class T>
 constexpr T saturation = per_type<T>(20.0F, 40.0);
+
+/// x + x^3 * terms(x^2), the form of an odd function near 0.
+template <class T, int count>
+T odd_series(T x, const T (&terms)[count]) {
+  return multiply_add(x * x * x, polynomial(x * x, terms), x);
+}
 
 }  // namespace detail
 
@@ -62,27 +94,52 @@ auto exp(T x) {
 }
 
 template <detail::Arithmetic T>
+auto exp2(T value) {
+  using namespace detail;
+  if constexpr (is_same<T, f32>) {
+    return narrow_exp2(value);
+  } else {
+    const f64 x = at_most(at_least<f64>(value, -1100), 1100.0);
+    constexpr Sum ln2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
+    const Sum product = exact_product(x, ln2.high);
+    return scaled_exp(product.high, -(product.low + x * ln2.low));
+  }
+}
+
+template <detail::Arithmetic T>
 auto expm1(T value) {
-  using R = detail::Real<T>;
-  const R x = value;
-  const R moderate = detail::moderate_expm1(detail::at_least(x, -detail::saturation<R>));
-  return x > detail::saturation<R> ? exp(x) : copysign(moderate, x);
+  using namespace detail;
+  using R = Real<T>;
+  const R x = at_most(at_least<R>(value, -saturation<R>), per_type<R>(89.0F, 710.0));
+  // Half of the result comes first, because 2^n can overflow where the result does not.
+  const ExpParts<R> parts(x, exponent_bias<R> - 1);
+  const R scale = power_of_two<R>(parts.exponent);
+  const R r = parts.rest;
+  const R series = polynomial(r, per_type<R>(expm1_terms_f32, exp_terms_f64));
+  const R half = multiply_add(multiply_add(r * r, series, r), scale, scale - R(0.5));
+  return abs(x) < R(0x1p-60) ? x : half + half;
 }
 
 template <detail::Arithmetic T>
 auto tanh(T value) {
-  using R = detail::Real<T>;
-  const R grown = detail::moderate_expm1(detail::at_most(2 * fabs(value), detail::saturation<R>));
-  return copysign(grown / (grown + 2), R(value));
+  using namespace detail;
+  using R = Real<T>;
+  const R x = fabs(value);
+  const ExpParts<R> parts(at_most(x + x, saturation<R>), exponent_bias<R>);
+  const R scale = power_of_two<R>(parts.exponent);
+  const R far = 1 - 2 / multiply_add(parts.excess(), scale, scale + 1);
+  const R near = odd_series(x, per_type<R>(tanh_terms_f32, tanh_terms_f64));
+  return copysign(x < R(0.7) ? near : far, R(value));
 }
 
 template <detail::Arithmetic T>
 auto sinh(T value) {
-  using R = detail::Real<T>;
+  using namespace detail;
+  using R = Real<T>;
   const R x = fabs(value);
-  const R grown = detail::moderate_expm1(x);
-  const R moderate = (grown + grown / (grown + 1)) / 2;
-  return copysign(x > detail::saturation<R> ? detail::scaled_exp<R>(x, 0, -1) : moderate, R(value));
+  const R half = scaled_exp<R>(x, 0, -1);
+  const R near = odd_series(x, per_type<R>(sinh_terms_f32, sinh_terms_f64));
+  return copysign(x < R(1.5) ? near : half - R(0.25) / half, R(value));
 }
 
 template <detail::Arithmetic T>
@@ -90,16 +147,6 @@ auto cosh(T x) {
   using R = detail::Real<T>;
   const R half = detail::scaled_exp<R>(fabs(x), 0, -1);
   return half + R(0.25) / half;
-}
-
-template <detail::Arithmetic T>
-auto erf(T value) {
-  using namespace detail;
-  using R = Real<T>;
-  const R a = at_most<R>(fabs(value), per_type<R>(4.0F, 6.0));
-  const R near = multiply_add(a, polynomial(a * a, per_type<R>(erf_terms_f32, erf_terms_f64)), a);
-  const R tail = polynomial((a - 2) / (a + 2), per_type<R>(erfc_terms_f32, erfc_terms_f64));
-  return copysign(a < 1 ? near : multiply_add(-tail, exp(-a * a), R(1)), R(value));
 }
 
 }  // namespace kernary

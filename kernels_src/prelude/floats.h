@@ -1,4 +1,4 @@
-// What the maths functions are built from. They have no branches, so that loops vectorise.
+// What the maths functions are built from. They have no loops or tables, so that they vectorise.
 #pragma once
 
 #include "types.h"
@@ -46,11 +46,24 @@ T multiply_add(T a, T b, T c) {
   }
 }
 
+/// Highest power first. A constant `factor` multiplies the result at no cost.
 template <class T, int count>
-T polynomial(T x, const T (&terms)[count]) {
-  T sum = terms[0];
+T polynomial(T x, const T (&terms)[count], T factor = 1) {
+  // A long chain would keep a CPU waiting, so the even and the odd powers each get their own.
+  constexpr int paired = machine::is_vectorised && count > 6 ? (count - 1) / 2 * 2 : 0;
+  T sum = terms[0] * factor;
+  if constexpr (paired != 0) {
+    T other = terms[1] * factor;
 #pragma unroll
-  for (int i = 1; i < count; ++i) sum = multiply_add(sum, x, terms[i]);
+    for (int i = 2; i < paired; i += 2) {
+      sum = multiply_add(sum, x * x, terms[i] * factor);
+      other = multiply_add(other, x * x, terms[i + 1] * factor);
+    }
+    sum = multiply_add(sum, x, other);
+  }
+#pragma unroll
+  for (int i = paired != 0 ? paired : 1; i < count; ++i)
+    sum = multiply_add(sum, x, terms[i] * factor);
   return sum;
 }
 
@@ -82,8 +95,11 @@ inline Sum exact_sum(f64 a, f64 b) {
   return {sum, (a - (sum - b_part)) + (b - b_part)};
 }
 
-/// The leading 26 bits of a double.
-inline f64 upper_half(f64 x) { return bit_cast<f64>(bit_cast<u64>(x) >> 27 << 27); }
+/// The leading `count` bits of a double.
+inline f64 upper_bits(f64 x, int count) {
+  return bit_cast<f64>(bit_cast<u64>(x) >> (53 - count) << (53 - count));
+}
+inline f64 upper_half(f64 x) { return upper_bits(x, 26); }
 
 inline Sum exact_product(f64 a, f64 b) {
   const f64 product = a * b;

@@ -17,16 +17,38 @@ struct LogParts {
     constexpr Bits<T> one = bit_cast<Bits<T>>(T(1));
     constexpr Bits<T> lowest = bit_cast<Bits<T>>(T(0x1.6a09e6p-1));
     const Bits<T> moved = bit_cast<Bits<T>>(subnormal ? x * T(0x1p60) : x) + (one - lowest);
-    const auto biased = static_cast<i32>(moved >> fraction_bits<T>);
-    exponent = T(biased) - (subnormal ? T(exponent_bias<T> + 60) : T(exponent_bias<T>));
+    const T shifted =
+        bit_cast<T>(moved >> fraction_bits<T> | bit_cast<Bits<T>>(integer_shifter<T>));
+    constexpr T offset = integer_shifter<T> + exponent_bias<T>;
+    exponent = shifted - (subnormal ? offset + 60 : offset);
     excess = bit_cast<T>((moved & ((Bits<T>{1} << fraction_bits<T>)-1)) + lowest) - 1;
   }
 
-  /// log(1 + excess), from the series of 2 atanh(s).
-  T log_of_rest() const {
-    const T s = excess / (2 + excess);
-    const T series = s * s * polynomial(s * s, per_type<T>(log_terms_f32, log_terms_f64));
-    return multiply_add(s, series - excess, excess);
+  /// log(1 + excess) - excess.
+  T shortfall() const {
+    if constexpr (is_same<T, f32>) {
+      return excess * excess * polynomial(excess, log1p_terms_f32);
+    } else {
+      // From the series of 2 atanh(s), which is a third as long.
+      const T s = excess / (2 + excess);
+      return s * multiply_add(s * s, polynomial(s * s, log_terms_f64), -excess);
+    }
+  }
+
+  /// log(x) + `small`.
+  T log_plus(T small) const {
+    return multiply_add(exponent, ln2_high<T>,
+                        excess + multiply_add(exponent, ln2_low<T>, shortfall() + small));
+  }
+
+  /// The logarithm in the base in which those of e and 2 are given.
+  T log_in_base(f64 of_e, f64 of_two) const {
+    const T of_e_low = of_e - T(of_e);
+    // Short enough that its product with the exponent is exact.
+    const T of_two_high = upper_bits(of_two, is_same<T, f32> ? 16 : 40);
+    const T low = multiply_add(excess, of_e_low, exponent * T(of_two - of_two_high));
+    const T rest = multiply_add(excess, T(of_e), multiply_add(shortfall(), T(of_e), low));
+    return multiply_add(exponent, of_two_high, rest);
   }
 };
 
@@ -56,28 +78,40 @@ inline Sum precise_log(f64 x) {
   return exact_sum(total.high, total.low + linear.low + small + parts.exponent * ln2_low<f64>);
 }
 
+/// x^y for an x with no sign, except where that is 1^infinity, 0^0 or infinity^0.
+inline f32 unsigned_pow(f32 x, f32 y) {
+  const LogParts<f32> parts(x);
+  const f64 s = parts.excess / (2.0 + parts.excess);
+  const f64 exponent = with_log_limits(x, parts.exponent);
+  return narrow_exp2(y * multiply_add(s, polynomial(s * s, short_log2_terms_f64), exponent));
+}
+
+inline f64 unsigned_pow(f64 x, f64 y) {
+  const Sum logarithm = precise_log(x);
+  const Sum product = exact_product(y, with_log_limits(x, logarithm.high));
+  const f64 low = abs(product.high) < 1000 ? product.low + y * logarithm.low : 0;
+  return scaled_exp(product.high, -low);
+}
+
 }  // namespace detail
 
 template <detail::Arithmetic T>
 auto log(T x) {
-  using namespace detail;
-  using R = Real<T>;
-  const LogParts<R> parts(x);
-  const R low = multiply_add(parts.exponent, ln2_low<R>, parts.log_of_rest());
-  return with_log_limits<R>(x, multiply_add(parts.exponent, ln2_high<R>, low));
+  using R = detail::Real<T>;
+  return detail::with_log_limits<R>(x, detail::LogParts<R>(x).log_plus(-0.0));
 }
 
 template <detail::Arithmetic T>
 auto log2(T x) {
-  using namespace detail;
-  using R = Real<T>;
-  const LogParts<R> parts(x);
-  return with_log_limits<R>(x, multiply_add(parts.log_of_rest(), R(log2_e), parts.exponent));
+  using R = detail::Real<T>;
+  return detail::with_log_limits<R>(x, detail::LogParts<R>(x).log_in_base(detail::log2_e, 1));
 }
 
 template <detail::Arithmetic T>
 auto log10(T x) {
-  return log(x) / detail::Real<T>(0x1.26bb1bbb55516p1);
+  using R = detail::Real<T>;
+  const R result = detail::LogParts<R>(x).log_in_base(0x1.bcb7b1526e50ep-2, 0x1.34413509f79ffp-2);
+  return detail::with_log_limits<R>(x, result);
 }
 
 template <detail::Arithmetic T>
@@ -85,41 +119,21 @@ auto log1p(T value) {
   using R = detail::Real<T>;
   const R x = value;
   const R sum = 1 + x;
-  const R lost = sum > 0 && isfinite(sum) ? (x - (sum - 1)) / sum : 0;
-  return x == 0 ? x : log(sum) + lost;
+  const R lost = (x - (sum - 1)) / sum;
+  return x == 0 ? x : detail::with_log_limits(sum, detail::LogParts<R>(sum).log_plus(lost));
 }
 
 template <detail::Arithmetic A, detail::Arithmetic B>
 auto pow(A base, B power) {
-  using namespace detail;
-  using R = Real<A, B>;
-  const f64 x = R(base);
-  const f64 y = R(power);
-  R magnitude = 0;
-  if constexpr (is_same<R, f32>) {
-    magnitude = static_cast<R>(exp(y * log(abs(x))));
-  } else {
-    const Sum logarithm = precise_log(abs(x));
-    const Sum product = exact_product(y, with_log_limits(abs(x), logarithm.high));
-    const f64 low = abs(product.high) < 1000 ? product.low + y * logarithm.low : 0;
-    magnitude = scaled_exp(product.high, -low);
-  }
+  using R = detail::Real<A, B>;
+  const R x = base;
+  const R y = power;
   const bool whole = trunc(y) == y;
   const bool odd = whole && trunc(y / 2) != y / 2;
-  if (x == -1 && isinf(y)) magnitude = 1;
-  if (x < 0 && isfinite(x) && !whole) magnitude = not_a_number<R>;
-  if (x == 1 || y == 0) magnitude = 1;
+  R magnitude = detail::unsigned_pow(abs(x), y);
+  if (abs(x) == 1 || y == 0) magnitude = 1;
+  if (x < 0 && isfinite(x) && !whole) magnitude = detail::not_a_number<R>;
   return odd && signbit(x) ? -magnitude : magnitude;
-}
-
-template <detail::Arithmetic T>
-auto exp2(T value) {
-  using namespace detail;
-  using R = Real<T>;
-  const f64 x = at_most(at_least<f64>(value, -1100), 1100.0);
-  constexpr Sum ln2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
-  const Sum product = exact_product(x, ln2.high);
-  return static_cast<R>(scaled_exp(product.high, -(product.low + x * ln2.low)));
 }
 
 }  // namespace kernary

@@ -3,6 +3,7 @@
 
 #include "complex_maths.h"
 #include "division.h"
+#include "error_function.h"
 
 // Kernel files are compiled inside this namespace, so its names, `std` among them, hide any that
 // the compiler has built in.

@@ -1,8 +1,7 @@
 // sin, cos and tan, accurate for arguments of any size; and atan2.
 #pragma once
 
-#include "arithmetic.h"
-#include "coefficients.h"
+#include "exponential.h"
 
 namespace kernary {
 namespace detail {
@@ -24,47 +23,121 @@ struct QuarterTurns {
   }
 };
 
-/// Payne and Hanek's reduction: multiplies by 2/pi in pieces so short that every product is exact.
-template <class T>
-QuarterTurns quarter_turns(T angle) {
-  constexpr bool precise = is_same<T, f64>;
-  f64 x = angle;
-  i32 first = 0;
-  if constexpr (precise) {
-    // Earlier chunks would only add whole turns.
-    first = max(static_cast<i32>(bit_cast<u64>(x) >> 52 & 0x7FF) - (1023 + 54), 0) / 24;
-    x *= power_of_two<f64>(1023 - 24 * first);
-  }
-  QuarterTurns turns;
+/// Eight chunks of 2/pi, from the `first` on.
+struct ChunkWindow {
+  static constexpr int size = 8;
+  static constexpr int first_bits = 6;
+  i32 chunks[size + (1 << first_bits)];
+
+  /// Slides the table by each bit of `first` in turn, because a vector cannot index it.
+  explicit ChunkWindow(i32 first) {
+    constexpr int known = sizeof two_over_pi_chunks / sizeof(int);
 #pragma unroll
-  for (int i = 0; i < 8; ++i) {
+    for (int i = 0; i < size + (1 << first_bits); ++i)
+      chunks[i] = i < known ? two_over_pi_chunks[i] : 0;
+    slide<1 << (first_bits - 1)>(first);
+  }
+
+  template <int step>
+  void slide(i32 first) {
+#pragma unroll
+    for (int i = 0; i < size + step - 1; ++i) {
+      const i32 near = chunks[i];
+      const i32 far = chunks[i + step];
+      chunks[i] = (first & step) != 0 ? far : near;
+    }
+    if constexpr (step > 1) slide<step / 2>(first);
+  }
+};
+
+/// Payne and Hanek's reduction: multiplies by 2/pi in pieces so short that every product is exact.
+inline QuarterTurns quarter_turns(f32 angle) {
+  QuarterTurns turns;
+  f64 x = angle;
+#pragma unroll
+  for (int i = 0; i < ChunkWindow::size; ++i) {
     x *= 0x1p-24;
-    const f64 chunk = two_over_pi_chunks[first + i];
-    turns.add<precise>((precise ? upper_half(x) : x) * chunk);
-    if constexpr (precise) turns.add<precise>((x - upper_half(x)) * chunk);
+    turns.add<false>(x * two_over_pi_chunks[i]);
   }
   return turns;
 }
 
+inline QuarterTurns quarter_turns(f64 angle) {
+  // Earlier chunks would only add whole turns.
+  const i32 first = max(static_cast<i32>(bit_cast<u64>(angle) >> 52 & 0x7FF) - (1023 + 54), 0) / 24;
+  const ChunkWindow window(first);
+  QuarterTurns turns;
+  f64 x = angle * power_of_two<f64>(1023 - 24 * first);
+#pragma unroll
+  for (int i = 0; i < ChunkWindow::size; ++i) {
+    x *= 0x1p-24;
+    turns.add<true>(upper_half(x) * window.chunks[i]);
+    turns.add<true>((x - upper_half(x)) * window.chunks[i]);
+  }
+  return turns;
+}
+
+/// An angle that has no sign, less its nearest multiple of pi/2.
+template <class T>
+struct ReducedAngle {
+  T rest;
+  Bits<T> quadrant;  ///< In the low two bits.
+
+  template <class Angle>
+  explicit ReducedAngle(Angle angle) {
+    if (angle > per_type<Angle>(0x1p17F, 0x1p20)) {
+      const QuarterTurns turns = quarter_turns(angle);
+      const auto [high, low] = turns.fraction;
+      const Sum leading =
+          is_same<T, f64> ? exact_product(high, half_pi_high) : Sum{high * half_pi_high, 0};
+      rest = leading.high + (leading.low + low * half_pi_high + high * half_pi_low);
+      quadrant = bit_cast<Bits<T>>(T(turns.whole) + integer_shifter<T>);
+    } else if constexpr (is_same<T, f32> && machine::has_fma) {
+      constexpr f32 parts[] = {0x1.921fb6p0F, -0x1.777a5cp-25F, -0x1.ee59dap-50F};
+      subtract_multiple<f32>(angle, parts);
+    } else {
+      // Three are so short that their products are exact, and two leave an exact difference.
+      constexpr f64 parts[] = {0x1.921fb544p0, 0x1.0b46p-34, 0x1.1a626331p-54,
+                               0x1.1701b839a252p-88};
+      subtract_multiple<f64>(angle, parts);
+    }
+  }
+
+ private:
+  /// Cody and Waite's reduction, by parts that add up to pi/2.
+  template <class Wide, int count>
+  void subtract_multiple(Wide angle, const Wide (&parts)[count]) {
+    const Wide shifted = multiply_add(angle, Wide(0x1.45f306dc9c883p-1), integer_shifter<Wide>);
+    const Wide multiple = shifted - integer_shifter<Wide>;
+#pragma unroll
+    for (int i = 0; i < count; ++i) angle = multiply_add(multiple, -parts[i], angle);
+    rest = angle;
+    quadrant = bit_cast<Bits<Wide>>(shifted);
+  }
+};
+
+/// The angle may be of a narrower type than T.
 template <class T>
 struct SineAndCosine {
   T sine;
   T cosine;
 
-  explicit SineAndCosine(T angle) {
-    const QuarterTurns turns = quarter_turns(angle);
-    const auto [high, low] = turns.fraction;
-    const f64 reduced = multiply_add(high, half_pi_high, low * half_pi_high + high * half_pi_low);
-    const T r = abs(angle) < T(0.78) ? angle : static_cast<T>(reduced);
-    const T z = r * r;
-    const T odd = polynomial(z, per_type<T>(sin_terms_f32, sin_terms_f64));
-    const T s = copysign(multiply_add(r * z, odd, r), r);
-    const T c = multiply_add(z, polynomial(z, per_type<T>(cos_terms_f32, cos_terms_f64)), T(1));
-    const u64 quadrant = bit_cast<u64>(turns.whole + 0x1.8p52);
-    const T across = (quadrant & 1) != 0 ? c : s;
-    const T along = (quadrant & 1) != 0 ? -s : c;
-    sine = (quadrant & 2) != 0 ? -across : across;
-    cosine = (quadrant & 2) != 0 ? -along : along;
+  template <class Angle>
+  explicit SineAndCosine(Angle angle) {
+    const auto [r, quadrant] = ReducedAngle<T>(abs(angle));
+    const T s = odd_series(r, per_type<T>(sin_terms_f32, sin_terms_f64));
+    const T c =
+        multiply_add(r * r, polynomial(r * r, per_type<T>(cos_terms_f32, cos_terms_f64)), T(1));
+    const bool turned = (quadrant & 1) != 0;
+    constexpr int to_sign = 8 * sizeof(T) - 2;
+    sine = flip_sign(turned ? c : s, quadrant << to_sign ^ bit_cast<Bits<T>>(T(angle)));
+    cosine = flip_sign(turned ? s : c, (quadrant + 1) << to_sign);
+  }
+
+ private:
+  /// Negates x if the top bit of `bits` is set.
+  static T flip_sign(T x, Bits<T> bits) {
+    return bit_cast<T>(bit_cast<Bits<T>>(x) ^ (bits & bit_cast<Bits<T>>(T(-0.0))));
   }
 };
 
@@ -72,18 +145,19 @@ struct SineAndCosine {
 
 template <detail::Arithmetic T>
 auto sin(T x) {
-  return detail::SineAndCosine<detail::Real<T>>(x).sine;
+  return detail::SineAndCosine<detail::Real<T>>(detail::Real<T>(x)).sine;
 }
 
 template <detail::Arithmetic T>
 auto cos(T x) {
-  return detail::SineAndCosine<detail::Real<T>>(x).cosine;
+  return detail::SineAndCosine<detail::Real<T>>(detail::Real<T>(x)).cosine;
 }
 
 template <detail::Arithmetic T>
 auto tan(T x) {
-  const detail::SineAndCosine<detail::Real<T>> both(x);
-  return both.sine / both.cosine;
+  // In f32, the errors of the two would add up to 3 ULP.
+  const detail::SineAndCosine<f64> both{detail::Real<T>(x)};
+  return static_cast<detail::Real<T>>(both.sine / both.cosine);
 }
 
 template <detail::Arithmetic A, detail::Arithmetic B>
