@@ -63,7 +63,7 @@ FITS = [
         "(2^f - 1) / f, in f",
         exp2_slope,
         (-0.5, 0.5, 5),
-        (-0.5, 0.5, 11),
+        (-0.5, 0.5, 10),
         lambda f: abs(f) / 2**f,
     ),
     Fit("short_exp2_terms", "The same, for a result in f32", exp2_slope, None, (-0.5, 0.501, 7)),
@@ -144,24 +144,23 @@ FITS = [
         "erf(x) / x - 1, in x^2",
         of_square(lambda x: mp.erf(x) / x - 1),
         (0, 1, 7),
-        (0, 1, 13),
+        (0, 1, 12),
     ),
-    # The floors under these weights keep the fits from straying where they hardly matter.
     Fit(
         "erfc_terms",
         "log2(erfc(1 + t)), in t",
         lambda t: mp.log(mp.erfc(1 + t), 2),
         (0, 3, 6),
-        (0, 5, 17),
-        lambda t: mp.erfc(1 + t) + 1e-15,
+        (0, 5, 15),
+        lambda t: mp.erfc(1 + t) + 1e-15,  # The floor keeps the far end from straying.
     ),
     Fit(
         "normal_tail_terms",
         "(1 + log2 of the normal distribution's tail beyond a) / a, in a",
         lambda a: (1 + mp.log(mp.ncdf(-a), 2)) / a,
-        (0, 7, 8),
+        (0, 6, 5),
         None,
-        lambda a: a * (mp.ncdf(-a) + 1e-6),
+        lambda a: a * mp.ncdf(-a),
     ),
 ]
 

@@ -21,6 +21,19 @@ T floored_quotient(T self, T other) {
   return floor(whole) + (whole - floor(whole) > T(0.5));
 }
 
+// PyTorch rounds a quotient of two 16-bit tensors to their dtype before it truncates it.
+#pragma kernary elementwise div(Tensor<f16> self, Tensor<f16> other, *, \
+                                str<"trunc"> rounding_mode) body(truncated_in_f16)
+inline f32 truncated_in_f16(f32 self, f32 other, Choice /*rounding_mode*/) {
+  return trunc(detail::Half::from(self / other).widened());
+}
+
+#pragma kernary elementwise div(Tensor<bf16> self, Tensor<bf16> other, *, \
+                                str<"trunc"> rounding_mode) body(truncated_in_bf16) revision(2)
+inline f32 truncated_in_bf16(f32 self, f32 other, Choice /*rounding_mode*/) {
+  return trunc(detail::BrainFloat::from(self / other).widened());
+}
+
 #pragma kernary elementwise div(Tensor self, Tensor other, *,                            \
                                 str<"trunc" | "floor"> rounding_mode) dtypes(int, float) \
     wrap(self, other) precise(other) fails("integer division by zero")

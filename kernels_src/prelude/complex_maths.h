@@ -45,6 +45,20 @@ T log_of_modulus(Complex<T> z, bool near_one, T excess) {
   return isinf(larger) ? larger : result;
 }
 
+/// What C makes of a product whose plain formula gives two NaNs: infinite, if a factor is.
+template <class T>
+Complex<T> infinite_product(Complex<T> a, Complex<T> b) {
+  const auto direction = [](Complex<T> z) {
+    const bool is_infinite = isinf(z.re) || isinf(z.im);
+    const auto part = [=](T x) { return is_infinite || isnan(x) ? copysign(T(isinf(x)), x) : x; };
+    return Complex<T>(part(z.re), part(z.im));
+  };
+  const Complex<T> product = direction(a) * direction(b);
+  const bool is_infinite = isinf(a.re) || isinf(a.im) || isinf(b.re) || isinf(b.im);
+  const T scale = is_infinite ? infinity<T> : not_a_number<T>;
+  return {product.re * scale, product.im * scale};
+}
+
 }  // namespace detail
 
 template <class T>
@@ -113,7 +127,12 @@ Complex<T> log1p(Complex<T> z) {
 
 template <class T>
 Complex<T> pow(Complex<T> base, Complex<T> power) {
-  return exp(power * log(base));
+  // The product magnifies the logarithm's error, so a c64's is rounded just once.
+  const c128 wide = log(c128(base.re, base.im));
+  const Complex<T> logarithm(wide.re, wide.im);
+  const Complex<T> product = power * logarithm;
+  return exp(isnan(product.re) && isnan(product.im) ? detail::infinite_product(power, logarithm)
+                                                    : product);
 }
 
 template <class T>

@@ -9,9 +9,9 @@ struct BrainFloat {
   u16 bits;
 
   static BrainFloat from(f32 value) {
-    const u32 wide = bit_cast<u32>(value);
+    const u32 wide = bit_cast<u32>(isnan(value) ? not_a_number<f32> : value);
     const u32 nearest_even = wide + 0x7FFF + (wide >> 16 & 1);
-    return {static_cast<u16>((isnan(value) ? 0x7FC0'0000 : nearest_even) >> 16)};
+    return {static_cast<u16>(nearest_even >> 16)};
   }
   f32 widened() const { return bit_cast<f32>(u32{bits} << 16); }
 };

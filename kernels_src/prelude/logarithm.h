@@ -55,8 +55,10 @@ struct LogParts {
 /// `result` if x is positive and finite, else what every logarithm gives for x.
 template <class T>
 T with_log_limits(T x, T result) {
-  const T limit = x == 0 ? -infinity<T> : x < 0 ? not_a_number<T> : x;
-  return x > 0 && x < infinity<T> ? result : limit;
+  // One test at a time, because LLVM would join two of them into eight instructions.
+  const T if_positive = x < infinity<T> ? result : x;
+  const T if_not_zero = x < 0 ? not_a_number<T> : if_positive;
+  return x == 0 ? -infinity<T> : if_not_zero;
 }
 
 /// log(x) to about 64 bits, because pow magnifies its error by up to 2^10.
@@ -132,7 +134,7 @@ auto pow(A base, B power) {
   const bool odd = whole && trunc(y / 2) != y / 2;
   R magnitude = detail::unsigned_pow(abs(x), y);
   if (abs(x) == 1 || y == 0) magnitude = 1;
-  if (x < 0 && isfinite(x) && !whole) magnitude = detail::not_a_number<R>;
+  if (x < 0 && !whole && isfinite(x)) magnitude = detail::not_a_number<R>;
   return odd && signbit(x) ? -magnitude : magnitude;
 }
 
