@@ -23,7 +23,7 @@ T floored_quotient(T self, T other) {
 
 // PyTorch rounds a quotient of two 16-bit tensors to their dtype before it truncates it.
 #pragma kernary elementwise div(Tensor<f16> self, Tensor<f16> other, *, \
-                                str<"trunc"> rounding_mode) body(truncated_in_f16)
+                                str<"trunc"> rounding_mode) body(truncated_in_f16) revision(2)
 inline f32 truncated_in_f16(f32 self, f32 other, Choice /*rounding_mode*/) {
   return trunc(detail::Half::from(self / other).widened());
 }

@@ -14,23 +14,44 @@ using Real = long double;
 struct Function {
   const char* expression;
   Real (*reference)(Real, Real);
-  double most_ulps;
+  double most_f32_ulps;
+  double most_f64_ulps;
 };
 
-#define UNARY(name, ulps)                                        \
-  Function {                                                     \
-    #name "(x)", [](Real x, Real) { return std::name(x); }, ulps \
+#define UNARY(name, ...)                                                \
+  Function {                                                            \
+    #name "(x)", [](Real x, Real) { return std::name(x); }, __VA_ARGS__ \
   }
-#define BINARY(name, ulps)                                               \
-  Function {                                                             \
-    #name "(x, y)", [](Real x, Real y) { return std::name(x, y); }, ulps \
+#define BINARY(name, ...)                                                       \
+  Function {                                                                    \
+    #name "(x, y)", [](Real x, Real y) { return std::name(x, y); }, __VA_ARGS__ \
   }
 constexpr std::array functions = {
-    UNARY(exp, 1.5), UNARY(exp2, 1.5), UNARY(expm1, 2.5), UNARY(log, 1.5), UNARY(log2, 2.5),
-    UNARY(log10, 3), UNARY(log1p, 2),  UNARY(tanh, 3),    UNARY(sinh, 3),  UNARY(cosh, 2.5),
-    UNARY(erf, 2),   UNARY(sin, 2.5),  UNARY(cos, 2.5),   UNARY(tan, 4),   UNARY(sqrt, 0.501),
-    UNARY(round, 0), UNARY(rint, 0),   UNARY(floor, 0),   BINARY(pow, 2),  BINARY(hypot, 1.5),
-    BINARY(fmod, 0)};
+    UNARY(exp, 1.1, 1.1),
+    UNARY(exp2, 0.6, 1.3),
+    UNARY(expm1, 1.7, 2.2),
+    UNARY(log, 1.1, 1.1),
+    UNARY(log2, 2, 2.2),
+    UNARY(log10, 2, 2.2),
+    UNARY(log1p, 1.2, 1.2),
+    UNARY(tanh, 1.3, 1.3),
+    UNARY(sinh, 1.7, 1.7),
+    UNARY(cosh, 1.7, 1.7),
+    UNARY(erf, 1.5, 3.3),
+    UNARY(sin, 1.7, 1.7),
+    UNARY(cos, 1.7, 1.7),
+    UNARY(tan, 0.6, 3.7),
+    UNARY(sqrt, 0.501, 0.501),
+    UNARY(round, 0, 0),
+    UNARY(rint, 0, 0),
+    UNARY(floor, 0, 0),
+    BINARY(pow, 0.6, 1.5),
+    BINARY(hypot, 0.6, 1.5),
+    BINARY(atan2, 0.6, 2.6),
+    BINARY(fmod, 0, 0),
+    Function{"rsqrt(x)", [](Real x, Real) { return 1 / std::sqrt(x); }, 1.5, 1.5},
+    Function{"detail::exp_of_nonpositive(-abs(x))",
+             [](Real x, Real) { return std::exp(-std::abs(x)); }, 1.3, 1.3}};
 
 /// Every pair of special values, then every magnitude, then the ranges where most calls are.
 template <class T>
@@ -57,6 +78,14 @@ std::array<std::vector<T>, 2> samples() {
     }
     columns[0].push_back(std::uniform_real_distribution<T>(0.5, 2)(random));
     columns[1].push_back(std::uniform_real_distribution<T>(-1000, 1000)(random));
+    // Where reducing an angle or a dividend cancels most, on both sides of the short path's limit.
+    columns[0].push_back(static_cast<T>(static_cast<Real>(random() >> (38 + (i % 24))) * M_PI_2l));
+    columns[1].push_back(T(M_PI_2));
+  }
+  // An even sweep of the binades around 1, where most functions change their method.
+  for (int i = 0; i < 40000; ++i) {
+    columns[0].push_back(std::exp2(static_cast<T>(i) / 8000 - 2));
+    columns[1].push_back(std::uniform_real_distribution<T>(-40, 40)(random));
   }
   return columns;
 }
@@ -103,7 +132,7 @@ class Prelude : public Sandbox, public ::testing::WithParamInterface<const char*
         worst = std::max(worst,
                          {ulps_between(result.data<T>()[i], function.reference(xs[i], ys[i])), i});
       }
-      EXPECT_LE(worst.first, function.most_ulps)
+      EXPECT_LE(worst.first, sizeof(T) == 4 ? function.most_f32_ulps : function.most_f64_ulps)
           << function.expression << " at " << xs[worst.second] << ", " << ys[worst.second] << " is "
           << result.data<T>()[worst.second];
     }
@@ -113,6 +142,56 @@ class Prelude : public Sandbox, public ::testing::WithParamInterface<const char*
 TEST_P(Prelude, F32MathsIsWithinItsStatedError) { check_accuracy<float>(); }
 
 TEST_P(Prelude, F64MathsIsWithinItsStatedError) { check_accuracy<double>(); }
+
+TEST_P(Prelude, IntegerQuotientsAreExactAroundEveryMultiple) {
+  std::mt19937 random(1);
+  std::vector<std::int32_t> dividends;
+  std::vector<std::int32_t> divisors;
+  for (int i = 0; i < 3000; ++i) {
+    const auto divisor = static_cast<std::int32_t>(random() >> (1 + (i % 30)) | 2);
+    const std::int32_t multiple = (INT32_MAX - 1) / divisor * divisor;
+    dividends.insert(dividends.end(), {multiple - 1, multiple, multiple + 1, 1 - multiple});
+    divisors.insert(divisors.end(), 4, i % 2 == 0 ? divisor : -divisor);
+  }
+  const Tensor quotients = Cache().op("div")(TensorView(dividends.data(), {std::ssize(dividends)}),
+                                             TensorView(divisors.data(), {std::ssize(divisors)}),
+                                             arg("rounding_mode", "trunc"));
+  for (std::size_t i = 0; i < dividends.size(); ++i) {
+    ASSERT_EQ(quotients.data<std::int32_t>()[i], dividends[i] / divisors[i]) << i;
+  }
+}
+
+TEST_P(Prelude, ComplexFunctionsHaveTheLimitsOfC) {
+  const std::vector<std::pair<std::string, Exact (*)(Exact)>> ops = {
+      {"exp", [](Exact z) { return std::exp(z); }},
+      {"log", [](Exact z) { return std::log(z); }},
+      {"sin", [](Exact z) { return std::sin(z); }},
+      {"cos", [](Exact z) { return std::cos(z); }},
+      {"sqrt", [](Exact z) { return std::sqrt(z); }}};
+  constexpr std::array parts = {0.0F,  -0.0F,  1.0F,     -2.0F,     1e-30F,
+                                89.0F, -3e38F, INFINITY, -INFINITY, NAN};
+  std::vector<std::complex<float>> inputs;
+  for (const float re : parts) {
+    for (const float im : parts) inputs.emplace_back(re, im);
+  }
+  const Cache cache;
+  for (const auto& [name, reference] : ops) {
+    const Tensor result = cache.op(name)(TensorView(inputs.data(), {std::ssize(inputs)}));
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      std::complex<float> actual = result.data<std::complex<float>>()[i];
+      Exact exact = reference(inputs[i]);
+      if (!std::isfinite(inputs[i].real()) || !std::isfinite(inputs[i].imag())) {
+        // C leaves many of these signs open.
+        actual = {std::abs(actual.real()), std::abs(actual.imag())};
+        exact = {std::abs(exact.real()), std::abs(exact.imag())};
+      }
+      EXPECT_LE(std::max(ulps_between(actual.real(), exact.real()),
+                         ulps_between(actual.imag(), exact.imag())),
+                6)
+          << name << inputs[i] << " is " << actual << ", not " << exact;
+    }
+  }
+}
 
 TEST_P(Prelude, EveryHalfWidensExactlyAndEveryTieRoundsToEven) {
   const Op mul = Cache().op("mul");

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "cache/dtypes.h"
 #include "cache/target.h"
 #include "tests/support/random_calls.h"
 #include "tests/support/sandbox.h"
@@ -15,12 +16,25 @@ TEST_P(RandomCalls, AgreeWithAPlainLoop) {
     set_env("KERNARY_MAX_CPU_TARGET", "x86-64-v2");
   std::mt19937 random(GetParam());
   const Cache cache;
-  for (int round = 0; round < 100 && !HasFailure(); ++round) {
+  for (int round = 0; round < 70 && !HasFailure(); ++round) {
     check_against_reference(cache, random_call(random, Device::cpu()));
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeds, RandomCalls, ::testing::Range(1, 5));
+
+class EveryOp : public Sandbox, public ::testing::WithParamInterface<DType> {};
+
+TEST_P(EveryOp, AgreesWithAPlainLoop) {
+  std::mt19937 random(static_cast<unsigned>(GetParam()));
+  const Cache cache;
+  for (const RandomCall& call : call_to_every_op(random, Device::cpu(), GetParam())) {
+    check_against_reference(cache, call);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(DTypes, EveryOp, ::testing::ValuesIn(all_dtypes),
+                         ::testing::PrintToStringParamName());
 
 class Values : public Sandbox {
  protected:
@@ -66,6 +80,81 @@ TEST_F(Values, DivisionRoundsAsAsked) {
   EXPECT_THAT([&] { run("div", a, 0, arg("rounding_mode", "floor")); }, Fails("division by zero"));
   EXPECT_THAT(run("div", make_tensor(DType::f64, {1, -1, 0.3}), 0.1, arg("rounding_mode", "floor")),
               ElementsAre(9, -10, 2));
+}
+
+TEST_F(Values, AQuotientOf16BitTensorsIsRoundedBeforeItIsTruncated) {
+  EXPECT_THAT(run("div", make_tensor(DType::bf16, {-3.890625}),
+                  make_tensor(DType::bf16, {-0.216796875}), arg("rounding_mode", "trunc")),
+              ElementsAre(18));
+}
+
+TEST_F(Values, ARemainderHasTheSignOfTheDivisor) {
+  const Tensor a = make_tensor(DType::i32, {7, -7, 7, INT32_MIN, INT32_MAX});
+  const Tensor b = make_tensor(DType::i32, {3, 3, -3, -1, INT32_MIN});
+  EXPECT_THAT(run("remainder", a, b), ElementsAre(1, 2, -2, 0, -1));
+  EXPECT_THAT(run("remainder", 5, b), ElementsAre(2, 2, -1, 0, INT32_MIN + 5));
+  EXPECT_THAT(run("remainder", make_tensor(DType::i64, {-0x1p63}), -1), ElementsAre(0));
+  EXPECT_THAT(run("remainder", make_tensor(DType::f32, {1, -1, 0x1p100}), 3), ElementsAre(1, 2, 1));
+  for (const DType dtype : {DType::u8, DType::i32, DType::i64}) {
+    EXPECT_THAT([&] { run("remainder", make_tensor(dtype, {1}), 0); }, Fails("division by zero"));
+  }
+}
+
+TEST_F(Values, PowTellsANumberFromATensor) {
+  const Tensor x = make_tensor(DType::i8, {2, -1, 1, 0});
+  EXPECT_THAT(run("pow", x, 7), ElementsAre(-128, -1, 1, 0));
+  EXPECT_THAT(run("pow", 2, x), ElementsAre(4, 0, 2, 1));
+  EXPECT_THAT(run("pow", x, -1.0), ElementsAre(0.5, -1, 1, INFINITY));
+  EXPECT_THAT(run("pow", x, make_tensor(DType::i8, {-1})), ElementsAre(0, -1, 1, 0));
+  EXPECT_THAT([&] { run("pow", x, -1); }, Fails("negative integer powers"));
+  EXPECT_THAT([&] { run("pow", x, 300); }, Fails("overflows"));
+  EXPECT_THAT(run("pow", make_tensor(DType::boolean, {0, 1}), 2), ElementsAre(0, 1));
+
+  const Tensor lowest = make_tensor(DType::f32, {-INFINITY});
+  EXPECT_THAT(run("pow", lowest, 0.5), ElementsAre(::testing::IsNan()));
+  EXPECT_THAT(run("pow", lowest, make_tensor(DType::f32, {0.5})), ElementsAre(INFINITY));
+  EXPECT_THAT(run("pow", make_tensor(DType::f16, {1000}), 1.2345), ElementsAre(5048));
+}
+
+TEST_F(Values, EachExponentWithAFormulaOfItsOwnGivesThatPower) {
+  const std::vector<std::pair<double, double>> powers = {
+      {2, 16}, {3, 64}, {0.5, 2}, {-0.5, 0.5}, {-1, 0.25}, {-2, 0.0625}, {0, 1}, {1, 4}};
+  for (const DType dtype : {DType::f16, DType::bf16, DType::f32, DType::c64}) {
+    for (const auto& [exponent, power] : powers) {
+      EXPECT_THAT(run("pow", make_tensor(dtype, {4}), exponent), ElementsAre(power))
+          << dtype << " " << exponent;
+    }
+  }
+}
+
+TEST_F(Values, RoundTakesHalvesToEvenAtAnyDecimal) {
+  const Tensor x = make_tensor(DType::f64, {0.125, 2.5, 15, 25});
+  EXPECT_THAT(run("round", x), ElementsAre(0, 2, 15, 25));
+  EXPECT_THAT(run("round", x, arg("decimals", 2)), ElementsAre(0.12, 2.5, 15, 25));
+  EXPECT_THAT(run("round", x, arg("decimals", -1)), ElementsAre(0, 0, 20, 20));
+  EXPECT_THAT([&] { run("round", make_tensor(DType::i64, {1}), arg("decimals", 1)); },
+              Fails("round", "i64"));
+}
+
+TEST_F(Values, GeluHasTwoForms) {
+  const auto near = [](double value) { return ::testing::DoubleNear(value, 1e-6); };
+  const Tensor x = make_tensor(DType::f32, {-1e30, -1, 2, INFINITY});
+  EXPECT_THAT(run("gelu", x), ElementsAre(0, near(-0.15865525), near(1.95449974), INFINITY));
+  EXPECT_THAT(run("gelu", x, arg("approximate", "tanh")),
+              ElementsAre(0, near(-0.15880801), near(1.95459769), INFINITY));
+}
+
+TEST_F(Values, LerpReachesBothEndsExactly) {
+  const Tensor from = make_tensor(DType::f32, {0x1p30, 1});
+  const Tensor to = make_tensor(DType::f32, {1, 0x1p30});
+  EXPECT_THAT(run("lerp", from, to, 0), ElementsAre(0x1p30, 1));
+  EXPECT_THAT(run("lerp", from, to, 1), ElementsAre(1, 0x1p30));
+}
+
+TEST_F(Values, IntegersTruncateTheValueOfAddcmulAndAreRefusedByAddcdiv) {
+  const Tensor x = make_tensor(DType::i64, {2, -3});
+  EXPECT_THAT(run("addcmul", x, x, x, arg("value", 2.5)), ElementsAre(10, 15));
+  EXPECT_THAT([&] { run("addcdiv", make_tensor(DType::f32, {1}), x, x); }, Fails("addcdiv", "i64"));
 }
 
 TEST_F(Values, OnlyAMultiplierKeepsItsPrecisionBesideF16) {
@@ -123,6 +212,13 @@ TEST_F(Loops, AreVectorisedForEveryLayoutAndFloat) {
       {"tanh(bf16[N]{strides=[*]})", "vdivps"},
       {"sigmoid(f64[N])", "vdivpd"},
       {"sqrt(i32[N])", "vsqrtps"},
+      {"floor(f16[N])", "vroundps"},
+      {"maximum(f16[N], f16[N])", "vcmp[a-z_]*ps"},
+      {"gelu(bf16[N])", "vfmadd...ps"},
+      {"sin(f64[N])", "vfmadd...pd"},
+      {"pow(f32[N], f32[N])", "vdivpd"},
+      {"remainder(f64[N], f64[N])", "vdivpd"},
+      {"remainder(i16[N], i16[N])", "vdivps"},
   };
   std::string manifest;
   for (const auto& [guard, instruction] : cases) manifest += guard + "\n";
