@@ -95,9 +95,11 @@ inline Sum exact_sum(f64 a, f64 b) {
   return {sum, (a - (sum - b_part)) + (b - b_part)};
 }
 
-/// The leading `count` bits of a double.
-inline f64 upper_bits(f64 x, int count) {
-  return bit_cast<f64>(bit_cast<u64>(x) >> (53 - count) << (53 - count));
+/// The leading `count` bits of x.
+template <class T>
+T upper_bits(T x, int count) {
+  const int dropped = fraction_bits<T> + 1 - count;
+  return bit_cast<T>(bit_cast<Bits<T>>(x) >> dropped << dropped);
 }
 inline f64 upper_half(f64 x) { return upper_bits(x, 26); }
 

@@ -43,11 +43,14 @@ struct LogParts {
 
   /// The logarithm in the base in which those of e and 2 are given.
   T log_in_base(f64 of_e, f64 of_two) const {
-    const T of_e_low = of_e - T(of_e);
-    // Short enough that its product with the exponent is exact.
-    const T of_two_high = upper_bits(of_two, is_same<T, f32> ? 16 : 40);
-    const T low = multiply_add(excess, of_e_low, exponent * T(of_two - of_two_high));
-    const T rest = multiply_add(excess, T(of_e), multiply_add(shortfall(), T(of_e), low));
+    // Short enough that their products with each other and with the exponent are exact.
+    constexpr int short_bits = is_same<T, f32> ? 12 : 26;
+    const T of_e_high = upper_bits(of_e, short_bits);
+    const T of_two_high = upper_bits(of_two, short_bits);
+    const T lead = upper_bits(excess, short_bits);
+    const T low = multiply_add(lead, T(of_e - of_e_high), exponent * T(of_two - of_two_high));
+    const T rest =
+        multiply_add(lead, of_e_high, multiply_add((excess - lead) + shortfall(), T(of_e), low));
     return multiply_add(exponent, of_two_high, rest);
   }
 };
