@@ -111,7 +111,10 @@ Real error_scale(const RandomCall& call, Exact a, Exact b, Exact value) {
   if (op.starts_with("add") || op == "sub") return std::abs(a) + std::abs(value - a);
   if (op == "lerp") return size + std::abs(a) + std::abs(b);
   if (op == "gelu") return std::abs(a);
-  if (op == "sigmoid" || op == "silu" || op == "swiglu") return size * (1 + std::abs(logistic(a)));
+  if (op == "sigmoid" || op == "silu" || op == "swiglu") {
+    // The divisor can be near 0. It can also overflow an f32, which gives 0 here as in PyTorch.
+    return std::max(size * (1 + std::abs(logistic(a))), 1e-27L);
+  }
   if (!is_complex(call.common)) return size;
   if (op == "pow") return a == Exact() ? size : size * (1 + std::abs(b * std::log(a)));
   return op == "expm1" || op == "log1p" ? size + 0.01L : size;
