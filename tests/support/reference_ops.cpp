@@ -1,5 +1,6 @@
 #include <kernary/checks.h>
 
+#include <cfloat>
 #include <cmath>
 #include <stdexcept>
 
@@ -96,6 +97,10 @@ Exact formula(const RandomCall& call, Exact a, Exact b, Exact c, Exact alpha) {
   if (call.op == "pow" && call.common < DType::f16) return integer_power(a.real(), b.real());
   if (call.op == "pow" && b == Exact() && !std::holds_alternative<Tensor>(call.operands[1]))
     return 1;
+  if (call.op == "swiglu" && epsilon_of(call.common) > DBL_EPSILON &&
+      std::exp(-a.real()) > FLT_MAX) {
+    return a.real() * 0 * b.real();  // The divisor overflows, as it does in PyTorch's silu.
+  }
   if (is_complex(call.common)) {
     const auto shared = shared_formula(call.op, a, b, c, alpha);
     return shared ? *shared : complex_formula(call.op, a, b);
@@ -111,10 +116,8 @@ Real error_scale(const RandomCall& call, Exact a, Exact b, Exact value) {
   if (op.starts_with("add") || op == "sub") return std::abs(a) + std::abs(value - a);
   if (op == "lerp") return size + std::abs(a) + std::abs(b);
   if (op == "gelu") return std::abs(a);
-  if (op == "sigmoid" || op == "silu" || op == "swiglu") {
-    // The divisor can be near 0. It can also overflow an f32, which gives 0 here as in PyTorch.
-    return std::max(size * (1 + std::abs(logistic(a))), 1e-27L);
-  }
+  // These have a divisor that can be near 0.
+  if (op == "sigmoid" || op == "silu" || op == "swiglu") return size * (1 + std::abs(logistic(a)));
   if (!is_complex(call.common)) return size;
   if (op == "pow") return a == Exact() ? size : size * (1 + std::abs(b * std::log(a)));
   return op == "expm1" || op == "log1p" ? size + 0.01L : size;
