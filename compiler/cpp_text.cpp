@@ -99,16 +99,10 @@ std::string program(const Declaration& declaration, std::string_view generated) 
             (equals == std::string::npos ? definition + " 1" : definition.replace(equals, 1, " ")) +
             "\n";
   }
-  // The author's kernels become plain functions, which the generated ones call.
-  return text +
-         fmt::format(
-             "#pragma push_macro(\"__global__\")\n#undef __global__\n#define __global__ inline\n"
-             "#pragma push_macro(\"__launch_bounds__\")\n#undef __launch_bounds__\n"
-             "#define __launch_bounds__(...)\n"
-             "namespace kernary::kernel {{\n{}#include \"/source/0.h\"\n}}\n"
-             "#pragma pop_macro(\"__global__\")\n#pragma pop_macro(\"__launch_bounds__\")\n\n"
-             "namespace kernary::detail {{\n{}}}\n",
-             declaration.fast_math ? "KERNARY_FAST_MATH\n" : "", generated);
+  return text + fmt::format(
+                    "namespace kernary::kernel {{\n{}#include \"/source/0.h\"\n}}\n\n"
+                    "namespace kernary::detail {{\n{}}}\n",
+                    declaration.fast_math ? "KERNARY_FAST_MATH\n" : "", generated);
 }
 
 std::string at_declaration(std::string_view line) {

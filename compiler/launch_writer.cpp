@@ -87,12 +87,11 @@ std::string LaunchWriter::kernel(const std::string& name, std::string_view state
   }
   const std::size_t words = launch.operands.size() + launch.integers.size();
   return fmt::format(
-      "extern \"C\" __global__ void __launch_bounds__({}) {}(const __grid_constant__ Words<{}> "
-      "words) {{\n"
+      "KERNARY_KERNEL({}, {}, {}) {{\n"
       "  const Operand* operands = words.at;\n"
       "  const i64* integers = &words.at[{}].integer;\n"
       "  Status status;\n{}}}\n",
-      threads, name, std::max<std::size_t>({words, fixed_words, 1}),
+      name, threads, std::max<std::size_t>({words, fixed_words, 1}),
       fixed_words != 0 ? "operands[0].integer" : std::to_string(launch.operands.size()),
       statements);
 }

@@ -12,6 +12,16 @@
 // NVRTC cannot relax the arithmetic of just one part of a program.
 #define KERNARY_FAST_MATH
 
+#define KERNARY_KERNEL(name, threads, count)                            \
+  extern "C" __attribute__((global, launch_bounds(threads))) void name( \
+      const __grid_constant__ Words<count> words)
+
+// An author's kernels become plain functions, which the generated ones call.
+#undef __global__
+#define __global__ inline
+#undef __launch_bounds__
+#define __launch_bounds__(...)
+
 namespace kernary::detail {
 
 union Operand {

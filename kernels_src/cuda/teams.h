@@ -99,17 +99,21 @@ TeamResult<State> combine_in_team(const Reducer& reducer, State state) {
   const unsigned first = across ? threadIdx.x : threadIdx.y * count;
   const unsigned step = across ? blockDim.x : 1;
   struct alignas(State) Slot {
-    char bytes[sizeof(State)];
+    Bytes<alignof(State)> words[sizeof(State) / alignof(State)];
   };
   __shared__ Slot slots[across ? block_threads : 32];
+  Slot slot;
+  memcpy(&slot, &state, sizeof state);
   __syncthreads();
-  if (across || threadIdx.x % 32 == 0) slots[first + own * step] = bit_cast<Slot>(state);
+  if (across || threadIdx.x % 32 == 0) slots[first + own * step] = slot;
   __syncthreads();
   State all = reducer.identity();
 #pragma unroll 1
   for (unsigned i = 0; i < count; ++i) {
     if (i == own) before = reducer.combine(all, before);
-    all = reducer.combine(all, bit_cast<State>(slots[first + i * step]));
+    slot = slots[first + i * step];
+    memcpy(&state, &slot, sizeof state);
+    all = reducer.combine(all, state);
   }
   return {before, all};
 }

@@ -33,12 +33,12 @@ nb::list describe(const std::vector<Declaration>& overloads) {
   nb::list all;
   for (const Declaration& overload : overloads) {
     nb::list parameters;
-    for (const Parameter& parameter : std::span(overload.schema).first(overload.schema.size()-1)) parameters.append(describe(parameter));
+    for (const Parameter& parameter : std::span(overload.schema).first(overload.schema.size() - 1))
+      parameters.append(describe(parameter));
     nb::dict facts;
     facts["form"] = form_names.at(0);
     facts["parameters"] = parameters;
-    facts["result_count"] =
-        1;
+    facts["result_count"] = 1;
     facts["returns_list"] = false;
     all.append(facts);
   }
@@ -68,7 +68,7 @@ nb::list output_sizes(const Callable& op, const char* guard) {
   const Binding binding = finder->op().bind(parse_guard(guard));
   const Plan plan = make_plan(finder->op().overloads()[binding.overload], binding.guard);
   nb::list outputs;
-  for (const Recipe::Output& output : {plan.result}) {
+  for (const Recipe::Output& output : plan.recipe.outputs) {
     nb::list sizes;
     for (const Expr& size : output.sizes) sizes.append(tree_of(size));
     if (output.argument.empty()) outputs.append(sizes);

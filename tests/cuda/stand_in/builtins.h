@@ -5,11 +5,8 @@
 
 #define __host__
 #define __device__
-#define __global__
 #define __forceinline__ inline
-#define __launch_bounds__(...)
 #define __grid_constant__
-#define __restrict__
 #define __shared__ static
 #define threadIdx (stand_in_machine->thread)
 #define blockIdx (stand_in_machine->block)

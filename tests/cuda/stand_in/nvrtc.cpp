@@ -41,7 +41,7 @@ std::string for_the_host(const std::string& text) {
 }
 
 std::string entry_points(const std::string& source) {
-  const std::regex kernel(R"(__global__ void (?:__launch_bounds__\(\w+\) )?(\w+)\()");
+  const std::regex kernel(R"(\nKERNARY_KERNEL\((\w+),)");
   std::string text = "\nnamespace kernary::detail {\n";
   for (std::sregex_iterator found(source.begin(), source.end(), kernel);
        found != std::sregex_iterator(); ++found) {
