@@ -107,12 +107,12 @@ nb::object Callable::call(nb::handle positional, nb::handle named) {
   }
 
   if (given.destination() && call.output_count() == 0) return nb::borrow(given.destination());
-  if (call.output_count() == 1 && !false) return in_callers_kind(first, given);
+  if (call.output_count() == 1 && !declaration.returns_list()) return in_callers_kind(first, given);
   nb::list results;
   for (std::size_t i = 0; i < call.output_count(); ++i) {
     results.append(in_callers_kind(i == 0 ? first : others[i - 1], given));
   }
-  return false ? nb::object(results) : nb::tuple(results);
+  return declaration.returns_list() ? nb::object(results) : nb::tuple(results);
 }
 
 bool Callable::is_ready(nb::handle positional, nb::handle named) {

@@ -19,11 +19,12 @@ constexpr std::array operator_names = {"add", "multiply", "ceil_divide", "modulo
 nb::dict describe(const Parameter& parameter) {
   nb::dict facts;
   facts["name"] = text_of(parameter.name);
-  facts["type"] = type_names.at(static_cast<std::size_t>(parameter.type));
+  facts["type"] = type_names.at(static_cast<std::size_t>(
+      parameter.may_be_list ? ParameterType::tensor_list : parameter.type));
   facts["is_optional"] = parameter.optional;
-  facts["has_optional_items"] = false;
+  facts["has_optional_items"] = parameter.optional_items;
   facts["is_keyword_only"] = parameter.keyword_only;
-  facts["is_written"] = false;
+  facts["is_written"] = parameter.is_written;
   facts["default"] =
       parameter.default_value ? text_of(to_string(*parameter.default_value)) : nb::none();
   return facts;
@@ -33,13 +34,13 @@ nb::list describe(const std::vector<Declaration>& overloads) {
   nb::list all;
   for (const Declaration& overload : overloads) {
     nb::list parameters;
-    for (const Parameter& parameter : std::span(overload.schema).first(overload.schema.size() - 1))
-      parameters.append(describe(parameter));
+    for (const Parameter& parameter : overload.parameters()) parameters.append(describe(parameter));
     nb::dict facts;
-    facts["form"] = form_names.at(0);
+    facts["form"] = form_names.at(static_cast<std::size_t>(overload.form));
     facts["parameters"] = parameters;
-    facts["result_count"] = 1;
-    facts["returns_list"] = false;
+    facts["result_count"] =
+        overload.has_result() ? std::max<std::size_t>(overload.results.size(), 1) : 0;
+    facts["returns_list"] = overload.returns_list();
     all.append(facts);
   }
   return all;
@@ -50,6 +51,9 @@ nb::dict built_ins() {
   for (const std::string_view name : built_in_names()) {
     const OpDefinition op = OpDefinition::built_in(name).value();
     all[text_of(name)] = describe(op.overloads());
+    if (const auto over_lists = op.over_lists()) {
+      all[text_of(over_lists->name())] = describe(over_lists->overloads());
+    }
   }
   return all;
 }

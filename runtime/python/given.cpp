@@ -30,7 +30,7 @@ const Parameter* parameter_named(const Schema& schema, std::string_view name) {
 }
 
 bool is_written(const Parameter* parameter) {
-  return parameter != nullptr && parameter->name == out_name;
+  return parameter != nullptr && (parameter->is_written || parameter->name == out_name);
 }
 
 }  // namespace
@@ -105,7 +105,7 @@ Argument Given::convert_list(nb::handle list, Place place) {
   }
   if (integer_count == size) return std::span<const std::int64_t>(integers, size);
   if (integer_count != 0) fail("a list must hold only tensors, or only integers");
-  fail("no op takes a list of tensors");
+  return std::span<const TensorView* const>(tensors, size);
 }
 
 Argument Given::convert_other(nb::handle value, Place place) {

@@ -116,6 +116,7 @@ void Invocation::run(std::span<void*> memory, const Framework& framework) {
   const StreamGuard stream(framework.stream(device_));
   next_memory = memory.data();
   if (output_count_ <= 1) return static_cast<void>(call_->run(Arguments(arguments_), *host));
+  static_cast<void>(call_->run_all(Arguments(arguments_), *host));
 }
 
 }  // namespace kernary::python

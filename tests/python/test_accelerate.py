@@ -1,7 +1,9 @@
 import contextlib
 import copy
 import threading
+import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -172,6 +174,24 @@ def test_it_serves_every_thread(cache):
         thread.start()
         thread.join()
     assert served(cache) == 1
+
+
+def test_blocks_may_come_and_go_while_other_threads_call_ops(cache):
+    done = threading.Event()
+
+    def work():
+        a, rounds = torch.ones(2), 0
+        while not done.is_set():
+            a, rounds = a + 1, rounds + 1
+        return a.tolist() == [rounds + 1] * 2
+
+    with ThreadPoolExecutor(2) as pool:
+        workers = [pool.submit(work) for _ in range(2)]
+        for _ in range(30):
+            with accelerate(cache):
+                time.sleep(0.001)
+        done.set()
+    assert all(worker.result() for worker in workers)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

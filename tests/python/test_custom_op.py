@@ -70,6 +70,21 @@ def test_one_compiled_graph_serves_every_size(gated):
     assert len(graphs) == 1
 
 
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("sum", (torch.randn(3, 4, 5), [0, 2])),
+        ("softmax", (torch.randn(3, 4), 1)),
+        ("linear", (torch.randn(2, 3, 4), torch.randn(5, 4))),
+        ("cat", ([torch.randn(2, 3), torch.randn(4, 3)],)),
+        ("foreach_neg", ([torch.randn(2, 3), torch.randn(4)],)),
+        ("index_put", (torch.randn(4), [torch.tensor([0, 2])], torch.randn(2))),
+    ],
+)
+def test_every_form_has_its_shapes_derived(cache, name, arguments):
+    torch.library.opcheck(custom_op(cache.op(name), f"forms::{name}"), arguments)
+
+
 def test_training_without_a_derivative_is_refused(cache):
     result = custom_op(cache.op("neg"), "underived::neg")(torch.ones(2, requires_grad=True))
     with pytest.raises(RuntimeError, match="no autograd formula"):

@@ -78,6 +78,27 @@ def test_a_string_picks_a_formula(cache):
     np.testing.assert_array_equal(cache.op("div")(GRID, 5, rounding_mode="floor"), GRID // 5)
 
 
+def test_integers_and_dtypes_are_arguments(cache):
+    for dim, dtype in [(1, np.float64), ([1], np.dtype("f8")), ((np.int64(-1),), np.float64)]:
+        result = cache.op("sum")(GRID, dim, dtype=dtype)
+        np.testing.assert_array_equal(result, GRID.sum(1, np.float64), strict=True)
+
+
+def test_a_foreach_op_takes_and_gives_lists(cache):
+    arrays = [GRID.copy(), np.arange(3.0)]
+    results = cache.op("foreach_mul")(arrays, 2)
+    assert type(results) is list
+    assert cache.op("foreach_add")(arrays, tuple(arrays), out=arrays) is arrays
+    for result, changed, original in zip(results, arrays, [GRID, np.arange(3.0)], strict=True):
+        np.testing.assert_array_equal(result, original * 2, strict=True)
+        np.testing.assert_array_equal(changed, original * 2, strict=True)
+
+
+def test_a_list_may_hold_none(cache):
+    result = cache.op("index")(GRID, [None, np.array([5, 0])])
+    np.testing.assert_array_equal(result, GRID[:, [5, 0]])
+
+
 def test_a_memory_map_is_an_array(cache, tmp_path):
     mapped = np.memmap(tmp_path / "data", np.float32, "w+", shape=GRID.shape)
     cache.op("neg")(GRID, out=mapped)

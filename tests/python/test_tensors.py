@@ -81,6 +81,29 @@ def test_writing_to_out_bumps_its_version(cache, device):
         loss.backward()
 
 
+def test_an_op_that_changes_its_arguments_bumps_just_those(cache, device):
+    def state():
+        torch.manual_seed(0)
+        return [[torch.rand(9, device=device)] for _ in range(4)] + [
+            [],
+            [torch.ones((), device=device)],
+        ]
+
+    ours, theirs = state(), state()
+    options = {"lr": 0.1, "beta1": 0.9, "beta2": 0.99, "weight_decay": 0.1, "eps": 1e-8}
+    assert cache.op("adamw")(*ours, **options) is ours[0]
+    torch._fused_adamw_(*theirs, **options, amsgrad=False, maximize=False)
+    torch.testing.assert_close(ours, theirs)
+    assert [tensor._version for tensors in ours for tensor in tensors] == [1, 0, 1, 1, 0]
+
+
+def test_a_reduction_takes_pytorchs_dtypes(cache, device):
+    a = torch.randn(300_000, 2, device=device)
+    torch.testing.assert_close(
+        cache.op("sum")(a, 0, dtype=torch.double), a.sum(0, dtype=torch.double)
+    )
+
+
 def test_writing_to_out_leaves_a_lazy_clone_alone(cache):
     original = torch.ones(3)
     clone = torch._lazy_clone(original)

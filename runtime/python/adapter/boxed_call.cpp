@@ -117,7 +117,7 @@ Argument BoxedCall::convert_list(c10::ArrayRef<c10::IValue> items, bool is_writt
     if (!items[i].isTensor() || !items[i].toTensor().defined()) return decline(Reason::arguments);
     tensors[i] = convert_tensor(items[i].toTensor(), is_written);
   }
-  return decline(Reason::arguments);
+  return std::span<const TensorView* const>(tensors, items.size());
 }
 
 Argument BoxedCall::convert_wrapped_number(const at::Tensor& tensor) {

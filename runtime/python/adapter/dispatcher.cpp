@@ -1,11 +1,12 @@
 // Puts kernels in PyTorch's dispatcher, and takes them out again.
 
 #include <ATen/core/dispatch/Dispatcher.h>
+#include <c10/util/ScopeExit.h>
 #include <kernary/error.h>
 #include <pthread.h>
 
 #include <atomic>
-#include <map>
+#include <unordered_map>
 
 #include "runtime/python/adapter/boxed_call.h"
 #include "runtime/python/adapter/interpreter.h"
@@ -17,146 +18,165 @@ using c10::DispatchKey;
 using python::Route;
 using python::Takeover;
 
-/// A cache must not be used in a child of the process that made it, such as a data loader's worker.
-std::atomic<bool> has_forked = false;
-
-/// What the kernel of one overload under one key does now.
-struct Assignment {
-  c10::SafeKernelFunction original;
-  std::shared_ptr<const Takeover> takeover;  ///< Null once the block has ended.
-  const Route* route;
-};
-
-/// Never destroyed, because another thread may be inside one when it leaves the dispatcher.
-class Kernel final : public c10::OperatorKernel {
+/// PyTorch's own kernel for each overload and key that has been taken over.
+class Originals {
  public:
-  explicit Kernel(DispatchKey key)
-      : is_above_autograd_(c10::isIncludedInAlias(key, DispatchKey::Autograd)) {}
+  struct Original {
+    c10::SafeKernelFunction kernel;
+    std::size_t route;
+  };
 
-  void assign(Assignment assignment) {
-    assignment_ = std::make_shared<const Assignment>(std::move(assignment));
+  void note(const c10::OperatorHandle& op, DispatchKey key, std::size_t route) {
+    all_.insert_or_assign(id_of(op, key), Original{op.getComputedKernelForDispatchKey(key), route});
   }
-  void release() { assign({assignment_.load()->original, nullptr, nullptr}); }
-
-  void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet keys,
-                  torch::jit::Stack* stack) const {
-    const std::shared_ptr<const Assignment> now = assignment_;
-    if (now->takeover) {
-      const std::optional<Reason> reason = serve(*now, op, keys, *stack);
-      if (!reason) return;
-      ++(*now->takeover->fallbacks)[static_cast<std::size_t>(*reason)];
-    }
-    now->original.callBoxed(op, keys, stack);
+  [[nodiscard]] const Original& of(const c10::OperatorHandle& op, DispatchKey key) const {
+    return all_.at(id_of(op, key));
   }
 
  private:
-  std::optional<Reason> serve(const Assignment& now, const c10::OperatorHandle& op,
-                              c10::DispatchKeySet keys, torch::jit::Stack& stack) const {
-    if (has_forked.load(std::memory_order_relaxed)) return Reason::fork;
-    if (is_above_autograd_) {
-      // A mode or a transform further down must see the ops that this one is made of.
-      const DispatchKey next = (keys & c10::after_ADInplaceOrView_keyset).highestPriorityTypeId();
-      if (next != DispatchKey::CPU && next != DispatchKey::CUDA) return Reason::keys;
-    }
-    try {
-      return BoxedCall(*now.route, op.schema(), stack)
-          .serve(tensors(), now.takeover->on_miss, is_above_autograd_);
-    } catch (const Error& error) {
-      raise_through_torch(error);
-    }
+  static std::uint64_t id_of(const c10::OperatorHandle& op, DispatchKey key) {
+    return (std::bit_cast<std::uint64_t>(&op.operator_name()) << 8) +
+           static_cast<std::uint8_t>(key);
   }
 
-  bool is_above_autograd_;
-  std::atomic<std::shared_ptr<const Assignment>> assignment_;
+  std::unordered_map<std::uint64_t, Original> all_;
 };
+
+struct State {
+  std::shared_ptr<const Originals> originals;
+  std::optional<Takeover> takeover;  ///< Unset once the last block has ended.
+};
+
+/// PyTorch swaps kernels with no lock, while other threads may be calling them. So ours have no
+/// state of their own, and each call holds on to this. Never destroyed: threads outlive statics.
+auto& current = *new std::atomic<std::shared_ptr<const State>>;
+
+/// A cache must not be used in a child of the process that made it, such as a data loader's worker.
+std::atomic<bool> has_forked = false;
+
+/// What PyTorch's kernel does to serve a call, such as a cast, is PyTorch's too.
+thread_local bool is_falling_back = false;
+
+constexpr bool is_above_autograd(DispatchKey key) {
+  return key == DispatchKey::AutogradCPU || key == DispatchKey::AutogradCUDA;
+}
+
+std::optional<Reason> serve(const Takeover& takeover, const Route& route, DispatchKey key,
+                            const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                            torch::jit::Stack& stack) {
+  if (has_forked.load(std::memory_order_relaxed)) return Reason::fork;
+  if (is_above_autograd(key)) {
+    // A mode or a transform further down must see the ops that this one is made of.
+    const DispatchKey next = (keys & c10::after_ADInplaceOrView_keyset).highestPriorityTypeId();
+    if (next != DispatchKey::CPU && next != DispatchKey::CUDA) return Reason::keys;
+  }
+  try {
+    return BoxedCall(route, op.schema(), stack)
+        .serve(tensors(), takeover.on_miss, is_above_autograd(key));
+  } catch (const Error& error) {
+    raise_through_torch(error);
+  }
+}
+
+template <DispatchKey key>
+void kernel(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
+  const std::shared_ptr<const State> state = current;
+  const auto& [original, route] = state->originals->of(op, key);
+  const std::optional<Takeover>& takeover = state->takeover;
+  if (!takeover || is_falling_back) return original.callBoxed(op, keys, stack);
+
+  const auto reason = serve(*takeover, takeover->routes[route], key, op, keys, *stack);
+  if (!reason) return;
+  ++(*takeover->fallbacks)[static_cast<std::size_t>(*reason)];
+  is_falling_back = !is_above_autograd(key);
+  const auto reset = c10::make_scope_exit([] { is_falling_back = false; });
+  original.callBoxed(op, keys, stack);
+}
+
+struct Override {
+  c10::OperatorHandle op;
+  DispatchKey key;
+  c10::KernelFunction kernel;
+};
+
+template <DispatchKey key>
+Override override_of(const c10::OperatorHandle& op) {
+  return {op, key, c10::KernelFunction::makeFromBoxedFunction<&kernel<key>>()};
+}
+
+template <DispatchKey dense, DispatchKey autograd, DispatchKey sparse, DispatchKey compressed>
+void add_overrides(const c10::OperatorHandle& op, std::vector<Override>& overrides) {
+  if (!op.hasComputedKernelForDispatchKey(dense)) return;
+  overrides.push_back(override_of<dense>(op));
+  // A backend's kernel would switch off the decomposition that gives such an op its derivative.
+  if (op.hasKernelForDispatchKey(DispatchKey::CompositeImplicitAutograd) &&
+      !op.hasKernelForDispatchKey(dense)) {
+    overrides.push_back(override_of<autograd>(op));
+  }
+  // These calls are never served, but they are counted.
+  if (op.hasKernelForDispatchKey(sparse)) overrides.push_back(override_of<sparse>(op));
+  if (op.hasKernelForDispatchKey(compressed)) overrides.push_back(override_of<compressed>(op));
+}
 
 /// PyTorch warns when a kernel is overridden, which here is what the user asked for.
 class Silence final : public c10::WarningHandler {
   void process(const c10::Warning& /*warning*/) override {}
 };
 
-std::vector<DispatchKey> keys_to_take(const c10::OperatorHandle& op, bool has_cuda) {
-  struct Backend {
-    DispatchKey dense, autograd, sparse, compressed;
-  };
-  using enum DispatchKey;
-  static constexpr std::array<Backend, 2> backends = {
-      {{CPU, AutogradCPU, SparseCPU, SparseCsrCPU},
-       {CUDA, AutogradCUDA, SparseCUDA, SparseCsrCUDA}}};
-  std::vector<DispatchKey> keys;
-  for (const Backend& backend : std::span(backends).first(has_cuda ? 2 : 1)) {
-    if (!op.hasComputedKernelForDispatchKey(backend.dense)) continue;
-    keys.push_back(backend.dense);
-    // A backend's kernel would switch off the decomposition that gives such an op its derivative.
-    if (op.hasKernelForDispatchKey(CompositeImplicitAutograd) &&
-        !op.hasKernelForDispatchKey(backend.dense)) {
-      keys.push_back(backend.autograd);
-    }
-    // These calls are never served, but they are counted.
-    for (const DispatchKey key : {backend.sparse, backend.compressed}) {
-      if (op.hasKernelForDispatchKey(key)) keys.push_back(key);
-    }
-  }
-  return keys;
-}
-
 class Registrar final : public python::Adapter {
  public:
   Registrar() {
-    ::pthread_atfork(nullptr, nullptr, [] { has_forked = true; });
+    ::pthread_atfork(nullptr, nullptr, [] {
+      has_forked = true;
+      // Another of the parent's threads may have held its lock.
+      new (&current) std::atomic(instance().latest_);
+    });
+  }
+
+  static Registrar& instance() {
+    static auto& registrar = *new Registrar;  // A block may still be open at exit.
+    return registrar;
   }
 
   [[nodiscard]] const python::Framework& tensors() const override { return adapter::tensors(); }
 
   void take_over(Takeover takeover) override {
-    restore();
+    using enum DispatchKey;
+    registrations_.clear();
+    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
+    // All the originals first, because a kernel under one key can change what another key runs.
+    auto originals = std::make_shared<Originals>();
+    std::vector<Override> overrides;
+    for (std::size_t i = 0; i < takeover.routes.size(); ++i) {
+      const Route& route = takeover.routes[i];
+      const auto op = dispatcher.findSchemaOrThrow(route.name.c_str(), route.overload.c_str());
+      const std::size_t first = overrides.size();
+      add_overrides<CPU, AutogradCPU, SparseCPU, SparseCsrCPU>(op, overrides);
+      if (takeover.has_cuda)
+        add_overrides<CUDA, AutogradCUDA, SparseCUDA, SparseCsrCUDA>(op, overrides);
+      for (const Override& each : std::span(overrides).subspan(first))
+        originals->note(op, each.key, i);
+    }
+    publish({std::move(originals), std::move(takeover)});
     has_forked = false;
-    const auto shared = std::make_shared<const Takeover>(std::move(takeover));
+
     Silence silence;
     const c10::WarningUtils::WarningHandlerGuard guard(&silence);
-    for (const Route& route : shared->routes) add(route, shared);
-  }
-
-  void restore() override {
-    registrations_.clear();
-    for (Kernel* kernel : std::exchange(assigned_, {})) kernel->release();
-  }
-
- private:
-  struct Boxed {
-    Kernel* kernel;
-    c10::KernelFunction function;  ///< Owns it.
-  };
-
-  const Boxed& kernel_for(const Route& route, DispatchKey key) {
-    Boxed& boxed = kernels_[{route.name, route.overload, key}];
-    if (boxed.kernel == nullptr) {
-      auto kernel = std::make_unique<Kernel>(key);
-      boxed.kernel = kernel.get();
-      boxed.function = c10::KernelFunction::makeFromBoxedFunctor(std::move(kernel));
-    }
-    return boxed;
-  }
-
-  void add(const Route& route, const std::shared_ptr<const Takeover>& takeover) {
-    c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
-    const auto op = dispatcher.findSchemaOrThrow(route.name.c_str(), route.overload.c_str());
-    const std::vector<DispatchKey> keys = keys_to_take(op, takeover->has_cuda);
-    // All the originals first, because a kernel under one key can change what another key runs.
-    for (const DispatchKey key : keys) {
-      Kernel* kernel = kernel_for(route, key).kernel;
-      kernel->assign({op.getComputedKernelForDispatchKey(key), takeover, &route});
-      assigned_.push_back(kernel);
-    }
-    for (const DispatchKey key : keys) {
-      registrations_.push_back(dispatcher.registerImpl(op.operator_name(), key,
-                                                       kernel_for(route, key).function,
+    for (const auto& [op, key, kernel] : overrides) {
+      registrations_.push_back(dispatcher.registerImpl(op.operator_name(), key, kernel,
                                                        std::nullopt, nullptr, "kernary"));
     }
   }
 
-  std::map<std::tuple<std::string, std::string, DispatchKey>, Boxed> kernels_;
-  std::vector<Kernel*> assigned_;
+  void restore() override {
+    registrations_.clear();
+    if (latest_) publish({latest_->originals, std::nullopt});
+  }
+
+ private:
+  void publish(State state) { current = latest_ = std::make_shared<const State>(std::move(state)); }
+
+  std::shared_ptr<const State> latest_;
   std::vector<c10::RegistrationHandleRAII> registrations_;
 };
 
@@ -164,7 +184,5 @@ class Registrar final : public python::Adapter {
 }  // namespace kernary::adapter
 
 kernary::python::Adapter* kernary_torch_adapter() {
-  static auto* const instance =
-      new kernary::adapter::Registrar;  // Never destroyed, as its kernels.
-  return instance;
+  return &kernary::adapter::Registrar::instance();
 }
