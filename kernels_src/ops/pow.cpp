@@ -24,6 +24,9 @@ auto integer_to_number(T self, i64 exponent, Status& status) {
   using Result = detail::If<is_same<T, bool>, i64, T>;
   status.fail_if(exponent < 0);
   status.fail_if(exponent > std::numeric_limits<Result>::max(), 2);
+  // The commonest powers are spared the loop.
+  if (exponent == 2) return Result(self * self);
+  if (exponent == 3) return Result(self * self * self);
   return integer_power<Result>(self, exponent);
 }
 
