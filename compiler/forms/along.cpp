@@ -134,7 +134,7 @@ class Arranger {
     };
     constexpr std::int64_t fewest_rows_for_lanes = 8;
     if (is_shorter(outer_.front(), fewest_rows_for_lanes)) return false;
-    // As in kernels_src/cpu/: a shorter line than this is not vectorised.
+    // A shorter line than this would spend most of its time on combining its lanes.
     const std::int64_t shortest_line = is_reduction_ ? 32 : 16;
     if (rows_.nest.device == DeviceType::cpu && is_shorter(inner_.front(), shortest_line))
       return true;

@@ -102,7 +102,7 @@ class GroupLowering {
     writer.integer(is_cuda_ ? std::move(first_block) : Expr(nest.count()));
     std::string start;
     if (is_cuda_) {
-      start = fmt::format("rows<{}, {}>(unit, {}", rank, lanes_,
+      start = fmt::format("rows_in_steps<{}, {}>(unit, {}", rank, lanes_,
                           writer.integers(std::vector{runs_of(nest), Expr(nest.sizes[0])}));
       std::vector<Expr> counts(nest.sizes.begin(), nest.sizes.end() - 1);
       if (!counts.empty()) counts[0] = ceil_divide(counts[0], lanes_);

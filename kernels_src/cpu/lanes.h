@@ -5,12 +5,25 @@
 
 namespace kernary::detail {
 
-/// Runs `step(i)` for each i below `count`, `lanes` at a time. The steps must be independent.
-template <int lanes, class Step>
+/// Runs `step(i)` for each i below `count`, in so many vectors of `lanes` at a time. The steps must
+/// be independent.
+template <int lanes, int vectors = 1, class Step>
 void in_lanes(i64 count, Step step) {
-#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(1) \
+#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(vectors) \
     unroll(disable)
   for (i64 i = 0; i < count; ++i) step(i);
+}
+
+/// As straight code, for a count that is a constant. LLVM splits a vector wider than a register
+/// badly.
+template <int count, int widest, class Step>
+void each_lane(Step step) {
+  constexpr int lanes = min(count, max(vector_bytes / widest, 2));
+  if constexpr (count == 1) {
+    step(0);
+  } else {
+    in_lanes<lanes, count / lanes>(count, step);
+  }
 }
 
 struct AnyMember {
@@ -78,41 +91,63 @@ struct States {
   void set(i64 i, State state) { columns.set(i, members_of(state)); }
 };
 
-template <int half, class Reducer, class States>
-auto fold_halves(const Reducer& reducer, States& states) {
-  if constexpr (half == 1) {
-    return reducer.combine(states[0], states[1]);
-  } else {
-    in_lanes<half>(half,
-                   [&](i64 i) { states.set(i, reducer.combine(states[i], states[i + half])); });
-    return fold_halves<half / 2>(reducer, states);
+/// Combines the upper half of the states with the lower, until `left` are left.
+template <int count, int left, class Reducer, class States>
+void fold_halves(const Reducer& reducer, States& states) {
+  if constexpr (count > left) {
+    each_lane<count / 2, States::widest>(
+        [&](i64 i) { states.set(i, reducer.combine(states[i], states[i + count / 2])); });
+    fold_halves<count / 2, left>(reducer, states);
   }
 }
 
 /// Combines `value(i)` for each i below `count`. Unless `in_order`, some may be computed twice.
-template <int lanes, class Reducer, class Value>
+/// `widest` is the size of the widest number involved.
+template <int widest, class Reducer, class Value>
 auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
   using State = typename Reducer::State;
-  if (count < lanes || in_order) {
+  // The same on every target, so that the result is too.
+  constexpr int lanes = min(128 / widest, 32);
+  constexpr int narrow = lanes / 4;
+  constexpr int steps_in_a_run = 16;
+  if (count < narrow || in_order) {
     State state = reducer.identity();
 #pragma clang loop vectorize(disable)
     for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(i));
     return state;
   }
   States<State, lanes> states;
-  in_lanes<lanes>(lanes, [&](i64 lane) { states.set(lane, reducer.identity()); });
+  each_lane<lanes, widest>([&](i64 lane) { states.set(lane, reducer.identity()); });
+  const i64 whole = count & -lanes;
+  i64 done = 0;
 #pragma clang loop unroll(disable)
-  for (i64 done = 0; done < count; done += lanes) {
+  while (done < whole) {
+    States<State, lanes> run;
+    each_lane<lanes, widest>([&](i64 lane) { run.set(lane, reducer.identity()); });
+    const i64 end = min(whole, done + steps_in_a_run * lanes);
+#pragma clang loop unroll(disable)
+    do {
+      each_lane<lanes, widest>(
+          [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(done + lane))); });
+      done += lanes;
+    } while (done < end);
+    each_lane<lanes, widest>(
+        [&](i64 lane) { states.set(lane, reducer.combine(states[lane], run[lane])); });
+  }
+  fold_halves<lanes, narrow>(reducer, states);
+#pragma clang loop unroll(disable)
+  for (; done < count; done += narrow) {
     // The last step ends with the line, and leaves out the lanes that the one before had.
-    const i64 first = min(done, count - lanes);
+    const i64 first = min(done, count - narrow);
     const auto repeated = static_cast<i32>(done - first);
-    in_lanes<lanes>(lanes, [&](i64 lane) {
+    each_lane<narrow, widest>([&](i64 lane) {
       const State next = value(first + lane);
       const State fresh = static_cast<i32>(lane) < repeated ? reducer.identity() : next;
       states.set(lane, reducer.combine(states[lane], fresh));
     });
   }
-  return fold_halves<lanes / 2>(reducer, states);
+  fold_halves<narrow, 1>(reducer, states);
+  return states[0];
 }
 
 /// Calls `visit(count)` at the start of each line of the next `length` elements, and moves past

@@ -92,12 +92,12 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
       const Fold<Carried<T>> whole(passes, pass);
       Carried<T> total = whole.identity();
       traverse(pass, [&](i64 count, auto element) {
-        const T part =
-            fold_line<16>(Fold<T>(passes, pass), count, passes.scans_in(pass), [&](i64 i) {
-              T offered;
-              element(i, offered);
-              return offered;
-            });
+        const T part = fold_line<Columns<T, 1>::widest>(Fold<T>(passes, pass), count,
+                                                        passes.scans_in(pass), [&](i64 i) {
+                                                          T offered;
+                                                          element(i, offered);
+                                                          return offered;
+                                                        });
         total = whole.combine(total, cast<Carried<T>>(part));
       });
       results[pass] = cast<T>(total);
@@ -119,7 +119,7 @@ void pass_across(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Ou
   constexpr i64 width = 256;
   constexpr int lanes = row_lanes<T>;
   Odometer<rank> at = odometer<rank>(sizes);
-  const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>();
+  const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>(true);
   auto* kept = static_cast<T*>(
       __builtin_alloca_with_align(KeptLine<T>::bytes_for(passes, length * width, width), 512));
   alignas(64) T results[most_reductions * width];
@@ -132,12 +132,13 @@ void pass_across(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Ou
     const auto traverse = [&](int pass, auto use) {
       at = start;
       if (passes.scans_in(pass)) in_lanes<lanes>(count, [&](i64 i) { carries[i] = Carried<T>(); });
-      for (i64 index = 0; index < length; ++index, at.template advance<1>()) {
+      for (i64 index = 0; index < (passes.is_once(pass) ? 1 : length);
+           ++index, at.template advance<1>()) {
         const KeptLine<T> line(kept, index * width, width, may_be_long);
         line.template branch<may_be_long>(passes, pass, [&](bool has_kept) {
           [&](auto to, auto... lines) {
             in_lanes<lanes>(count, [&](i64 i) {
-              RowState<T> state{pass, length, index, results + i, width, has_kept};
+              RowState<T> state{pass, length, index, results + i, width, has_kept, true};
               const auto result =
                   run_element(state, passes, line.values + i, carries[i], body, lines[i]...);
               use(i, state.offered, to, result);

@@ -11,11 +11,9 @@ struct Split {
   i64 parts;
   void* states;
 
-  i64 start(i64 part, i64 length) const {
+  i64 span(i64 length) const {
     constexpr i64 whole_vectors = 64;
-    return parts == 1
-               ? part * length
-               : min(part * ((length - 1) / (parts * whole_vectors) + 1) * whole_vectors, length);
+    return parts == 1 ? length : ((length - 1) / (parts * whole_vectors) + 1) * whole_vectors;
   }
   template <class State>
   char* address(i64 row, i64 part) const {
@@ -56,7 +54,6 @@ struct Tree {
     levels[level] = state;
   }
   State total() const {
-    if (count == 0) return body.identity();
     State state = levels[__builtin_ctzl(count)];
 #pragma clang loop vectorize(disable)
     for (u64 bits = count & (count - 1); bits != 0; bits &= bits - 1) {
@@ -72,9 +69,8 @@ constexpr int widest_lane =
 
 template <class Body, class... Lines>
 auto reduce_line(const Body& body, i64 count, Lines... lines) {
-  // The same on every target, so that the result is too.
-  constexpr int lanes = min(128 / widest_lane<Body, Lines...>, 32);
-  return fold_line<lanes>(body, count, false, [&](i64 i) { return body(lines[i]...); });
+  return fold_line<widest_lane<Body, Lines...>>(body, count, false,
+                                                [&](i64 i) { return body(lines[i]...); });
 }
 
 template <class E, Step step, int rank>
@@ -87,24 +83,31 @@ template <int rank, class Body, class Output, class... Inputs>
 void reduce_along(const i64* sizes, i64 length, Split split, i64 begin, i64 end, Body body,
                   Output output, Inputs... inputs) {
   using State = typename Body::State;
-  constexpr i64 longest_run = 1024;
+  constexpr i64 longest_line = 8192;
   State levels[64];
   Odometer<rank> at = odometer<rank>(sizes);
+  const i64 span = split.span(length);
+  i64 row = begin < split.parts ? 0 : begin / split.parts;
+  i64 part = begin - row * split.parts;
+  at.seek(row * max(length, i64{1}) + min(part * span, length));
   for (i64 unit = begin; unit < end; ++unit) {
-    const i64 row = split.parts == 1 ? unit : unit / split.parts;
-    const i64 part = unit - row * split.parts;
-    const i64 first = split.start(part, length);
-    if (unit == begin || length == 0) at.seek(row * max(length, i64{1}) + first);
     const auto result = line_to_write(output, at);
+    const i64 own = max(min(span, length - part * span), i64{0});
+    State state = body.identity();
     Tree<Body> tree{body, levels};
-    each_line(at, split.start(part + 1, length) - first, longest_run,
-              [&](i64 count) { tree.add(reduce_line(body, count, inputs.line(at)...)); });
-    const State state = tree.total();
+    each_line(at, own, longest_line, [&](i64 count) {
+      state = reduce_line(body, count, inputs.line(at)...);
+      if (count != own) tree.add(state);
+    });
+    if (tree.count != 0) state = tree.total();
+    if (length == 0) at.seek(row + 1);
     if (split.parts == 1) {
       result.set(0, body.finish(state, length));
     } else {
       __builtin_memcpy(split.address<State>(row, part), &state, sizeof state);
     }
+    row += ++part == split.parts;
+    part = part == split.parts ? 0 : part;
   }
 }
 
@@ -122,9 +125,9 @@ void reduce_across(const i64* sizes, i64 length, Split split, i64 begin, i64 end
   for (i64 unit = begin; unit < end; ++unit) {
     const i64 run = unit / split.parts;
     const i64 part = unit % split.parts;
-    const i64 first = split.start(part, length);
-    const i64 steps = split.start(part + 1, length) - first;
-    const i64 count = seek_rows(at, run, width, length, first);
+    const i64 first = part * split.span(length);
+    const i64 own = min(split.span(length), length - first);
+    const i64 count = seek_rows(at, run, width, length, own > 0 ? first : 0);
     const i64 first_row = run / ((sizes[0] - 1) / width + 1) * sizes[0] + at.index[0];
     const auto results = line_to_write(output, at);
     const auto clear = [&](int level) {
@@ -135,8 +138,22 @@ void reduce_across(const i64* sizes, i64 length, Split split, i64 begin, i64 end
           count, [&](i64 i) { levels[to].set(i, body.combine(levels[to][i], levels[from][i])); });
     };
     int used = 0;
-    clear(0);
-    for (i64 step = 0; step < steps; ++step, at.template advance<1>()) {
+    // The values of the rows' next elements. Two go in at once, to halve the traffic in states.
+    const auto next = [&] {
+      const auto values = [&](auto... lines) {
+        return [=, &body](i64 i) { return body(lines[i]...); };
+      }(inputs.line(at)...);
+      at.template advance<1>();
+      return values;
+    };
+    if (own > 0 && own % 2 != 0) {
+      const auto values = next();
+      in_lanes<lanes>(count,
+                      [&](i64 i) { levels[0].set(i, body.combine(body.identity(), values(i))); });
+    } else {
+      clear(0);
+    }
+    for (i64 step = 0; step < own / 2; ++step) {
 #pragma clang loop unroll(disable)
       for (i64 level = 0, rest = step; rest != 0 && rest % branches == 0 && level + 1 < depth;
            ++level, rest /= branches) {
@@ -144,10 +161,11 @@ void reduce_across(const i64* sizes, i64 length, Split split, i64 begin, i64 end
         merge(level + 1, level);
         clear(level);
       }
-      [&](auto... lines) {
-        in_lanes<lanes>(
-            count, [&](i64 i) { levels[0].set(i, body.combine(levels[0][i], body(lines[i]...))); });
-      }(inputs.line(at)...);
+      const auto one = next();
+      const auto other = next();
+      in_lanes<lanes>(count, [&](i64 i) {
+        levels[0].set(i, body.combine(levels[0][i], body.combine(one(i), other(i))));
+      });
     }
 #pragma clang loop unroll(disable)
     for (int level = 1; level <= used; ++level) merge(0, level);

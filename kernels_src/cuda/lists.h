@@ -22,6 +22,27 @@ Tensor<E, step> shifted(Tensor<E, step> tensor, i64 elements) {
   return {static_cast<char*>(tensor.data) + elements * E::bytes, tensor.strides};
 }
 
+/// A tensor with one value is read once, so that what the body makes of it can leave the loop.
+template <int rank, class Operand>
+Operand settled(Operand operand) {
+  return operand;
+}
+template <int rank, class E>
+  requires(rank == 1)
+auto settled(Tensor<E, Step::fixed> tensor) {
+  return fetch<1>(tensor, Position<i64, 1>(0, nullptr), 1);
+}
+
+template <int rank, int lanes, class Body, class Output, class... Inputs>
+void rows_in_steps(i64 unit, const i64* shape, Body body, Output output, Inputs... inputs) {
+  [&](auto... operands) {
+#pragma unroll 1
+    for (int step = 0; step < steps_per_thread; ++step) {
+      rows<rank, lanes>(unit + step * block_threads, shape, body, output, operands...);
+    }
+  }(settled<rank>(inputs)...);
+}
+
 /// The first operand is how many there are, and the items' follow the shared ones. An item's first
 /// integer is its first block.
 template <int shared_operands, int item_operands, int item_integers, class Operand, class Run>
@@ -33,11 +54,8 @@ void each_item(const Operand* operands, const i64* integers, Run run) {
     (integers[middle * item_integers] <= blockIdx.x ? item : beyond) = middle;
   }
   integers += item * item_integers;
-  const i64 first = (blockIdx.x - integers[0]) * (steps_per_thread * block_threads) + threadIdx.x;
-#pragma unroll 1
-  for (int step = 0; step < steps_per_thread; ++step) {
-    run(operands + shared_operands + item * item_operands, integers, first + step * block_threads);
-  }
+  run(operands + shared_operands + item * item_operands, integers,
+      (blockIdx.x - integers[0]) * (steps_per_thread * block_threads) + threadIdx.x);
 }
 
 }  // namespace kernary::detail

@@ -56,8 +56,8 @@ void passes(Rows rows, Body body, Output output, Inputs... inputs) {
         Carried<T> before[lanes] = {};
         const auto state_of = [&](int lane) {
           const i64 place = index + (Rows::is_across ? 0 : min(lane, count - 1));
-          return RowState<T>{pass,  rows.length(), place, results + lane,
-                             lanes, false,         T(),   before[lane]};
+          return RowState<T>{pass,  rows.length(), place, results + lane, lanes,
+                             false, false,         T(),   before[lane]};
         };
         if (scans) {
 #pragma unroll

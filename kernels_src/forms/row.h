@@ -24,6 +24,7 @@ struct Passes {
   int reductions = 0;
   unsigned maxima = 0;  ///< A bit for each reduction.
   unsigned minima = 0;
+  unsigned onces = 0;
   int keeps = 0;
   int scans = 0;
   int kept_in = 0;  ///< The first pass in which the value can be computed.
@@ -31,6 +32,7 @@ struct Passes {
 
   bool stores_kept(int pass) const { return keeps != 0 && pass == kept_in && pass < reductions; }
   bool loads_kept(int pass) const { return keeps != 0 && pass > kept_in; }
+  bool is_once(int pass) const { return (onces >> pass & 1) != 0; }
   bool scans_in(int pass) const { return scans != 0 && pass >= scanned_in; }
 };
 
@@ -68,6 +70,8 @@ struct RowState {
   const T* results;  ///< Of the earlier passes.
   i64 results_step = 1;
   bool has_kept = false;
+  /// Whether `once` gets a pass. If lanes are one row's, the compiler hoists its value anyway.
+  bool spares_once = false;
   T kept{};
   Carried<T> before{};  ///< The sum of what the elements before this one gave to `cumsum`.
   T addend{};
@@ -110,6 +114,15 @@ class Row {
     return detail::cast<T>(state_.before + detail::cast<detail::Carried<T>>(value));
   }
 
+  /// Returns the value, which must be the same along the row, and hints that it is dear.
+  T once(T value) const {
+    if (!state_.spares_once) return value;
+    // Such a pass sees one element, so it cannot be the one that keeps.
+    state_.calls.kept_in += state_.calls.kept_in == state_.calls.reductions;
+    state_.calls.onces |= 1U << state_.calls.reductions;
+    return reduced(value);
+  }
+
   /// Returns the value, and hints that it is dearer to compute in each pass than to store.
   T keep(T value) const {
     ++state_.calls.keeps;
@@ -140,8 +153,8 @@ auto run_body(RowState<T>& state, const Passes& passes, const Body& body, Values
 
 /// Runs the body for its calls alone. All that it computes is dead code.
 template <class T, class Body, class... Values>
-Passes find_passes() {
-  RowState<T> state{0, 1, 0, nullptr};
+Passes find_passes(bool spares_once = false) {
+  RowState<T> state{0, 1, 0, nullptr, 1, false, spares_once};
   Status ignored;
   Row<T> row(state);
   Body{ignored}(row, Values(1)...);

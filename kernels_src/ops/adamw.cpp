@@ -11,8 +11,8 @@ template <class T, class Count>
 void adamw(T& self, T grad, T& exp_avg, T& exp_avg_sq, Optional<T>& max_exp_avg_sq, Count step,
            f64 lr, f64 beta1, f64 beta2, f64 weight_decay, T eps, bool amsgrad, bool maximize) {
   // These are the same for a whole tensor, so they leave the loop. In f32 they would cancel badly.
-  const T step_size = lr / (1 - std::pow(beta1, f64(step)));
-  const T spread_scale = rsqrt(1 - std::pow(beta2, f64(step)));
+  const T step_size = lr / -expm1(step * log(beta1));
+  const T spread_scale = rsqrt(-expm1(step * log(beta2)));
   const T decay = 1 - lr * weight_decay;
 
   if (maximize) grad = -grad;

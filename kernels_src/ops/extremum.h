@@ -5,18 +5,26 @@
 template <class T, bool greatest>
 struct Extremum {
   struct Best {
-    T value;
+    i64 merit;
     i64 index;
   };
 
-  Best identity() const { return {greatest ? lowest<T> : highest<T>, highest<i64>}; }
-  Best map(T self, i64 index) const { return {self, index}; }
+  /// An integer, so that one comparison orders two elements.
+  static i64 merit_of(T x) {
+    if constexpr (is_floating<T>) {
+      using Bits = detail::If<is_same<T, f32>, i32, i64>;
+      const Bits magnitude = detail::bit_cast<Bits>(abs(x));
+      return isnan(x) ? highest<Bits> : (x < 0) == greatest ? Bits(-magnitude) : magnitude;
+    } else {
+      return greatest ? i64{x} : ~i64{x};
+    }
+  }
+
+  Best identity() const { return {lowest<i64>, highest<i64>}; }
+  Best map(T self, i64 index) const { return {merit_of(self), index}; }
   Best combine(Best a, Best b) const {
-    const bool is_better =
-        (greatest ? a.value < b.value : b.value < a.value) | (isnan(b.value) & !isnan(a.value));
-    const bool is_tied = (a.value == b.value) | (isnan(a.value) & isnan(b.value));
-    const bool takes_b = is_better | (is_tied & (b.index < a.index));
-    return {takes_b ? b.value : a.value, takes_b ? b.index : a.index};
+    const bool takes_b = (a.merit < b.merit) | ((a.merit == b.merit) & (b.index < a.index));
+    return {takes_b ? b.merit : a.merit, takes_b ? b.index : a.index};
   }
   i64 finish(Best best, i64) const { return best.index; }
 };

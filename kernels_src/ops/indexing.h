@@ -1,10 +1,10 @@
 #pragma once
 
-/// The index, or after reporting it 0, if it is out of range. The size must not be 0.
+/// The index, or after reporting it the last one, if it is out of range. The size must not be 0.
 inline i64 checked(i64 index, i64 size, Status& status) {
-  const bool is_bad = static_cast<u64>(index) >= static_cast<u64>(size);
-  status.fail_if(is_bad);
-  return is_bad ? 0 : index;
+  const u64 last = size - 1;
+  status.fail_if(static_cast<u64>(index) > last);
+  return min(static_cast<u64>(index), last);
 }
 
 /// The row-major place that a list of index tensors names at point `s`. As in Python, a negative

@@ -6,7 +6,7 @@
 template <class T>
 T layer_norm(Row<T> row, T self, Optional<T> weight, Optional<T> bias, T eps) {
   const T centred = self - row.mean(self);
-  const T normalised = centred * rsqrt(row.mean(centred * centred) + eps);
+  const T normalised = centred * row.once(rsqrt(row.mean(centred * centred) + eps));
   if (!bias) return normalised * weight.value_or(1);
   return fma(normalised, weight.value_or(1), *bias);
 }

@@ -8,6 +8,7 @@ struct Turned {
 
   static constexpr bool is_dense(int axis) { return View::is_dense(3 - axis); }
   auto operator()(i64 b, i64 k, i64 n) const { return view(b, n, k); }
+  auto at(i64 b, i64 k, i64 n) const { return view.at(b, n, k); }
 };
 
 template <class View>

@@ -53,11 +53,18 @@ void dot_columns(T* sums, auto left, auto right, i64 b, i64 m, i64 first, i64 co
 template <class T>
 void add_rows(T* sums, auto left, auto right, i64 b, i64 m, i64 first, i64 columns) {
   constexpr int together = 4;
+  constexpr int ahead = 8;
   const i64 depth = left.size(2);
   for (i64 j = 0; j < columns; ++j) sums[j] = 0;
   i64 k = 0;
   const auto add = [&]<int count>() {
     for (; k + count <= depth; k += count) {
+      // The processor does not foresee a jump to the next row.
+      for (i64 j = 0; j < columns; j += 64 / sizeof(T)) {
+#pragma unroll
+        for (int i = 0; i < count; ++i)
+          __builtin_prefetch(right.at(b, k + ahead + i, first + j).address);
+      }
 #pragma clang loop vectorize(assume_safety) vectorize_width(vector_lanes<T>) interleave_count(1)
       for (i64 j = 0; j < columns; ++j) {
         T sum = sums[j];

@@ -5,6 +5,6 @@
 // clang-format on
 template <class T>
 T rms_norm(Row<T> row, T self, Optional<T> weight, Optional<T> eps) {
-  const T scale = rsqrt(row.mean(self * self) + eps.value_or(std::numeric_limits<T>::epsilon()));
-  return self * scale * weight.value_or(1);
+  const T squares = row.mean(self * self) + eps.value_or(std::numeric_limits<T>::epsilon());
+  return self * row.once(rsqrt(squares)) * weight.value_or(1);
 }

@@ -4,5 +4,5 @@
 template <class T>
 T softmax(Row<T> row, T self) {
   const T raised = row.keep(exp(self - row.max(self)));
-  return raised * (1 / row.sum(raised));
+  return raised * row.once(1 / row.sum(raised));
 }
