@@ -184,7 +184,8 @@ class AlongLowering {
         fmt::format("  {}, {},\n      {}", start, body, writer.tensor(nest_.output));
     if (reads) statements += writer.inputs(mapped);
     if (reads && declaration_.indexed) {
-      statements += fmt::format(",\n      Indices{{{}}}", writer.integers(rows_.index_strides));
+      statements += fmt::format(",\n      Indices<{}>{{{}}}", step_of(rows_.index_strides[0]),
+                                writer.integers(rows_.index_strides));
     }
     statements += ");\n" + writer.report(declaration_);
     source_ += writer.kernel(fmt::format("kernary_{}{}", declaration_.name, suffix), statements,

@@ -172,7 +172,11 @@ class StepLowering {
 
   std::string axis_of(std::span<const View::Dimension> runs, bool has_constant_size, bool is_last) {
     // An axis of size 1 gets the code that a longer, contiguous one would.
-    const View::Dimension inner = runs.empty() ? View::Dimension{1, is_last ? 1 : 2} : runs.front();
+    if (runs.empty() && !is_last) {
+      const std::string size = has_constant_size ? "1" : writer_.integer(1);
+      return fmt::format("Strided{{{}, {}}}", size, writer_.integer(0));
+    }
+    const View::Dimension inner = runs.empty() ? View::Dimension{1, 1} : runs.front();
     const std::string size =
         has_constant_size ? to_string(inner.size) : writer_.integer(Expr(inner.size));
     const std::string text = inner.stride == 1   ? fmt::format("Dense{{{}}}", size)

@@ -16,6 +16,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "compiler/llvm_worker/skip_unused_arms.h"
+
 namespace kernary::worker {
 namespace {
 
@@ -150,7 +152,10 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
   run_passes(module, *generator, "always-inline,globaldce");
   withhold_independence_from_locals(module);
   run_passes(module, *generator, pipeline);
-  for (llvm::Function& function : module) expand_memory_calls(function, *generator);
+  for (llvm::Function& function : module) {
+    skip_unused_arms(function);
+    expand_memory_calls(function, *generator);
+  }
 
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream stream(object);

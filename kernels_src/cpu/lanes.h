@@ -101,8 +101,8 @@ void fold_halves(const Reducer& reducer, States& states) {
   }
 }
 
-/// Combines `value(i)` for each i below `count`. Unless `in_order`, some may be computed twice.
-/// `widest` is the size of the widest number involved.
+/// Combines `value(i, j)` for each i + j below `count`. Unless `in_order`, some may be computed
+/// twice. `widest` is the size of the widest number involved.
 template <int widest, class Reducer, class Value>
 auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
   using State = typename Reducer::State;
@@ -113,7 +113,7 @@ auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
   if (count < narrow || in_order) {
     State state = reducer.identity();
 #pragma clang loop vectorize(disable)
-    for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(i));
+    for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(0, i));
     return state;
   }
   States<State, lanes> states;
@@ -128,7 +128,7 @@ auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
 #pragma clang loop unroll(disable)
     do {
       each_lane<lanes, widest>(
-          [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(done + lane))); });
+          [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(done, lane))); });
       done += lanes;
     } while (done < end);
     each_lane<lanes, widest>(
@@ -141,7 +141,7 @@ auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
     const i64 first = min(done, count - narrow);
     const auto repeated = static_cast<i32>(done - first);
     each_lane<narrow, widest>([&](i64 lane) {
-      const State next = value(first + lane);
+      const State next = value(first, lane);
       const State fresh = static_cast<i32>(lane) < repeated ? reducer.identity() : next;
       states.set(lane, reducer.combine(states[lane], fresh));
     });

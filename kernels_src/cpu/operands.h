@@ -60,6 +60,7 @@ struct Line {
   i64 stride;
 
   auto operator[](i64 i) const { return E::read(start + i * stride * E::bytes); }
+  Line from(i64 i) const { return {start + i * stride * E::bytes, stride}; }
   template <class Result>
   void set(i64 i, Result result) const {
     E::write(start + i * stride * E::bytes, result);
@@ -73,6 +74,7 @@ struct Same {
   T value;
 
   T operator[](i64) const { return value; }
+  Same from(i64) const { return *this; }
   template <int rank>
   Same line(const Odometer<rank>&) const {
     return *this;

@@ -66,7 +66,7 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
   for (; begin < end; ++begin) {
     const Odometer<rank> start = at;
     T results[most_reductions];
-    // Calls `loop(count, element)` for each line, where `element(i, state)` runs the body.
+    // Calls `loop(count, element)` for each line, where `element(first, i, offered)` runs the body.
     const auto traverse = [&](int pass, auto loop) {
       at = start;
       i64 done = 0;
@@ -75,10 +75,10 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
         const KeptLine<T> line(kept, done, count, may_be_long);
         line.template branch<may_be_long>(passes, pass, [&](bool has_kept) {
           [&](auto... lines) {
-            loop(count, [&](i64 i, T& offered) {
-              RowState<T> state{pass, length, done + i, results, 1, has_kept};
-              const auto result =
-                  run_element(state, passes, line.values + i, carry, body, lines[i]...);
+            loop(count, [&](i64 first, i64 i, T& offered) {
+              RowState<T> state{pass, length, done + first + i, results, 1, has_kept};
+              const auto result = run_element(state, passes, line.values + first + i, carry, body,
+                                              lines.from(first)[i]...);
               offered = state.offered;
               return result;
             });
@@ -92,12 +92,12 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
       const Fold<Carried<T>> whole(passes, pass);
       Carried<T> total = whole.identity();
       traverse(pass, [&](i64 count, auto element) {
-        const T part = fold_line<Columns<T, 1>::widest>(Fold<T>(passes, pass), count,
-                                                        passes.scans_in(pass), [&](i64 i) {
-                                                          T offered;
-                                                          element(i, offered);
-                                                          return offered;
-                                                        });
+        const T part = fold_line<Columns<T, 1>::widest>(
+            Fold<T>(passes, pass), count, passes.scans_in(pass), [&](i64 first, i64 i) {
+              T offered;
+              element(first, i, offered);
+              return offered;
+            });
         total = whole.combine(total, cast<Carried<T>>(part));
       });
       results[pass] = cast<T>(total);
@@ -106,7 +106,7 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
       const auto line = output.line(at);
       in_lanes<row_lanes<T>>(count, [&](i64 i) {
         T unused;
-        line.set(i, element(i, unused));
+        line.set(i, element(0, i, unused));
       });
     });
   }

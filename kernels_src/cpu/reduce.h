@@ -22,6 +22,7 @@ struct Split {
 };
 
 /// The operand that gives each element's place in its row.
+template <Step step>
 struct Indices {
   const i64* strides;
 
@@ -29,13 +30,14 @@ struct Indices {
     i64 first;
     i64 stride;
     i64 operator[](i64 i) const { return first + i * stride; }
+    Steps from(i64 i) const { return {(*this)[i], stride}; }
   };
   template <int rank>
   Steps line(const Odometer<rank>& at) const {
     i64 first = 0;
 #pragma unroll
     for (int dim = 0; dim < rank; ++dim) first += at.index[dim] * strides[dim];
-    return {first, strides[0]};
+    return {first, step == Step::dense ? 1 : step == Step::fixed ? 0 : strides[0]};
   }
 };
 
@@ -69,8 +71,8 @@ constexpr int widest_lane =
 
 template <class Body, class... Lines>
 auto reduce_line(const Body& body, i64 count, Lines... lines) {
-  return fold_line<widest_lane<Body, Lines...>>(body, count, false,
-                                                [&](i64 i) { return body(lines[i]...); });
+  return fold_line<widest_lane<Body, Lines...>>(
+      body, count, false, [&](i64 first, i64 lane) { return body(lines.from(first)[lane]...); });
 }
 
 template <class E, Step step, int rank>

@@ -13,6 +13,7 @@ struct Split {
 };
 
 /// The operand that gives each element's place in its row.
+template <Step step>
 struct Indices {
   const i64* strides;
 
@@ -23,12 +24,12 @@ struct Indices {
   };
 };
 
-template <int lanes, int rank>
-Indices::Steps fetch(Indices indices, const Position<i64, rank>& at, int) {
+template <int lanes, Step step, int rank>
+typename Indices<step>::Steps fetch(Indices<step> indices, const Position<i64, rank>& at, int) {
   i64 first = 0;
 #pragma unroll
   for (int dim = 0; dim < rank; ++dim) first += at.index[dim] * indices.strides[dim];
-  return {first, indices.strides[0]};
+  return {first, step == Step::dense ? 1 : step == Step::fixed ? 0 : indices.strides[0]};
 }
 
 template <class Rows, class Body, class Output, class... Inputs>

@@ -11,3 +11,10 @@
 void gather(auto out, auto self, auto index, i64 a, i64 j, i64 b, Status& status) {
   out(a, j, b) = self.at(a, checked(index(a, j, b), self.size(1), status), b);
 }
+
+// As in PyTorch, an empty index may have any dtype.
+// clang-format off
+#pragma kernary general gather(T[*A] self, int dim, Tensor[*S] index) -> T[*S] \
+    check(S == 0, "the dtype of index must be i32 or i64") \
+    body(gather_nothing()) when(0)
+// clang-format on

@@ -4,5 +4,5 @@
 template <class T>
 T log_softmax(Row<T> row, T self) {
   const T shifted = self - row.max(self);
-  return shifted - row.once(log(row.sum(exp(shifted))));
+  return shifted - row.once(log(row.sum(detail::exp_of_nonpositive(shifted))));
 }

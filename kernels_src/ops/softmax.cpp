@@ -3,6 +3,6 @@
 // clang-format on
 template <class T>
 T softmax(Row<T> row, T self) {
-  const T raised = row.keep(exp(self - row.max(self)));
+  const T raised = row.keep(detail::exp_of_nonpositive(self - row.max(self)));
   return raised * row.once(1 / row.sum(raised));
 }
