@@ -118,6 +118,12 @@ template <class First, class Rest>
 struct Together {
   First first;
   Rest rest;
+
+  Together() = default;
+  Together(First one, Rest others) : first(one), rest(others) {}
+  // Else x86-64 passes two f32 as one short vector, and a loop with that is not vectorised.
+  Together(const Together& other) : first(other.first), rest(other.rest) {}
+  Together& operator=(const Together&) = default;
 };
 
 template <class First, class... Rest>

@@ -56,6 +56,8 @@ TEST_F(Planning, LaysOutResultsAsPyTorchDoes) { check_every_row("elementwise.jso
 
 TEST_F(Planning, PromotesAsPyTorchDoes) { check_every_row("promotion.jsonl", 640); }
 
+TEST_F(Planning, ReducesAsPyTorchDoes) { check_every_row("reductions.jsonl", 398); }
+
 TEST_F(Planning, OrdersAndCoalescesLoops) {
   EXPECT_EQ(loops("neg(f32[2,1,3,4])"), "[24]");
   EXPECT_EQ(loops("neg(f32[2,3,4]{strides=[1,8,2]})"), "[24]");
