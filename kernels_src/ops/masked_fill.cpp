@@ -4,6 +4,6 @@
 // clang-format on
 template <class T, class Given>
 T masked_fill(T self, bool mask, Given value) {
-  const T filler = detail::cast<T>(value);
+  const T filler = cast<T>(value);
   return mask ? filler : self;
 }

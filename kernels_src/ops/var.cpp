@@ -32,7 +32,7 @@ struct Variance {
   }
 
  private:
-  static Mean widened(T x) { return detail::cast<Mean>(x); }
+  static Mean widened(T x) { return cast<Mean>(x); }
 };
 
 // clang-format off
@@ -44,7 +44,7 @@ struct var : Variance<T> {
   f64 correction;
 
   template <class Given>
-  var(Optional<Given> given) : correction(given ? detail::cast<f64>(*given) : 1) {}
+  var(Optional<Given> given) : correction(given ? cast<f64>(*given) : 1) {}
   f64 finish(typename Variance<T>::Moments all, i64) const {
     return this->corrected(all, correction);
   }

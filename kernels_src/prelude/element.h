@@ -142,3 +142,7 @@ Wide<Used> number(Given value) {
 }
 
 }  // namespace kernary::detail
+
+namespace kernary {
+using detail::cast;
+}  // namespace kernary

@@ -149,7 +149,7 @@ TEST_F(Forms, AnOutputThatOverlapsWhatItShouldNotIsRefusedUntouched) {
 
 TEST_F(Forms, ABadCallNamesTheOpAndTheArgument) {
   const Cache cache;
-  for (const auto& [call, message] : std::map<std::string, std::string>{
+  for (const auto& bad : std::map<std::string, std::string>{
            {"sum(f32[2,3], dim=[2])",
             "sum: dim is 2, which is out of range: it must be from -2 to 1"},
            {"sum(f32[2,3], dim=[1,-1])", "sum: dim is [1,-1], which has dimension 1 twice"},
@@ -179,13 +179,13 @@ TEST_F(Forms, ABadCallNamesTheOpAndTheArgument) {
            {"foreach_sum([f32[2]])", "sum is not elementwise"},
            {"rope(f32[2,3], f32[2,3], f32[2,3])", "rope: the last size of self must be even"},
        }) {
-    EXPECT_THAT([&, &call = call] { static_cast<void>(cache.explain(call)); }, Fails(message));
+    EXPECT_THAT([&] { static_cast<void>(cache.explain(bad.first)); }, Fails(bad.second));
   }
 }
 
 TEST_F(Forms, AMistakePointsAtTheAuthorsLine) {
   const std::string one = "\nvoid g(auto out, i64 i) { out(i) = 1; }";
-  for (const auto& [source, message] : std::map<std::string, std::string>{
+  for (const auto& bad : std::map<std::string, std::string>{
            {"general f(T[N] x) -> T[M] body(g(out, i)) over(i < N)",
             "M is not a size of any input"},
            {"general f(T[N] x) -> U[N] body(g(out, i)) over(i < N)", "U is neither a dtype"},
@@ -204,11 +204,8 @@ TEST_F(Forms, AMistakePointsAtTheAuthorsLine) {
            {"elementwise f(Tensor x)", "no member named 'f'"},
            {"elementwise f(Tensor x)\nvoid f(float) {}", "as_element"},
        }) {
-    EXPECT_THAT(
-        [&, &source = source] {
-          op("\n\n#pragma kernary " + source)(make_tensor(DType::f32, {1}));
-        },
-        Fails("ops.cpp:3:", message));
+    EXPECT_THAT([&] { op("\n\n#pragma kernary " + bad.first)(make_tensor(DType::f32, {1})); },
+                Fails("ops.cpp:3:", bad.second));
   }
   EXPECT_THAT(
       [&] {

@@ -1,0 +1,46 @@
+#include "compiler/nvrtc_search.h"
+#include "tests/support/sandbox.h"
+
+namespace kernary::test {
+namespace {
+
+class Manual : public Sandbox {
+ protected:
+  static std::string blocks(const std::string& page, const std::string& language) {
+    const std::string text = read(fs::path(KERNARY_SOURCE_DIR) / "docs" / page);
+    const std::string fence = "```" + language + "\n";
+    std::string all;
+    for (std::size_t at = text.find(fence); at != std::string::npos; at = text.find(fence, at)) {
+      at += fence.size();
+      all += text.substr(at, text.find("```", at) - at);
+    }
+    return all;
+  }
+
+  /// Puts a page's C++ in ops.cpp, and runs its commands.
+  static Output follow(const std::string& page) {
+    write("ops.cpp", blocks(page, "cpp"));
+    const std::string folder = fs::canonical("/proc/self/exe").parent_path();
+    return spawn({"/bin/sh", "-ec", "PATH=\"$0\"\n" + blocks(page, "sh"), folder});
+  }
+};
+
+TEST_F(Manual, TheExamplesOfEachFormRun) {
+  const Output output = follow("forms.md");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, AllOf(HasSubstr("-> bf16[8]"), HasSubstr("compiled: momentum(")));
+}
+
+TEST_F(Manual, TheExamplesOfGeneralOpsRun) {
+  try {
+    find_nvrtc();
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const Output output = follow("general.md");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, AllOf(HasSubstr("-> f16[5,7]"), HasSubstr("gpu.kbundle: 1 entry")));
+}
+
+}  // namespace
+}  // namespace kernary::test
