@@ -7,6 +7,8 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "cache/interruption.h"
+
 namespace kernary::protocol {
 namespace {
 
@@ -27,7 +29,9 @@ bool transfer(int socket, short event, std::size_t size, Deadline deadline, Move
         std::chrono::ceil<std::chrono::milliseconds>(deadline - std::chrono::steady_clock::now());
     if (left.count() <= 0) return false;
     pollfd watched{socket, event, 0};
-    ::poll(&watched, 1, static_cast<int>(std::min<std::int64_t>(left.count(), 60'000)));
+    if (::poll(&watched, 1, static_cast<int>(std::min(left, interruption_delay).count())) <= 0) {
+      throw_if_interrupted();
+    }
   }
   return true;
 }

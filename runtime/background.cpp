@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cache/interruption.h"
+
 namespace kernary {
 
 Background::~Background() {
@@ -24,7 +26,11 @@ void Background::start(const std::string& key, std::function<void()> job) {
 
 void Background::wait() {
   std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return queue_.empty(); });
+  while (!changed_.wait_for(lock, interruption_delay, [&] { return queue_.empty(); })) {
+    lock.unlock();
+    throw_if_interrupted();
+    lock.lock();
+  }
 }
 
 void Background::work() {

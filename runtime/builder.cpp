@@ -6,6 +6,7 @@
 
 #include "cache/hash.h"
 #include "cache/immortal.h"
+#include "cache/interruption.h"
 #include "cache/text.h"
 #include "runtime/bundle_index.h"
 
@@ -91,6 +92,7 @@ std::shared_ptr<const Artifact> Builder::build(const Program& program, std::stri
       promise.set_exception(std::current_exception());
     }
   }
+  while (future.wait_for(interruption_delay) != std::future_status::ready) throw_if_interrupted();
   return future.get();
 }
 

@@ -1,6 +1,5 @@
 #include <kernary/cache.h>
 
-#include "cache/notation.h"
 #include "runtime/engine.h"
 
 namespace kernary {
@@ -9,19 +8,9 @@ Cache::Cache(CacheOptions options) : engine_(std::make_shared<Engine>(std::move(
 
 Op Cache::op(std::string_view name) const { return {engine_, engine_->op(name)}; }
 
-Explanation Cache::explain(std::string_view call) const {
-  Guard given = parse_guard(call);
-  OpSlot& op = engine_->op(given.op);
-  return engine_->explain(op, std::move(given));
-}
+Explanation Cache::explain(std::string_view call) const { return engine_->explain(call); }
 
-void Cache::preload(std::string_view call) const {
-  Guard given = parse_guard(call);
-  OpSlot& op = engine_->op(given.op);
-  Engine::Served served = engine_->serve(op, std::move(given), Engine::Patience::wait).value();
-  // A GPU gets the code only once a call is worked out for it.
-  static_cast<void>(served.ready_call());
-}
+void Cache::preload(std::string_view call) const { engine_->preload(call); }
 
 void Cache::preload(Device device) const { engine_->preload_bundles(device); }
 

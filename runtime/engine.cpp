@@ -200,6 +200,20 @@ Explanation Engine::explain(OpSlot& op, Guard given) {
   return explanation;
 }
 
+Explanation Engine::explain(std::string_view call) {
+  Guard given = parse_guard(call);
+  OpSlot& slot = op(given.op);
+  return explain(slot, std::move(given));
+}
+
+void Engine::preload(std::string_view call) {
+  Guard given = parse_guard(call);
+  OpSlot& slot = op(given.op);
+  Served served = serve(slot, std::move(given), Patience::wait).value();
+  // A GPU gets the code only once a call is worked out for it.
+  static_cast<void>(served.ready_call());
+}
+
 void Engine::preload_bundles(Device device) {
   cuda::Gpu* gpu = device.type == DeviceType::cuda ? &cuda::gpu(device) : nullptr;
   for (std::size_t i = 0; i < bundles_.size(); ++i) {

@@ -50,6 +50,9 @@ class Engine {
   /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
   std::optional<Served> serve(OpSlot& op, Guard given, Patience patience);
   Explanation explain(OpSlot& op, Guard given);
+  // These two take a call in the notation.
+  Explanation explain(std::string_view call);
+  void preload(std::string_view call);
   void preload_bundles(Device device);
   void wait() { background_.wait(); }
   Stats stats();

@@ -2,34 +2,12 @@
 
 #include <algorithm>
 
-#include "runtime/engine.h"
+#include "runtime/first_call.h"
 
 namespace kernary {
 namespace {
 
 using Patience = Engine::Patience;
-
-/// A call that its thread's lane did not have.
-struct FirstCall {
-  const ReadyCall* call = nullptr;  ///< Null if there is no kernel yet.
-  bool was_hit = false;
-  std::unique_ptr<const Lane::Memo> unless_remembered;
-};
-
-FirstCall first_call(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
-                     Patience patience) {
-  auto served = engine.serve(op, arguments.to_guard(op.name()), patience);
-  if (!served) return {};
-  const auto stream = arguments.place_stream(served->call, device_of(served->call.guard));
-  const std::uint64_t pinned =
-      arguments.pinned_numbers(served->call, served->found.candidate->guard());
-  // NOLINTNEXTLINE(modernize-make-unique): braces build the large members in place.
-  std::unique_ptr<const Lane::Memo> memo(
-      new Lane::Memo{served->op.id, pinned, arguments.key(pinned), served->ready_call(stream)});
-  const ReadyCall* call = &memo->call;
-  lane.remember(arguments, memo);
-  return {call, served->was_hit, std::move(memo)};
-}
 
 /// An entry is for one device, so a foreach call whose lists span several is a call for each.
 std::vector<Arguments::Part> parts_of(OpSlot& op, Arguments arguments) {

@@ -20,6 +20,17 @@ namespace kernary {
 /// supply. Immutable. The code that it runs must outlive it.
 class ReadyCall {
  public:
+  /// A slot is a place among a call's values: the arguments' positions, `workspace`, `status`, and
+  /// then the lists' items and the new results.
+  using Slot = std::uint32_t;
+
+  struct Result {
+    TensorMeta meta;
+    Slot slot;
+    std::size_t bytes;  ///< To allocate.
+    bool is_new;
+  };
+
   /// `code` is null on the meta device.
   ReadyCall(const Binding& call, const Recipe& recipe, const Symbols& symbols, const Code* code,
             std::optional<std::size_t> stream_position);
@@ -55,12 +66,16 @@ class ReadyCall {
     return run_for_all(values.all, host);
   }
 
+  /// For a caller that allocates: `memory` has that of each new result, and then any workspace.
+  void run_in(Arguments given, std::span<void* const> memory, const Host& host) const;
+  [[nodiscard]] std::span<const Result> results() const { return results_; }
+  [[nodiscard]] std::size_t workspace_bytes() const { return workspace_bytes_; }
+  /// Whether its kernels can report bad data.
+  [[nodiscard]] bool can_fail() const { return !errors_.empty(); }
+
   [[noreturn]] static void refuse_one_result(const std::string& op, std::size_t results);
 
  private:
-  /// A slot is a place among a call's values: the arguments' positions, these two, and then the
-  /// lists' items and the new results.
-  using Slot = std::uint32_t;
   static constexpr Slot workspace = max_arguments;
   static constexpr Slot status = max_arguments + 1;
   static constexpr std::size_t few_operands = 64;
@@ -98,12 +113,6 @@ class ReadyCall {
   struct GpuLaunch : Inputs {
     cuda::Handle function;
     cuda::Geometry geometry;
-  };
-  struct Result {
-    TensorMeta meta;
-    Slot slot;
-    std::size_t bytes;  ///< To allocate.
-    bool is_new;
   };
   struct ListItem {
     Slot position;
@@ -161,6 +170,8 @@ class ReadyCall {
   /// `memory` gets that of each new result.
   void execute(std::span<std::int64_t> values, std::span<std::shared_ptr<void>> memory,
                const Host& host) const;
+  void check(std::span<const std::int64_t> values) const;
+  void launch(std::span<std::int64_t> values, const Host& host) const;
   void launch_on_gpu(std::span<std::int64_t> values) const;
   [[noreturn]] void refuse_null(Slot slot) const;
   [[noreturn]] void refuse_read_only(const std::string& name) const;

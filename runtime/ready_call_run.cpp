@@ -34,14 +34,7 @@ std::vector<Tensor> ReadyCall::run_for_all(std::span<std::int64_t> values, const
 
 void ReadyCall::execute(std::span<std::int64_t> values, std::span<std::shared_ptr<void>> memory,
                         const Host& host) const {
-  for (const RangeCheck& check : range_checks_) {
-    try {
-      check_range(check.operand, values[check.from]);
-    } catch (const Error& error) {
-      fail("{}: {}", op_, error.what());
-    }
-  }
-  overlaps_.check(values);
+  check(values);
   const Device device = results_.front().meta.device();
   // Made current, so that the host's allocator can ask for it too.
   std::optional<StreamGuard> named;
@@ -53,6 +46,33 @@ void ReadyCall::execute(std::span<std::int64_t> values, std::span<std::shared_pt
   }
   const std::shared_ptr<void> scratch = host.allocate(workspace_bytes_, device);
   values[workspace] = std::bit_cast<std::int64_t>(scratch.get());
+  launch(values, host);
+}
+
+void ReadyCall::run_in(Arguments given, std::span<void* const> memory, const Host& host) const {
+  Values values(slot_count_);
+  gather(given, values.all);
+  check(values.all);
+  auto next = memory.begin();
+  for (const Result& result : results_) {
+    if (result.is_new) values.all[result.slot] = std::bit_cast<std::int64_t>(*next++);
+  }
+  values.all[workspace] = workspace_bytes_ != 0 ? std::bit_cast<std::int64_t>(*next) : 0;
+  launch(values.all, host);
+}
+
+void ReadyCall::check(std::span<const std::int64_t> values) const {
+  for (const RangeCheck& each : range_checks_) {
+    try {
+      check_range(each.operand, values[each.from]);
+    } catch (const Error& error) {
+      fail("{}: {}", op_, error.what());
+    }
+  }
+  overlaps_.check(values);
+}
+
+void ReadyCall::launch(std::span<std::int64_t> values, const Host& host) const {
   if (gpu_ != nullptr) return launch_on_gpu(values);
   std::int32_t code = 0;
   values[status] = std::bit_cast<std::int64_t>(&code);

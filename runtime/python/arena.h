@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <memory_resource>
-#include <type_traits>
 
 namespace kernary::python {
 
@@ -12,9 +11,8 @@ class Arena {
  public:
   Arena() : memory_(buffer_.data(), buffer_.size()) {}
 
-  /// Room for items that the caller constructs, and that nothing destroys.
+  /// Room for items that the caller constructs, and destroys if they need that.
   template <class Item>
-    requires std::is_trivially_destructible_v<Item>
   Item* room_for(std::size_t count) {
     // NOLINTNEXTLINE(bugprone-sizeof-expression): an item may be a pointer.
     return static_cast<Item*>(memory_.allocate(count * sizeof(Item), alignof(Item)));

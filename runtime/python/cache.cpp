@@ -7,12 +7,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "cache/notation.h"
 #include "cache/text.h"
 #include "runtime/engine.h"
-#include "runtime/python/callable.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/gil.h"
+#include "runtime/python/op_type.h"
 #include "runtime/python/values.h"
 
 namespace kernary::python {
@@ -52,7 +51,7 @@ void construct(PythonCache* self, const std::optional<Path>& dir, nb::handle bun
 nb::object op_named(PythonCache& cache, const nb::str& name) {
   if (PyObject* known = PyDict_GetItem(cache.ops.ptr(), name.ptr())) return nb::borrow(known);
   OpSlot& slot = cache.engine->op(nb::cast<std::string_view>(name));
-  nb::object op = nb::cast(Callable({cache.engine, &slot}));
+  nb::object op = make_op({cache.engine, &slot});
   cache.ops[name] = op;
   return op;
 }
@@ -61,9 +60,7 @@ nb::object explain(const PythonCache& cache, std::string_view call) {
   Explanation explanation;
   {
     const ReleasedGil released;
-    Guard given = parse_guard(call);
-    OpSlot& op = cache.engine->op(given.op);
-    explanation = cache.engine->explain(op, std::move(given));
+    explanation = cache.engine->explain(call);
   }
   return to_python(explanation);
 }
@@ -72,10 +69,7 @@ void preload(const PythonCache& cache, const std::optional<std::string>& call,
              std::string_view device) {
   const ReleasedGil released;
   if (!call) return cache.engine->preload_bundles(parse_device(device));
-  Guard given = parse_guard(*call);
-  OpSlot& op = cache.engine->op(given.op);
-  static_cast<void>(
-      cache.engine->serve(op, std::move(given), Engine::Patience::wait).value().ready_call());
+  cache.engine->preload(*call);
 }
 
 nb::dict stats(const PythonCache& cache) {
@@ -100,45 +94,9 @@ nb::dict stats(const PythonCache& cache) {
   return all;
 }
 
-/// A slot of its own, because nanobind's general dispatch would be a third of a short call.
-PyObject* call_op(PyObject* self, PyObject* positional, PyObject* named) {
-  try {
-    if (!nb::inst_ready(self)) fail("an Op comes from Cache.op");
-    return nb::inst_ptr<Callable>(self)->call(positional, named).release().ptr();
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::exception& error) {
-    set_python_error(error);
-  }
-  return nullptr;
-}
-
-void define_op(nb::module_& module) {
-  static const std::array<PyType_Slot, 2> slots = {
-      {{Py_tp_call, reinterpret_cast<void*>(call_op)}, {0, nullptr}}};
-  nb::class_<Callable>(module, "Op", nb::type_slots(slots.data()), nb::is_final(),
-                       "A named kernel, from `Cache.op`. Call it with the op's arguments.")
-      .def_prop_ro("name", &Callable::name)
-      .def(
-          "ready",
-          [](Callable& op, const nb::args& positional, const nb::kwargs& named) {
-            return op.is_ready(positional, named);
-          },
-          "Whether the call can run with no wait. Under `background`, a no starts the build.")
-      .def(
-          "explain",
-          [](Callable& op, const nb::args& positional, const nb::kwargs& named) {
-            return to_python(op.explain(positional, named));
-          },
-          "Looks the call up. Compiles, loads and runs nothing.")
-      .def("__repr__",
-           [](const Callable& op) { return fmt::format("<kernary.Op {}>", op.name()); });
-}
-
 }  // namespace
 
 void define_cache(nb::module_& module) {
-  define_op(module);
   nb::class_<PythonCache>(module, "Cache", nb::is_weak_referenceable(),
                           "Finds, loads and builds kernels. Any number of threads may use one.")
       .def("__init__", construct, "dir"_a = nb::none(), "bundles"_a = nb::tuple(),

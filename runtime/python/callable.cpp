@@ -6,7 +6,6 @@
 #include "cache/text.h"
 #include "runtime/engine.h"
 #include "runtime/python/gil.h"
-#include "runtime/python/given.h"
 
 namespace kernary::python {
 namespace {
@@ -14,13 +13,15 @@ namespace {
 /// A shorter call keeps the GIL, because getting it back can take far longer than the kernel.
 constexpr std::int64_t most_elements_under_gil = 512;
 
+const TensorMeta& meta_of_need(const Invocation::Need& need) { return need.meta; }
+
 bool is_long(const TensorMeta& meta) { return meta.numel() > most_elements_under_gil; }
 
 bool has_gradient(const TensorMeta& meta) { return kind_of(meta.dtype()) >= Kind::floating; }
 
 void refuse_what_autograd_needs(std::string_view op, const Given& given, const Invocation& call) {
   bool writes_gradient =
-      std::ranges::any_of(call.allocations().first(call.output_count()), has_gradient);
+      std::ranges::any_of(call.needs().first(call.output_count()), has_gradient, meta_of_need);
   const Given::Operand* tracked = nullptr;
   for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
     writes_gradient |= tensor->is_written && has_gradient(tensor->view);
@@ -50,8 +51,8 @@ void note_writes(std::string_view op, const Given& given) {
   }
 }
 
-nb::object allocate(const Framework& framework, const TensorMeta& meta, void*& data) {
-  PyObject* tensor = framework.allocate(meta, data);
+nb::object allocate(const Framework& framework, Invocation::Need need) {
+  PyObject* tensor = framework.allocate(need.meta, need.data);
   if (tensor == nullptr) throw nb::python_error();
   return nb::steal(tensor);
 }
@@ -66,44 +67,42 @@ nb::object in_callers_kind(nb::object tensor, const Given& given) {
 const std::string& Callable::name() const { return callee_.slot->name(); }
 
 const std::vector<Declaration>& Callable::overloads() {
-  if (!overloads_ || version_ != callee_.slot->id()) {
+  if (overloads_.empty() || version_ != callee_.slot->id()) {
     const OpSlot::Version current = callee_.slot->current();
-    overloads_ = {current.finder, &current.finder->op().overloads()};
+    overloads_.emplace_back(current.finder, &current.finder->op().overloads());
     version_ = current.id;
   }
-  return *overloads_;
+  return *overloads_.back();
 }
 
-nb::object Callable::call(nb::handle positional, nb::handle named) {
+nb::object Callable::call(const Passed& passed) {
   const Declaration& declaration = overloads().front();
-  const auto keeps_declaration = overloads_;
-  Given given(name(), declaration.schema, positional, named);
-  Invocation call(callee_, given.arguments());
+  Given given(name(), declaration.schema, passed);
+  Invocation call(callee_, given.arguments(), given.arena());
   if (!call.is_ready()) {
     const ReleasedGil released;
-    call.prepare();
+    call.prepare(true);
   }
   refuse_what_autograd_needs(name(), given, call);
   note_writes(name(), given);
 
   const Framework& framework = given.framework();
-  const std::span<const TensorMeta> needs = call.allocations();
-  const std::span memory(given.arena().room_for<void*>(needs.size()), needs.size());
+  const std::span<const Invocation::Need> needs = call.needs();
   // Most calls allocate one tensor, which needs no list.
-  const nb::object first = needs.empty() ? nb::object() : allocate(framework, needs[0], memory[0]);
+  const nb::object first = needs.empty() ? nb::object() : allocate(framework, needs[0]);
   std::vector<nb::object> others;
   for (std::size_t i = 1; i < needs.size(); ++i) {
-    others.push_back(allocate(framework, needs[i], memory[i]));
+    others.push_back(allocate(framework, needs[i]));
   }
 
-  bool takes_long = std::ranges::any_of(needs, is_long);
+  bool takes_long = std::ranges::any_of(needs, is_long, meta_of_need);
   for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
     takes_long |= is_long(tensor->view);
   }
   {
     std::optional<ReleasedGil> released;
     if (takes_long) released.emplace();
-    call.run(memory, framework);
+    call.run(framework);
   }
 
   if (given.destination() && call.output_count() == 0) return nb::borrow(given.destination());
@@ -115,20 +114,20 @@ nb::object Callable::call(nb::handle positional, nb::handle named) {
   return declaration.returns_list() ? nb::object(results) : nb::tuple(results);
 }
 
-bool Callable::is_ready(nb::handle positional, nb::handle named) {
-  const Schema schema = overloads().front().schema;
-  const Given given(name(), schema, positional, named);
-  Invocation call(callee_, given.arguments());
+bool Callable::is_ready(const Passed& passed) {
+  const Schema& schema = overloads().front().schema;
+  Given given(name(), schema, passed);
+  Invocation call(callee_, given.arguments(), given.arena());
   if (!call.is_ready()) {
     const ReleasedGil released;
-    call.prepare_if_built();
+    call.prepare(false);
   }
   return call.is_ready();
 }
 
-Explanation Callable::explain(nb::handle positional, nb::handle named) {
-  const Schema schema = overloads().front().schema;
-  const Given given(name(), schema, positional, named);
+Explanation Callable::explain(const Passed& passed) {
+  const Schema& schema = overloads().front().schema;
+  const Given given(name(), schema, passed);
   const ReleasedGil released;
   return callee_.engine->explain(*callee_.slot, Arguments(given.arguments()).to_guard(name()));
 }

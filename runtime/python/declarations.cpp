@@ -2,8 +2,8 @@
 
 #include "cache/notation.h"
 #include "runtime/engine.h"
-#include "runtime/python/callable.h"
 #include "runtime/python/frameworks.h"
+#include "runtime/python/op_type.h"
 #include "runtime/python/values.h"
 
 namespace kernary::python {
@@ -67,8 +67,8 @@ nb::object tree_of(const Expr& expr) {
 }
 
 /// The sizes of each new output, for all the calls that match a guard.
-nb::list output_sizes(const Callable& op, const char* guard) {
-  const std::shared_ptr<Finder> finder = op.callee().slot->current().finder;
+nb::list output_sizes(nb::handle op, const char* guard) {
+  const std::shared_ptr<Finder> finder = callable_of(op).callee().slot->current().finder;
   const Binding binding = finder->op().bind(parse_guard(guard));
   const Plan plan = make_plan(finder->op().overloads()[binding.overload], binding.guard);
   nb::list outputs;
@@ -80,15 +80,15 @@ nb::list output_sizes(const Callable& op, const char* guard) {
   return outputs;
 }
 
-nb::object explain_text(const Callable& op, const char* call) {
-  return to_python(op.callee().engine->explain(*op.callee().slot, parse_guard(call)));
+nb::object explain_text(nb::handle op, const char* call) {
+  return to_python(callable_of(op).callee().engine->explain(call));
 }
 
 }  // namespace
 
 void define_declarations(nb::module_& module) {
   module.def("built_ins", built_ins);
-  module.def("declarations", [](Callable& op) { return describe(op.overloads()); });
+  module.def("declarations", [](nb::handle op) { return describe(callable_of(op).overloads()); });
   module.def("output_sizes", output_sizes);
   module.def("explain_text", explain_text);
 }

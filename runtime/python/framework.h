@@ -3,6 +3,10 @@
 #include <Python.h>
 #include <kernary/cache.h>
 
+namespace kernary {
+class Host;
+}  // namespace kernary
+
 namespace kernary::python {
 
 /// One library's tensors. Methods that take or give a Python object need the GIL.
@@ -22,15 +26,15 @@ class KERNARY_API Framework {
   virtual void note_write(PyObject* /*tensor*/) const {}
 
   [[nodiscard]] virtual Stream stream(Device device) const { return Stream(device); }
-  /// Null for Kernary's own threads.
-  [[nodiscard]] virtual const ParallelFor* threads() const { return nullptr; }
+  /// Whose threads run a kernel. Null for the cache's own.
+  [[nodiscard]] virtual const Host* host() const { return nullptr; }
 };
 
 /// PyTorch's current stream and its threads, which its stable C interface provides.
 class KERNARY_API TorchFramework : public Framework {
  public:
   [[nodiscard]] Stream stream(Device device) const final;
-  [[nodiscard]] const ParallelFor* threads() const final;
+  [[nodiscard]] const Host* host() const final;
 
   /// Reads PyTorch's text for a tensor's keys. Throws if a kernel could not read such a tensor.
   static DispatchKeySet readable_keys(std::string_view text);

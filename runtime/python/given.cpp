@@ -1,7 +1,5 @@
 #include "runtime/python/given.h"
 
-#include <nanobind/stl/string_view.h>
-
 #include <algorithm>
 
 #include "cache/text.h"
@@ -24,41 +22,35 @@ std::int64_t integer_of(nb::handle value) {
   return integer;
 }
 
-const Parameter* parameter_named(const Schema& schema, std::string_view name) {
+bool is_written(const Schema& schema, std::string_view name) {
+  if (name == out_name) return true;
   const auto found = std::ranges::find(schema, name == "input" ? "self" : name, &Parameter::name);
-  return found != schema.end() ? &*found : nullptr;
-}
-
-bool is_written(const Parameter* parameter) {
-  return parameter != nullptr && (parameter->is_written || parameter->name == out_name);
+  return found != schema.end() && found->is_written;
 }
 
 }  // namespace
 
-Given::Given(std::string_view op, const Schema& schema, nb::handle positional, nb::handle named)
-    : op_(op) {
-  const auto count = static_cast<std::size_t>(PyTuple_Size(positional.ptr()));
-  arguments_ = arena_.room_for<Argument>(count + (named ? PyDict_Size(named.ptr()) : 0));
-  for (std::size_t i = 0; i < count; ++i) {
-    const Parameter* parameter = i < schema.size() ? &schema[i] : nullptr;
-    const bool is_declared = parameter != nullptr && !parameter->keyword_only;
-    add(PyTuple_GetItem(positional.ptr(), static_cast<Py_ssize_t>(i)),
-        is_declared ? Place{parameter->name, is_written(parameter)} : Place{"an argument", false},
-        false);
+Given::Given(std::string_view op, const Schema& schema, const Passed& passed) : op_(op) {
+  const Py_ssize_t named_count = passed.names != nullptr ? PyTuple_Size(passed.names) : 0;
+  arguments_ = arena_.room_for<Argument>(passed.positional_count + named_count);
+  PyObject* const* value = passed.values;
+  for (std::size_t i = 0; i < passed.positional_count; ++i) {
+    const bool is_declared = i < schema.size() && !schema[i].keyword_only;
+    const Place place{is_declared ? std::string_view(schema[i].name) : "an argument",
+                      is_declared && schema[i].is_written};
+    add(*value++, place, false);
   }
-  if (!named) return;
-  // Reading a tensor can run any code, which must not change a dict that is being walked.
-  for (const auto [key, value] : nb::borrow<nb::dict>(keep(nb::steal(PyDict_Copy(named.ptr()))))) {
-    const std::string_view name = utf8_of(key);
+  for (Py_ssize_t i = 0; i < named_count; ++i) {
+    const std::string_view name = utf8_of(PyTuple_GetItem(passed.names, i));
     if (name.empty()) fail("{}: unknown argument ''", op_);
-    add(value, {name, is_written(parameter_named(schema, name))}, true);
+    add(*value++, {name, is_written(schema, name)}, true);
   }
 }
 
-void Given::add(nb::handle value, Place place, bool is_named) {
+void Given::add(nb::handle value, const Place& place, bool is_named) {
   try {
-    const Argument argument = convert(value, place);
-    new (&arguments_[count_++]) Argument(is_named ? arg(place.name, argument) : argument);
+    auto* argument = new (&arguments_[count_++]) Argument(convert(value, place));
+    if (is_named) *argument = arg(place.name, *argument);
   } catch (const Error& error) {
     fail("{}: {}: {}", op_, place.name, error.what());
   } catch (nb::python_error& error) {
@@ -68,11 +60,11 @@ void Given::add(nb::handle value, Place place, bool is_named) {
     nb::raise_from(error, nb::object(nb::module_::import_("kernary").attr("Error")).ptr(), "%s",
                    message.c_str());
   }
-  const bool is_first = !destination_ || place.name == out_name;
-  if (place.is_written && is_first && !value.is_none()) destination_ = value;
+  if (!place.is_written || value.is_none()) return;
+  if (!destination_ || place.name == out_name) destination_ = value;
 }
 
-Argument Given::convert(nb::handle value, Place place) {
+Argument Given::convert(nb::handle value, const Place& place) {
   PyObject* object = value.ptr();
   if (PyFloat_CheckExact(object)) return PyFloat_AsDouble(object);
   if (PyLong_CheckExact(object)) return integer_of(value);
@@ -84,7 +76,7 @@ Argument Given::convert(nb::handle value, Place place) {
   return convert_other(value, place);
 }
 
-Argument Given::convert_list(nb::handle list, Place place) {
+Argument Given::convert_list(nb::handle list, const Place& place) {
   // A copy, because another thread may change the list while the kernel runs.
   const auto items = nb::borrow<nb::tuple>(keep(nb::tuple(list)));
   const std::size_t size = items.size();
@@ -93,22 +85,19 @@ Argument Given::convert_list(nb::handle list, Place place) {
   std::size_t integer_count = 0;
   for (std::size_t i = 0; i < size; ++i) {
     const nb::handle item = items[i];
-    if (item.is_none()) {
-      tensors[i] = nullptr;
-    } else if (!PyLong_Check(item.ptr()) && (tensors[i] = read_tensor(item, place)) != nullptr) {
-      continue;
-    } else if (PyIndex_Check(item.ptr()) != 0 && !PyBool_Check(item.ptr())) {
-      integers[integer_count++] = integer_of(item);
-    } else {
+    tensors[i] = item.is_none() || PyLong_Check(item.ptr()) ? nullptr : read_tensor(item, place);
+    if (item.is_none() || tensors[i] != nullptr) continue;
+    if (PyIndex_Check(item.ptr()) == 0 || PyBool_Check(item.ptr())) {
       fail("a list must hold tensors or integers, not {}", nb::inst_name(item).c_str());
     }
+    integers[integer_count++] = integer_of(item);
   }
   if (integer_count == size) return std::span<const std::int64_t>(integers, size);
   if (integer_count != 0) fail("a list must hold only tensors, or only integers");
   return std::span<const TensorView* const>(tensors, size);
 }
 
-Argument Given::convert_other(nb::handle value, Place place) {
+Argument Given::convert_other(nb::handle value, const Place& place) {
   static const nb::handle name = interned("kernary._interop");
   nb::object interop = if_imported(name);
   if (!interop) interop = nb::module_::import_(name);
@@ -120,12 +109,13 @@ Argument Given::convert_other(nb::handle value, Place place) {
   return convert(plain, place);
 }
 
-const TensorView* Given::read_tensor(nb::handle value, Place place) {
+const TensorView* Given::read_tensor(nb::handle value, const Place& place) {
   static const nb::handle dlpack_method = interned("__dlpack__");
   nb::handle object = value;
   const Framework* framework = numpy_if_array(value);
-  if (framework == nullptr && (framework = torch_if_tensor(value)) != nullptr) {
-    lead_ = framework;
+  const Framework* torch = framework == nullptr ? torch_if_tensor(value) : nullptr;
+  if (torch != nullptr) {
+    framework = lead_ = torch;
     producer_ = {};
   }
   if (framework == nullptr) {

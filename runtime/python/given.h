@@ -12,6 +12,13 @@
 
 namespace kernary::python {
 
+/// A call's arguments as Python passes them: the positional ones, and then one for each name.
+struct Passed {
+  PyObject* const* values;
+  std::size_t positional_count;
+  PyObject* names;  ///< A tuple, or null.
+};
+
 /// The Python arguments of one call, as Kernary's. Keeps their memory alive. Needs the GIL.
 class Given {
  public:
@@ -25,9 +32,8 @@ class Given {
     const Operand* previous;
   };
 
-  /// `named` may be null. The schema says what to call a positional argument, and which are
-  /// written.
-  Given(std::string_view op, const Schema& schema, nb::handle positional, nb::handle named);
+  /// The schema says what to call a positional argument, and which are written.
+  Given(std::string_view op, const Schema& schema, const Passed& passed);
 
   [[nodiscard]] std::span<const Argument> arguments() const { return {arguments_, count_}; }
   /// Null if there is none. The others are reached through `previous`.
@@ -47,12 +53,12 @@ class Given {
     bool is_written;
   };
 
-  void add(nb::handle value, Place place, bool is_named);
-  Argument convert(nb::handle value, Place place);
-  Argument convert_list(nb::handle list, Place place);
-  Argument convert_other(nb::handle value, Place place);
+  void add(nb::handle value, const Place& place, bool is_named);
+  Argument convert(nb::handle value, const Place& place);
+  Argument convert_list(nb::handle list, const Place& place);
+  Argument convert_other(nb::handle value, const Place& place);
   /// Null if the value is no tensor.
-  const TensorView* read_tensor(nb::handle value, Place place);
+  const TensorView* read_tensor(nb::handle value, const Place& place);
   nb::handle keep(nb::object object) { return kept_.emplace_back(std::move(object)); }
 
   std::string_view op_;

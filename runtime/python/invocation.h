@@ -5,11 +5,12 @@
 #include <memory>
 #include <span>
 
+#include "runtime/python/arena.h"
 #include "runtime/python/framework.h"
 
 namespace kernary {
 class Lane;
-class ReadyCall;
+struct FirstCall;
 }  // namespace kernary
 
 namespace kernary::python {
@@ -24,43 +25,42 @@ struct Callee {
 /// its lock for the slow steps. A local variable of one thread. No step needs the GIL.
 class KERNARY_API Invocation {
  public:
-  /// Looks among the calls that this thread remembers. Both arguments must outlive it.
-  Invocation(const Callee& op, std::span<const Argument> arguments);
+  /// Memory that the caller must provide, by setting `data`.
+  struct Need {
+    const TensorMeta& meta;
+    void*& data;
+  };
+
+  /// Looks among the calls that this thread remembers. All three must outlive it.
+  Invocation(const Callee& op, std::span<const Argument> arguments, Arena& arena);
   Invocation(const Invocation&) = delete;
   Invocation& operator=(const Invocation&) = delete;
   ~Invocation();
 
   /// Whether the call has a kernel. The steps after `prepare` need that.
-  [[nodiscard]] bool is_ready() const { return call_ != nullptr; }
-  /// Finds a kernel, or does what the miss policy says.
-  void prepare();
-  /// As `prepare`, but never waits for a compile, and a miss is not thrown.
-  void prepare_if_built();
+  [[nodiscard]] bool is_ready() const { return held_ != nullptr; }
+  /// Finds a kernel, or does what the miss policy says. If it may not wait, a miss is not thrown.
+  void prepare(bool may_wait);
 
-  /// What the caller must allocate: each output that is not an argument, and then any workspace.
-  [[nodiscard]] std::span<const TensorMeta> allocations() const { return allocations_; }
+  /// Each output that is not an argument, and then any workspace.
+  [[nodiscard]] std::span<const Need> needs() const { return needs_; }
   [[nodiscard]] std::size_t output_count() const { return output_count_; }
   /// Whether `run` can throw after it has written, as on an integer division by zero.
-  [[nodiscard]] bool can_fail() const { return can_fail_; }
+  [[nodiscard]] bool can_fail() const;
 
-  /// Takes the address of each allocation.
-  void run(std::span<void*> memory, const Framework& framework);
+  void run(const Framework& framework);
 
  private:
-  void find(bool may_wait);
-  void hold(const ReadyCall& call);
+  struct Held;
+  void hold(Lane& lane, FirstCall found);
 
   const Callee& op_;
   std::span<const Argument> arguments_;
-  Lane& lane_;
-  const ReadyCall* call_ = nullptr;
-  bool was_hit_ = true;
-  std::span<const TensorMeta> allocations_;
+  Arena& arena_;
+  Held* held_ = nullptr;
+  std::span<Need> needs_;
+  void** memory_ = nullptr;
   std::size_t output_count_ = 0;
-  bool can_fail_ = false;
-  Device device_;
-  std::shared_ptr<const void> memo_;
-  alignas(void*) std::byte running_[sizeof(void*)];
 };
 
 }  // namespace kernary::python

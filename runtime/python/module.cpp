@@ -5,11 +5,13 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "cache/interruption.h"
 #include "runtime/python/accelerate.h"
 #include "runtime/python/cache.h"
 #include "runtime/python/declarations.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/gil.h"
+#include "runtime/python/op_type.h"
 #include "runtime/python/values.h"
 
 namespace kernary::python {
@@ -23,6 +25,13 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
   } catch (const Error& error) {
     set_python_error(error);
   }
+}
+
+/// Python runs its signal handlers on the main thread alone.
+bool has_signal_handler_raised() {
+  if (::gettid() != ::getpid()) return false;
+  const nb::gil_scoped_acquire gil;
+  return PyErr_CheckSignals() != 0;
 }
 
 void synchronize_device(nb::handle device) {
@@ -65,6 +74,7 @@ NB_MODULE(_core, module) {
   // A cache that a daemon thread or a traceback still holds at exit is no fault.
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
+  kernary::set_interruption_check(has_signal_handler_raised);
   module.attr("__version__") = KERNARY_VERSION;
   module.def("synchronize", synchronize_device, "device"_a = "cuda",
              "Waits for a GPU's work. Raises if any failed, or if a kernel reported bad data.");
@@ -73,7 +83,7 @@ NB_MODULE(_core, module) {
   define_declarations(module);
   define_checks(module);
   define_dlpack(module);
+  define_op(module);
   define_torch(module);
-  for (const char* name : {"Cache", "Op", "Tensor"})
-    module.attr(name).attr("__module__") = "kernary";
+  for (const char* name : {"Cache", "Tensor"}) module.attr(name).attr("__module__") = "kernary";
 }

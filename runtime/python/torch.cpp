@@ -6,6 +6,7 @@
 #include "cache/immortal.h"
 #include "cache/key_rules.h"
 #include "cache/text.h"
+#include "runtime/host.h"
 #include "runtime/python/accelerate.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/values.h"
@@ -110,9 +111,9 @@ Stream TorchFramework::stream(Device device) const {
   return CudaStream::wrap(handle, device.index);
 }
 
-const ParallelFor* TorchFramework::threads() const {
-  static const Immortal<ParallelFor> threads(run_on_torch_threads);
-  return &threads.value;
+const Host* TorchFramework::host() const {
+  static const Immortal<Host> host(Host({.parallel_for = run_on_torch_threads}));
+  return &host.value;
 }
 
 DispatchKeySet TorchFramework::readable_keys(std::string_view text) {

@@ -29,6 +29,7 @@ nb::tuple tuple_of(std::span<const std::int64_t> integers) {
 }
 
 nb::object text_of(std::string_view bytes) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is given.
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 

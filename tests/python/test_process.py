@@ -17,6 +17,16 @@ i64 await_zero(i64 address) {
 }
 """
 
+# A file whose macros take the compiler hours to expand, in little memory.
+ENDLESS = "\n".join(
+    [
+        "#pragma kernary elementwise endless(Tensor x)",
+        "#define M0",
+        *(f"#define M{level + 1} M{level} M{level}" for level in range(50)),
+        "double endless(double x) { M50 return x; }",
+    ]
+)
+
 
 def test_importing_it_imports_no_array_library(run_python):
     program = """
@@ -60,6 +70,27 @@ def test_a_long_kernel_releases_the_gil(run_python):
         kernel.join()
     """
     run_python(program, AWAIT)
+
+
+def test_ctrl_c_ends_a_compile_and_the_cache_goes_on(run_python):
+    program = """
+        import kernary, numpy, os, signal, sys, threading, time
+        cache = kernary.Cache(kernels=kernary.source(sys.argv[1]))
+        compiles = kernary._core.CompileCounter()
+
+        def interrupt():
+            while compiles.count() == 0:
+                time.sleep(0.01)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=interrupt).start()
+        try:
+            cache.op("endless")(numpy.ones(2))
+        except KeyboardInterrupt:
+            print(cache.op("neg")(numpy.ones(2)))
+    """
+    assert run_python(program, ENDLESS, KERNARY_COMPILE_TIMEOUT=3600) == "[-1. -1.]\n"
 
 
 def test_exit_is_clean_while_daemon_threads_call_and_a_build_runs(run_python, tmp_path):

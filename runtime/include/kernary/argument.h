@@ -49,7 +49,8 @@ class Argument {
   /// A list of tensors in which null is none.
   template <std::ranges::contiguous_range Range>
     requires std::same_as<std::ranges::range_value_t<Range>, const TensorView*>
-  Argument(const Range& list) : Argument(Type::tensors, std::data(list), std::ssize(list)) {}
+  Argument(const Range& list)
+      : Argument(Type::tensors, static_cast<const void*>(std::data(list)), std::ssize(list)) {}
   Argument(std::string_view text) : Argument(Type::text, text.data(), std::ssize(text)) {}
   Argument(const std::string& text) : Argument(std::string_view(text)) {}
   Argument(const char* text) : Argument(std::string_view(text)) {}

@@ -3,6 +3,7 @@
 #include <c10/core/DefaultDtype.h>
 #include <kernary/error.h>
 
+#include "cache/interruption.h"
 #include "runtime/python/adapter/tensors.h"
 
 namespace kernary::adapter {
@@ -38,12 +39,14 @@ std::optional<Reason> BoxedCall::serve(const python::Framework& torch, OnMiss on
   try {
     convert_all();
     if (declined_) return declined_;
-    python::Invocation call(route_.op, arguments_);
-    if (!call.is_ready()) on_miss == OnMiss::background ? call.prepare_if_built() : call.prepare();
+    python::Invocation call(route_.op, arguments_, arena_);
+    if (!call.is_ready()) call.prepare(on_miss != OnMiss::background);
     if (!call.is_ready()) return Reason::building;
     run(call, torch);
     return std::nullopt;
   } catch (const MissError&) {
+    throw;
+  } catch (const Interrupted&) {
     throw;
   } catch (const CompileError& error) {
     TORCH_WARN_ONCE("kernary: PyTorch's kernel runs where none can be built: ", error.what());
@@ -150,14 +153,12 @@ const TensorView* BoxedCall::convert_tensor(const at::Tensor& tensor, bool is_wr
 }
 
 void BoxedCall::run(python::Invocation& call, const python::Framework& torch) {
-  const std::span<const TensorMeta> needs = call.allocations();
-  const std::span memory(arena_.room_for<void*>(needs.size()), needs.size());
   c10::SmallVector<at::Tensor, 2> allocated;
-  for (std::size_t i = 0; i < needs.size(); ++i) {
-    memory[i] = allocated.emplace_back(allocate(needs[i])).mutable_data_ptr();
+  for (const auto& [meta, data] : call.needs()) {
+    data = allocated.emplace_back(allocate(meta)).mutable_data_ptr();
   }
   has_written_ = call.output_count() == 0 && call.can_fail();
-  call.run(memory, torch);
+  call.run(torch);
   allocated.resize(call.output_count());
 
   if (schema_.returns().empty()) {

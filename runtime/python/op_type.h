@@ -1,0 +1,16 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include "runtime/python/callable.h"
+
+namespace kernary::python {
+
+/// A new `kernary.Op`.
+nanobind::object make_op(Callee callee);
+/// Throws if the object is no `kernary.Op`.
+Callable& callable_of(nanobind::handle op);
+
+void define_op(nanobind::module_& module);
+
+}  // namespace kernary::python
