@@ -1,0 +1,14 @@
+import re
+from pathlib import Path
+
+import pytest
+
+MANUAL = Path(__file__).parents[2] / "docs" / "python.md"
+
+
+@pytest.mark.usefixtures("adapter")
+def test_the_manuals_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text(), re.MULTILINE | re.DOTALL)
+    assert len(examples) >= 5
+    exec("\n".join(examples), {"__name__": "manual"})
