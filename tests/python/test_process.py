@@ -1,6 +1,8 @@
 """Imports, threads, signals, forks and exit."""
 
+import ast
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 
@@ -42,6 +44,20 @@ def test_importing_it_imports_no_array_library(run_python):
 
 def test_every_public_name_exists():
     assert all(getattr(kernary, name) for name in kernary.__all__)
+
+
+def test_the_stub_has_just_what_the_native_module_has():
+    def names_in(body):
+        named = [each for each in body if isinstance(each, ast.FunctionDef | ast.ClassDef)]
+        return {each.name: each for each in named if each.name[0] != "_" and each.name != "Stats"}
+
+    def public(thing):
+        return {name for name in vars(thing) if name[0] != "_"}
+
+    stub = names_in(ast.parse(Path(kernary.__file__).with_name("_core.pyi").read_text()).body)
+    assert set(stub) == public(kernary._core)
+    for name in ("Cache", "Op"):
+        assert set(names_in(stub[name].body)) == public(getattr(kernary, name))
 
 
 def test_threads_share_a_cache_and_a_compile(tmp_path):

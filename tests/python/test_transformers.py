@@ -46,14 +46,12 @@ def generate(model, prompt):
 def test_a_recorded_run_serves_another_prompt_with_no_compiler(folder, tmp_path, run_python):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder)
     calls, bundle = tmp_path / "calls.txt", tmp_path / "model.kbundle"
-    longer = [40, 423, 257, 262, 286, 284, 318, 287, 329]
+    prompt, longer = [464, 257, 13, 290, 11], [40, 423, 257, 262, 286, 284, 318, 287, 329]
 
-    # Two lengths, because only a size that varies becomes a symbol.
-    for prompt in ([464, 257, 13, 290, 11], [464, 290, 262]):
-        expected = generate(model, prompt)
-        assert len(set(expected[len(prompt) :])) > 3
-        with kernary.torch.accelerate(kernary.Cache(record=calls)):
-            assert generate(model, prompt) == expected
+    expected = generate(model, prompt)
+    assert len(set(expected[len(prompt) :])) > 3
+    with kernary.torch.accelerate(kernary.Cache(record=calls)):
+        assert generate(model, prompt) == expected
 
     kernary.precompile(kernary.generalize(calls), bundle)
     nowhere = tmp_path / "nowhere"

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "cache/match.h"
 #include "cache/notation.h"
@@ -63,23 +64,35 @@ struct Shape {
 /// The tightest guard of a simple form that a group might match.
 class Generalizer {
  public:
-  explicit Generalizer(const Group& group) : guard_(group.front()->guard()) {
+  /// A size in `lengths` gets a symbol even if it does not vary.
+  explicit Generalizer(const Group& group, const std::set<std::int64_t>& lengths = {})
+      : guard_(group.front()->guard()) {
     for (const Call* call : group) calls_.push_back(tensors_of(*call));
     std::size_t position = 0;
     for_each_tensor(guard_, [&](const std::string&, TensorPattern& tensor) {
       for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
-        tensor.sizes[dim] = size_of(position, dim);
+        tensor.sizes[dim] = size_of(position, dim, lengths);
       }
       ++position;
     });
     position = 0;
     for_each_tensor(guard_, [&](const std::string&, TensorPattern& tensor) {
-      if (group.size() > 1) choose_strides(position, tensor);
+      if (group.size() > 1 || !symbols_.empty()) choose_strides(position, tensor);
       ++position;
     });
   }
 
   [[nodiscard]] std::size_t free_strides() const { return wildcards_; }
+
+  /// Adds the other values of each size that was 1 in some call, as a sequence's length is.
+  void add_lengths(std::set<std::int64_t>& lengths) const {
+    for (const auto& [name, column] : symbols_) {
+      if (std::ranges::count(column, 1) == 0) continue;
+      for (const std::int64_t size : column) {
+        if (size > 1) lengths.insert(size);
+      }
+    }
+  }
 
   [[nodiscard]] Generalization result() const {
     std::vector<std::string> parts;
@@ -92,10 +105,11 @@ class Generalizer {
   }
 
  private:
-  Product size_of(std::size_t position, std::size_t dim) {
+  Product size_of(std::size_t position, std::size_t dim, const std::set<std::int64_t>& lengths) {
     Column column;
     for (const auto& tensors : calls_) column.push_back(tensors[position]->sizes[dim].factor());
-    if (std::ranges::count(column, column.front()) == std::ssize(column)) return column.front();
+    const bool varies = std::ranges::count(column, column.front()) != std::ssize(column);
+    if (!varies && !lengths.contains(column.front())) return column.front();
     for (const auto& [name, known] : symbols_) {
       if (known == column) return Product::symbol(name);
     }
@@ -181,11 +195,20 @@ void add_to_groups(const Group& calls, std::vector<Group>& groups, OpsByName& op
 std::vector<Generalization> generalize_calls(const std::vector<Call>& calls, OpsByName& ops) {
   std::map<std::string, std::map<Shape, Group>> kinds;
   for (const Call& call : calls) kinds[kind_of_call(call)][Shape(call)].push_back(&call);
-  std::vector<Generalization> guards;
+  std::vector<Group> all;
   for (const auto& [kind, shapes] : kinds) {
     std::vector<Group> groups;
     for (const auto& [shape, alike] : shapes) add_to_groups(alike, groups, ops);
-    for (const Group& group : groups) guards.push_back(Generalizer(group).result());
+    all.insert(all.end(), groups.begin(), groups.end());
+  }
+  // A run makes some calls only once, such as those on its prompt. The others show what varies.
+  std::set<std::int64_t> lengths;
+  for (const Group& group : all) Generalizer(group).add_lengths(lengths);
+  std::vector<Generalization> guards;
+  for (const Group& group : all) {
+    const bool widens =
+        group.size() == 1 && can_serve(Generalizer(group, lengths).result().guard, group, ops);
+    guards.push_back((widens ? Generalizer(group, lengths) : Generalizer(group)).result());
   }
   return guards;
 }
