@@ -8,6 +8,9 @@ set(KERNARY_PYTHON "" CACHE FILEPATH "A Python with nanobind and NumPy, to build
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
+# Most of a file's time, in the compiler and in clang-tidy, goes on headers that a batch reads once.
+option(CMAKE_UNITY_BUILD "Compile source files in batches" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 14)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

@@ -247,8 +247,7 @@ class StepLowering {
 }  // namespace
 
 Lowering lower_general(const Declaration& declaration, const ShapedCall& call) {
-  Lowering lowering{.templates = call.device == DeviceType::cuda ? "cuda/points.h" : "cpu/points.h",
-                    .workspace_bytes = call.workspace_bytes};
+  Lowering lowering{.workspace_bytes = call.workspace_bytes};
   std::vector<std::string_view> functions;
   for (std::size_t i = 0; i < declaration.steps.size(); ++i) {
     const Step& step = declaration.steps[i];

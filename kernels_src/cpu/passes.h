@@ -6,6 +6,10 @@
 
 namespace kernary::detail {
 
+/// Never defined, so that such a body does not link.
+extern "C" void a_row_body_can_have_eight_reductions_one_keep_and_one_cumsum();
+inline void refuse_row_body() { a_row_body_can_have_eight_reductions_one_keep_and_one_cumsum(); }
+
 /// On the stack. Beyond this, `keep` computes its value again.
 constexpr i64 most_kept_bytes = 256 * 1024;
 

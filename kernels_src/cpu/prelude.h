@@ -4,8 +4,10 @@
 // First, because the shared prelude is built on it.
 #include "machine.h"
 //
+#include "../forms/row.h"
 #include "../prelude/spellings.h"
 #include "kernel_abi.h"
+#include "points.h"
 #include "rows.h"
 #include "short_rows.h"
 #include "tiles.h"

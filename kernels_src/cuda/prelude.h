@@ -4,7 +4,9 @@
 // First, because the shared prelude is built on it.
 #include "machine.h"
 //
+#include "../forms/row.h"
 #include "../prelude/spellings.h"
+#include "points.h"
 #include "rows.h"
 #include "tiles.h"
 

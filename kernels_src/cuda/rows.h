@@ -19,7 +19,8 @@ struct Run {
   auto operator[](int lane) const { return Tensor::decode(items.at[lane]); }
 
   static bool moves_whole(const Stored* address, int count) {
-    return count == lanes && reinterpret_cast<u64>(address) % sizeof(Packed) == 0;
+    return sizeof(Items) == sizeof(Packed) && count == lanes &&
+           reinterpret_cast<u64>(address) % sizeof(Packed) == 0;
   }
 };
 

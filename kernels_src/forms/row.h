@@ -7,13 +7,13 @@
 
 #include "../prelude/element.h"
 
-/// Never defined, so that a body which breaks a limit does not link.
-extern "C" void a_row_body_can_have_eight_reductions_one_keep_and_one_cumsum();
-
 namespace kernary {
 namespace detail {
 
 constexpr int most_reductions = 8;
+
+/// Defined by each backend.
+inline void refuse_row_body();
 
 /// What long sums are carried in.
 template <class T>
@@ -159,7 +159,7 @@ Passes find_passes(bool spares_once = false) {
   Row<T> row(state);
   Body{ignored}(row, Values(1)...);
   if (state.calls.reductions > most_reductions || state.calls.keeps > 1 || state.calls.scans > 1) {
-    a_row_body_can_have_eight_reductions_one_keep_and_one_cumsum();
+    refuse_row_body();
   }
   return state.calls;
 }

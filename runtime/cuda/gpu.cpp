@@ -82,8 +82,8 @@ void Gpu::allow_shared_memory(Handle function, unsigned bytes) {
   // Only ever raised, because calls of other sizes share the function.
   unsigned& allowed = shared_allowed_[function];
   if (bytes <= allowed) return;
-  if (api().set_function_attribute.unchecked(function, most_dynamic_shared_bytes,
-                                             static_cast<int>(bytes)) != 0) {
+  if (!api().set_function_attribute.unchecked(function, most_dynamic_shared_bytes,
+                                              static_cast<int>(bytes))) {
     fail("the {} cannot give a block {} bytes of shared memory", name_, bytes);
   }
   allowed = bytes;

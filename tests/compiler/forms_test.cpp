@@ -121,7 +121,7 @@ TEST_F(Forms, AUsersOpServesListsFromABundleAlone) {
         "#pragma kernary elementwise f(Tensor x, Scalar k)\nfloat f(float x, float k) { return x + "
         "k; }");
   const Cache cache(
-      {.bundles = {bundle("foreach_f([f32[A], f32[B]], float)", "b", {"--kernels", "ops.cpp"})},
+      {.bundles = {bundle("foreach_f([f32[A], f32[B]], float, out=[f32[A], f32[B]])", "b", {"--kernels", "ops.cpp"})},
        .on_miss = OnMiss::error});
   const std::array list = {make_tensor(DType::f32, {1, 2}), make_tensor(DType::f32, {3})};
   cache.op("foreach_f")(list, 0.5, out(list));

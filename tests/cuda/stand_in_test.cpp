@@ -22,8 +22,10 @@ class StandIn : public StandInTest {
   static void run_source(const std::string& body, void* pointer) {
     WorkerPool pool({(worker_folder() / "kernary-nvrtc-worker").string(),
                      environment("KERNARY_NVRTC").value()});
-    const auto reply =
-        pool.ask({"compile", "sm_90", "extern \"C\" __global__ void k(int* p) {" + body + "}", ""});
+    const auto reply = pool.ask(
+        {"compile", "sm_90",
+         "#define KERNARY_KERNEL(name, _) void name(int* p)\nKERNARY_KERNEL(k, 1) {" + body + "}",
+         ""});
     ASSERT_EQ(reply[0], "ok") << reply[1];
     cuda::Gpu& gpu = cuda::gpu(Device::cuda());
     std::array<void*, 512> parameter = {pointer};

@@ -43,6 +43,7 @@ STAND_IN_ACCESS(store, 1) STAND_IN_ACCESS(store, 2) STAND_IN_ACCESS(store, 4) ST
 STAND_IN_ACCESS(load, 16) STAND_IN_ACCESS(store, 16)
 ;  // clang-format on
 
+inline void __trap() { __builtin_trap(); }
 inline void __syncthreads() { stand_in_machine->barrier(); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long>(a) * b >> 32; }
 inline unsigned long __umul64hi(unsigned long a, unsigned long b) {
