@@ -5,6 +5,7 @@
 
 #include "cache/environment.h"
 #include "cache/text.h"
+#include "compiler/installation.h"
 
 namespace kernary {
 namespace {
@@ -29,6 +30,13 @@ std::vector<fs::path> folders_to_search() {
     if (const auto root = environment(variable))
       folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
   }
+  const auto add_packages_in = [&](const fs::path& site) {
+    for (const fs::path& package : starting_with(site / "nvidia", "cu")) {
+      folders.push_back(package / "lib");
+    }
+  };
+  // Beside the Python package, whose environment need not have been activated.
+  add_packages_in((worker_folder() / "../../..").lexically_normal());
   std::vector<fs::path> prefixes;
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
     if (const auto prefix = environment(variable)) prefixes.emplace_back(*prefix);
@@ -39,9 +47,7 @@ std::vector<fs::path> folders_to_search() {
   for (const fs::path& prefix : prefixes) {
     for (const fs::path& python : starting_with(prefix / "lib", "python3")) {
       for (const char* packages : {"site-packages", "dist-packages"}) {
-        for (const fs::path& package : starting_with(python / packages / "nvidia", "cu")) {
-          folders.push_back(package / "lib");
-        }
+        add_packages_in(python / packages);
       }
     }
     for (const char* name : {"lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"}) {
