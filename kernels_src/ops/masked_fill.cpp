@@ -1,4 +1,7 @@
+// An integer that the dtype cannot hold is refused. Any other value is cast.
 // clang-format off
+#pragma kernary elementwise masked_fill(Tensor self, Tensor<bool> mask, Scalar<int> value) \
+    unpromoted(mask) exact_out
 #pragma kernary elementwise masked_fill(Tensor self, Tensor<bool> mask, Tensor value) -> self \
     unpromoted(mask, value) exact_out
 // clang-format on

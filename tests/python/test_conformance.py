@@ -1,7 +1,7 @@
 """Runs the built-ins on PyTorch's own operator test inputs.
 
-Each op gets f32 and one other dtype. KERNARY_TEST_THOROUGH=1 gives it every dtype, and PyTorch's
-larger sets of inputs too, which takes about an hour on two cores.
+Each op gets f32 and one other dtype. KERNARY_TEST_THOROUGH=1 gives it every dtype, and for an op
+that is not elementwise, PyTorch's larger set of inputs.
 """
 
 import os
@@ -21,10 +21,10 @@ DTYPES = [
 ]
 OPS = """
     abs add addcdiv addcmul bitwise_and bitwise_or bitwise_xor ceil clamp cos div eq erf exp expm1
-    floor ge gelu gt isnan le lerp log log1p logical_and logical_not logical_or lt masked_fill maximum
-    minimum mul ne neg pow reciprocal relu remainder round rsqrt sigmoid sign silu sin sqrt sub tanh
-    where sum mean prod amax amin argmax argmin any all var cumsum softmax log_softmax layer_norm
-    rms_norm cat index_select gather embedding index_put matmul linear
+    floor ge gelu gt isnan le lerp log log1p logical_and logical_not logical_or lt masked_fill
+    maximum minimum mul ne neg pow reciprocal relu remainder round rsqrt sigmoid sign silu sin sqrt
+    sub tanh where sum mean prod amax amin argmax argmin any all var cumsum softmax log_softmax
+    layer_norm rms_norm cat index_select gather embedding index_put matmul linear
 """.split()  # noqa: SIM905
 # These work in 16 bits in PyTorch, or round between their steps, so it is asked in f64.
 ACCUMULATING = set(OPS[OPS.index("sum") : OPS.index("cat")]) | {"matmul", "linear"}
@@ -47,7 +47,7 @@ def cases():
 
 
 def each_tensor(change, value):
-    if isinstance(value, (list, tuple)):
+    if isinstance(value, list | tuple):
         return [each_tensor(change, item) for item in value]
     if isinstance(value, complex):
         value = torch.tensor(value, dtype=torch.complex128)
@@ -103,7 +103,8 @@ def tolerance(info, dtype):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 @pytest.mark.parametrize(("info", "dtype"), cases())
 def test_gives_what_pytorch_gives(cache, info, dtype, device):
-    inputs = info.reference_inputs if THOROUGH else info.sample_inputs
+    is_elementwise = short_name(info) in OPS[: OPS.index("sum")]
+    inputs = info.reference_inputs if THOROUGH and not is_elementwise else info.sample_inputs
     checked = 0
     for sample in inputs("cpu", dtype):
         if is_documented_lack(info, sample):

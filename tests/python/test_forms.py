@@ -1,4 +1,4 @@
-"""The built-ins that are not elementwise, beside PyTorch, at sizes and layouts that reach each loop."""
+"""The built-ins that are not elementwise, beside PyTorch, in layouts that reach each loop."""
 
 import math
 
@@ -51,7 +51,9 @@ def test_reductions(cache, device, sizes, dims):
 def test_rows(cache, device, sizes, dims):
     for x in layouts(device, *sizes):
         exact = x.double()
-        assert_close(cache.op("softmax")(x, dims[0]), exact.softmax(dims[0]).float(), rtol=3e-6, atol=0)
+        assert_close(
+            cache.op("softmax")(x, dims[0]), exact.softmax(dims[0]).float(), rtol=3e-6, atol=0
+        )
         assert_close(cache.op("cumsum")(x, dims[0]), exact.cumsum(dims[0]).float())
 
 
@@ -68,7 +70,9 @@ def test_norms(cache, device, dtype):
 SPECIAL = [math.nan, math.inf, -math.inf, 3e38, -3e38, 0.0, -0.0]
 
 
-@pytest.mark.parametrize("name", ["amax", "amin", "argmax", "argmin", "softmax", "log_softmax", "var"])
+@pytest.mark.parametrize(
+    "name", ["amax", "amin", "argmax", "argmin", "softmax", "log_softmax", "var"]
+)
 def test_nans_infinities_and_huge_values(cache, device, name):
     x = torch.randn(64, 67)
     for row in range(49):
@@ -185,7 +189,10 @@ def test_foreach_takes_any_length_with_one_compile(tmp_path, device):
     cache = kernary.Cache(tmp_path)
     for count in (12, 13, 250):
         a, b = mixed_list(device, count), mixed_list(device, count)
-        expected = [torch.add(x.double(), y.double(), alpha=2).to(x.dtype) for x, y in zip(a, b, strict=True)]
+        expected = [
+            torch.add(x.double(), y.double(), alpha=2).to(x.dtype)
+            for x, y in zip(a, b, strict=True)
+        ]
         assert_close(cache.op("foreach_add")(a, b, alpha=2), expected)
     assert cache.stats()["compiles"] == 1
 
@@ -240,7 +247,9 @@ def test_one_symbolic_guard_serves_every_size(tmp_path, device):
         part = x[:, :1].clone(memory_format=torch.contiguous_format)
         assert_close(op("cat")([x, part], 1), torch.cat([x, part], 1))
         weight = torch.randn(5, sizes[1], device=device)
-        assert_close(op("linear")(x, weight), F.linear(x.double(), weight.double()).float(), **close)
+        assert_close(
+            op("linear")(x, weight), F.linear(x.double(), weight.double()).float(), **close
+        )
         assert_close(op("foreach_neg")([x, part.flatten()]), [-x, -part.flatten()])
         index = torch.zeros(4, dtype=torch.int64, device=device)
         if sizes[1] == 0:

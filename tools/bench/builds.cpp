@@ -27,44 +27,56 @@ std::string sized_add(int size) { return fmt::format("add(f32[{0}], f32[{0}])", 
 
 /// Ours is a whole miss: planned, compiled, stored, loaded and run. Each has a new constant.
 void miss_beside_clang(benchmark::State& state, const std::string& formula) {
-  std::ofstream("f.cpp") << "#pragma kernary elementwise f(Tensor x, int k)\n"
-                         << "template <class T> T f(T x, i64 k) { return " << formula << "; }\n";
+  const bool is_row = formula.find("row.") != std::string::npos;
+  std::ofstream("f.cpp") << fmt::format(
+      "#pragma kernary {} f(Tensor x, int k)\ntemplate <class T> T f({}T x, i64 k) {{ {}; }}\n",
+      is_row ? "row" : "elementwise", is_row ? "Row<T> row, " : "", formula);
   const Op f = Cache({.kernels = {"f.cpp"}}).op("f");
-  std::vector<float> numbers(64);
-  const TensorView x(numbers.data(), {64});
+  std::vector<float> numbers(256);
+  const TensorView x(numbers.data(), {256});
   static std::int64_t constant = 2;
   f(x, constant);
 
   const auto shown = nlohmann::json::parse(
-      command({"show", fmt::format("f(f32[64], {})", constant), "--kernels", "f.cpp", "--json"})
+      command({"show", fmt::format("f(f32[256], {})", constant), "--kernels", "f.cpp", "--json"})
           .output);
   std::string source = shown["source"];
   constexpr std::string_view virtual_path = "/source/0.h";
   std::ofstream("generated.cpp") << source.replace(source.find(virtual_path), virtual_path.size(),
                                                    "f.cpp");
   const fs::path root = KERNARY_SOURCE_DIR;
-  const std::vector<std::string> clang = {"clang++-19",
-                                          "-std=c++20",
-                                          "-O2",
-                                          "-march=" + shown["target"].get<std::string>(),
-                                          "-shared",
-                                          "-fPIC",
-                                          "-nostdlib",
-                                          "-fuse-ld=lld",
-                                          "-I",
-                                          root / "cache",
-                                          "-include",
-                                          root / "kernels_src/cpu/prelude.h",
-                                          "generated.cpp",
-                                          "-o",
-                                          "generated.so"};
+  const std::vector<std::string> clang = {
+      "clang++-19",
+      "-std=c++20",
+      "-O2",
+      "-march=" + shown["target"].get<std::string>(),
+      "-shared",
+      "-DKERNARY_DECLARATION=1",
+      "-fPIC",
+      "-nostdlib",
+      "-fuse-ld=lld",
+      "-I",
+      root / "cache",
+      "-include",
+      root / "kernels_src/cpu/prelude.h",
+      "-include",
+      root / (is_row ? "kernels_src/cpu/passes.h" : "kernels_src/cpu/rows.h"),
+      "generated.cpp",
+      "-o",
+      "generated.so"};
   compare(state, [&] { f(x, ++constant); }, [&] { spawn(clang); });
 }
-BENCHMARK_CAPTURE(miss_beside_clang, add, "x + k")
+BENCHMARK_CAPTURE(miss_beside_clang, add, "return x + k")
     ->UseManualTime()
     ->Iterations(21)
     ->Unit(benchmark::kMillisecond);
-BENCHMARK_CAPTURE(miss_beside_clang, tanh, "tanh(x + k)")
+BENCHMARK_CAPTURE(miss_beside_clang, tanh, "return tanh(x + k)")
+    ->UseManualTime()
+    ->Iterations(21)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(
+    miss_beside_clang, softmax,
+    "const T e = row.keep(exp(x * k - row.max(x * k))); return e * row.once(1 / row.sum(e))")
     ->UseManualTime()
     ->Iterations(21)
     ->Unit(benchmark::kMillisecond);

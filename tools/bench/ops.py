@@ -16,8 +16,8 @@ import torch.nn.functional as F
 
 import kernary
 
-UNARY = """abs ceil cos erf exp expm1 floor gelu isnan log log1p logical_not neg reciprocal relu round
-    rsqrt sigmoid sign silu sin sqrt tanh"""
+UNARY = """abs ceil cos erf exp expm1 floor gelu isnan log log1p logical_not neg reciprocal relu
+    round rsqrt sigmoid sign silu sin sqrt tanh"""
 BINARY = "add div eq ge gt le logical_and logical_or lt maximum minimum mul ne pow remainder sub"
 
 
@@ -28,7 +28,6 @@ class Case:
     arguments: tuple[Any, ...]
     named: dict[str, Any] = field(default_factory=dict)
     peer: Callable[..., Any] | None = None
-
 
 
 def elementwise(side: int) -> Iterator[Case]:
