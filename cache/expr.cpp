@@ -10,7 +10,8 @@ namespace {
 
 std::int64_t compute(Expr::Operator op, std::int64_t a, std::int64_t b) {
   using enum Expr::Operator;
-  if ((op == ceil_divide || op == modulo) && b <= 0) fail("a recipe divides by {}", b);
+  if ((op == ceil_divide || op == modulo) && b <= 0)
+    fail("a size is divided by {}; the op needs a check that its divisor is positive", b);
   switch (op) {
     case add:
       return checked_add(a, b);

@@ -75,12 +75,13 @@ class ClauseReader {
         {"cpu", general, [](Self& r) { r.read_step(DeviceType::cpu); }},
         {"cuda", general, [](Self& r) { r.read_step(DeviceType::cuda); }},
         {"over", general, [](Self& r) { r.read_over(); }},
-        {"grid", general, [](Self& r) { r.read_geometry(r.cuda_step().grid); }},
-        {"block", general, [](Self& r) { r.read_geometry(r.cuda_step().block); }},
-        {"shared", general, [](Self& r) { r.cuda_step().shared_bytes = r.one_size(); }},
+        {"grid", general, [](Self& r) { r.read_geometry(r.step_on(DeviceType::cuda).grid); }},
+        {"block", general, [](Self& r) { r.read_geometry(r.step_on(DeviceType::cuda).block); }},
+        {"shared", general,
+         [](Self& r) { r.step_on(DeviceType::cuda).shared_bytes = r.one_size(); }},
         {"when", general, [](Self& r) { r.step().when = r.one_size(); }},
         {"cost", general, [](Self& r) { r.step().cost = r.one_size(); }},
-        {"serial", general, [](Self& r) { r.step().is_serial = true; }},
+        {"serial", general, [](Self& r) { r.step_on(DeviceType::cpu).is_serial = true; }},
         {"constant", general, [](Self& r) { r.items([&] { r.read_constant(); }); }},
         {"scratch", general, [](Self& r) { r.items([&] { r.read_scratch(); }); }},
         {"pointers", general, [](Self& r) { r.items([&] { r.shaped().is_pointer = true; }); }},
@@ -181,12 +182,16 @@ class ClauseReader {
     if (op_.steps.empty()) in_.error("this clause must follow body(...), cpu(...) or cuda(...)");
     return op_.steps.back();
   }
-  Step& cuda_step() {
-    if (step().only_on != DeviceType::cuda) in_.error("this clause must follow cuda(...)");
+  Step& step_on(DeviceType device) {
+    if (step().only_on != device) {
+      in_.error(fmt::format("this clause must follow {}(...)",
+                            device == DeviceType::cuda ? "cuda" : "cpu"));
+    }
     return step();
   }
 
   void read_over() {
+    step().has_points = true;
     items([&] {
       std::string index(in_.word("the name of an index"));
       if (op_.parameter(index) != nullptr || std::ranges::count(names_in_sizes(op_), index) != 0) {

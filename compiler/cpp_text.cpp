@@ -30,6 +30,7 @@ struct Passing {
   std::vector<std::string> arguments;     ///< One for each input.
   std::vector<std::string> tensor_types;  ///< Likewise: void unless it is a tensor.
   std::vector<std::string> written;       ///< The new values of the tensors that it changes.
+  std::vector<std::pair<std::size_t, std::string>> references;  ///< Their places and names.
   std::string statements;
 
   void add(const LoopNest::Input& input) {
@@ -54,6 +55,7 @@ struct Passing {
       argument = "optional_" + name;
     }
     if (parameter.is_written && absent == nullptr) {
+      references.emplace_back(arguments.size(), parameter.name);
       written.push_back(parameter.optional ? argument + ".value" : argument);
     }
     arguments.push_back(std::move(argument));
@@ -110,6 +112,10 @@ std::string at_declaration(std::string_view line) {
                      protocol::main_path);
 }
 
+std::string agreed(std::string_view name, std::int64_t value) {
+  return fmt::format("static_assert({} == {});\n", name, value);
+}
+
 std::string body(const Declaration& declaration, const LoopNest& nest, std::size_t number) {
   Passing passing;
   if (declaration.form == Declaration::Form::row) {
@@ -125,10 +131,20 @@ std::string body(const Declaration& declaration, const LoopNest& nest, std::size
       "cannot "
       "hold this call's values: make it a template, or limit the op with dtypes(...)\");",
       number, declaration.body, fmt::join(passing.tensor_types, ", "));
-  const std::string result = passing.written.empty()
-                                 ? fmt::format("return as_element({});", call)
-                                 : fmt::format("static_cast<void>({}); return together({});", call,
-                                               fmt::join(passing.written, ", "));
+  std::string result = fmt::format("return as_element({});  // It must return a number.", call);
+  if (!passing.written.empty()) {
+    result = fmt::format("static_cast<void>({}); return together({});", call,
+                         fmt::join(passing.written, ", "));
+  }
+  for (const auto& [position, name] : passing.references) {
+    std::vector<std::string> arguments = passing.arguments;
+    const std::string own = std::exchange(arguments[position], "Copy()");
+    passing.statements += at_declaration(
+        fmt::format("static_assert(![]<class Copy>(Copy*) {{ return requires {{ kernel::{}({}); "
+                    "}}; }}(static_cast<decltype({})*>(nullptr)), "
+                    "\"the body must take the element of {} by reference, to change it\");",
+                    declaration.body, fmt::join(arguments, ", "), own, name));
+  }
   return fmt::format(
       "{}template <>\nstruct Body<{}> {{\n  Status& status;\n  auto operator()({}) const {{\n{}{}  "
       "}}\n}};\n",
@@ -140,27 +156,34 @@ std::string reducer(const Declaration& declaration, const LoopNest& nest) {
   Passing mapped;
   Passing members;
   members.parameters = {"Status& given"};
+  std::vector<std::string_view> member_names;
   for (const LoopNest::Input& input : nest.inputs) {
     (input.parameter->takes_tensors() ? mapped : members).add(input);
+    if (!input.parameter->takes_tensors()) member_names.emplace_back(input.parameter->name);
   }
   if (declaration.indexed) mapped.add_own("i64 index", "index");
   if (!declaration.errors.empty()) mapped.add_own("", "status");
   const std::string type =
       fmt::format("kernel::{}<{}>", declaration.body, to_string(widened(nest.computed)));
-  return fmt::format(
-      "template <>\nstruct Body<0> {{\n  Status& status;\n{}}};\n",
-      at_declaration(fmt::format(
-          "mutable {0} reducer; using State = decltype(reducer.identity()); "
-          "static_assert(sizeof(State) <= 32, \"a reduction's state can have 32 bytes at most\"); "
-          "static Body make({1}) {{ {2} return {{given, {0}{{{3}}}}}; }} "
-          "State identity() const {{ return reducer.identity(); }} "
-          "State operator()({4}) const {{ return reducer.map({5}); }} "
-          "State combine(State a, State b) const {{ return reducer.combine(a, b); }} "
-          "auto finish(State all, i64 count) const {{ return as_element(reducer.finish(all, "
-          "count)); }}",
-          type, fmt::join(members.parameters, ", "),
-          fmt::join(split(members.statements, '\n'), " "), fmt::join(members.arguments, ", "),
-          fmt::join(mapped.parameters, ", "), fmt::join(mapped.arguments, ", "))));
+  // A line each, because the compiler quotes the one that is at fault, comment and all.
+  const std::vector<std::string> lines = {
+      fmt::format("using Reducer = {};  // A reduction's body is a class template.", type),
+      "mutable Reducer reducer; using State = decltype(reducer.identity());",
+      R"(static_assert(sizeof(State) <= 32, "a reduction's state can have 32 bytes at most");)",
+      fmt::format("static Body make({}) {{ {}", fmt::join(members.parameters, ", "),
+                  fmt::join(split(members.statements, '\n'), " ")),
+      fmt::format("return {{given, Reducer{{{}}}}}; }}  // It needs a member for each of: {}",
+                  fmt::join(members.arguments, ", "), fmt::join(member_names, ", ")),
+      "State identity() const { return reducer.identity(); }",
+      fmt::format("State operator()({}) const {{ auto mapped = reducer.map({});",
+                  fmt::join(mapped.parameters, ", "), fmt::join(mapped.arguments, ", ")),
+      R"(static_assert(is_same<decltype(mapped), State>, "map and identity must return one type");)",
+      "return mapped; }",
+      "State combine(State a, State b) const { return reducer.combine(a, b); }",
+      "auto finish(State all, i64 count) const { return as_element(reducer.finish(all, count)); }",
+  };
+  return fmt::format("template <>\nstruct Body<0> {{\n  Status& status;\n{}}};\n",
+                     join(lines, "", at_declaration));
 }
 
 std::string summary(const Declaration& declaration, const LoopNest& nest, std::string_view loop) {

@@ -22,6 +22,9 @@ std::string program(const Declaration& declaration, std::string_view generated);
 /// A line of C++ whose faults the compiler will place at the op's declaration.
 std::string at_declaration(std::string_view line);
 
+/// Fails the compile unless a constant of the templates has the value that was planned for.
+std::string agreed(std::string_view name, std::int64_t value);
+
 /// `Body<number>`: a function object that takes a value for each of the nest's inputs that is a
 /// tensor or a run-time number, and calls the op. A row op's takes the row first.
 std::string body(const Declaration& declaration, const LoopNest& nest, std::size_t number = 0);

@@ -176,6 +176,7 @@ class DeclarationParser {
   }
 
   void read_result() {
+    if (in_.peek() == '(') in_.error("only a general op can have several results");
     const std::string name(in_.word("the dtype of the result"));
     const Parameter* parameter = op_.parameter(name);
     if (parameter != nullptr &&
@@ -208,10 +209,14 @@ class DeclarationParser {
     }
     if (op_.steps.empty()) in_.expected("body(...), cpu(...) or cuda(...)");
     for (const Step& step : op_.steps) {
-      if (step.grid.empty() != step.block.empty() || (!step.grid.empty() && !step.over.empty()) ||
+      if (step.grid.empty() != step.block.empty() || step.grid.empty() != step.has_points ||
           (step.grid.empty() && step.shared_bytes != 0)) {
         fail("{} needs either over(...), or both grid(...) and block(...)", step.call);
       }
+      Expr threads = 1;
+      for (const Expr& size : step.block) threads = threads * size;
+      if (is_less(1024, threads) == 1)
+        fail("a block can have 1024 threads, not {}", threads.number());
     }
     for (const ShapedTensor& input : op_.inputs) {
       if (input.fit != ShapedTensor::Fit::expand) continue;

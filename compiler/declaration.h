@@ -44,6 +44,7 @@ struct Step {
   Expr shared_bytes;
   Expr when = 1;
   Expr cost = 1;
+  bool has_points = false;  ///< Whether `over` is given, which for one point has no index.
   bool is_serial = false;
 };
 

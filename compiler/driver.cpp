@@ -116,6 +116,14 @@ Artifact Compiler::compile(const Program& program) {
   } catch (const CompileError& error) {
     fail<CompileError>("{}: cannot compile: {}", program.op, error.what());
   }
+  // The name is in a linker's complaint, or in PTX, which is not linked until it is loaded.
+  if (reply[1].find("kernary_unsound_row_body") != std::string::npos) {
+    fail<CompileError>(
+        "{}: {}:{}: a row body must make the same calls on its row whatever the values, so put "
+        "none "
+        "under a run-time condition. It can have eight reductions, one keep and one cumsum.",
+        program.op, program.sources->files().front().real_path.string(), program.line);
+  }
   if (reply[0] != "ok") {
     fail<CompileError>("{}: {} does not compile:{}", program.op,
                        program.sources->files().front().real_path.string(),

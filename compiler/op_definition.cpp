@@ -25,6 +25,26 @@ bool has_include_guard(std::span<const Directive> directives) {
   return first.accept("ifndef") && second.accept("define") && first.rest() == second.rest();
 }
 
+/// A caller must know what is written and what comes back before it knows which overload binds.
+void check_last_overload(std::span<const Declaration> declarations) {
+  const auto effects = [](const Declaration& overload) {
+    std::string text = fmt::format("{} {} {}", overload.has_result(), overload.returns_list(),
+                                   overload.form == Declaration::Form::foreach);
+    for (std::size_t i = 0; i < overload.schema.size(); ++i) {
+      if (overload.schema[i].is_written) text += fmt::format(" {}{}", i, overload.schema[i].name);
+    }
+    return text;
+  };
+  const Declaration& last = declarations.back();
+  const Declaration& first = *std::ranges::find(declarations, last.name, &Declaration::name);
+  if (effects(first) == effects(last)) return;
+  fail(
+      "the overloads of {} must write the same arguments, and all give one result, or a list, or "
+      "none; "
+      "line {} differs",
+      last.name, first.line);
+}
+
 }  // namespace
 
 std::vector<Declaration> declarations_in(const std::filesystem::path& path,
@@ -47,6 +67,7 @@ std::vector<Declaration> declarations_in(const std::filesystem::path& path,
       declarations.push_back(
           parse_declaration(in.rest(), declarations.empty() ? nullptr : &declarations.back()));
       declarations.back().line = directive.line;
+      check_last_overload(declarations);
     } catch (const Error& error) {
       fail("{}:{}: {}", path.string(), directive.line, error.what());
     }

@@ -66,8 +66,18 @@ DType Operands::computed_dtype() const {
     }
   }
   const DType dtype = promotion.result().value_or(DType::f32);
-  if (kind_of(dtype) >= Kind::floating) return dtype;
-  return declaration_.to_float ? DType::f32 : declaration_.to_long ? DType::i64 : dtype;
+  const bool is_float = kind_of(dtype) >= Kind::floating;
+  const DType own = is_float                ? dtype
+                    : declaration_.to_float ? DType::f32
+                    : declaration_.to_long  ? DType::i64
+                                            : dtype;
+  // There, too, the dtype of out stands in for one that is not given.
+  const auto* parameter = std::get_if<Declaration::FromParameter>(&declaration_.result);
+  const auto* out = guard_[out_name].as<TensorPattern>();
+  const bool follows_out = works_along(declaration_) && out != nullptr && parameter != nullptr &&
+                           guard_[parameter->name].is<None>() && declaration_.dtypes.has(own) &&
+                           kind_of(out->dtype) >= kind_of(own);
+  return follows_out ? out->dtype : own;
 }
 
 DType Operands::result_dtype() const {

@@ -98,7 +98,7 @@ Tensor Op::run(Span arguments) const {
   return dispatch(*engine_, *slot_, Arguments(arguments), RunForOne());
 }
 
-std::vector<Tensor> Op::run_all(Span arguments) const {
+std::vector<Tensor> Op::run_for_all(Span arguments) const {
   return dispatch(*engine_, *slot_, Arguments(arguments), RunForAll());
 }
 

@@ -107,7 +107,7 @@ void ReadyCall::launch_on_gpu(std::span<std::int64_t> values) const {
 }
 
 void ReadyCall::refuse_one_result(const std::string& op, std::size_t results) {
-  fail("{}: the call has {} outputs; get them with Op::all, or give out", op, results);
+  fail("{}: the call has {} outputs; get them with Op::run_all, or give out", op, results);
 }
 
 void ReadyCall::refuse_null(Slot slot) const {

@@ -11,7 +11,6 @@ namespace {
 
 using Source = Recipe::Operand::Source;
 
-// As in kernels_src/.
 constexpr std::int64_t most_state_bytes = 32;
 constexpr std::int64_t reduced_rows_at_once = 1024;
 constexpr std::int64_t passed_rows_at_once = 256;
@@ -40,6 +39,11 @@ class AlongLowering {
     LaunchWriter writer(nest_.device);
     const std::string start = is_cuda_ ? lay_out_grid(writer) : lay_out_range(writer);
     if (!is_reduction_) writer.launch.condition = is_less(0, length_);
+    if (!is_cuda_) {
+      source_ += cpp_text::agreed("rows_at_once",
+                                  is_reduction_ ? reduced_rows_at_once : passed_rows_at_once);
+      if (!is_reduction_) source_ += cpp_text::agreed("most_kept_bytes", most_kept_bytes);
+    }
     add_kernel(writer, "", start, true);
     if (is_reduction_) add_joining_kernel();
     lowering_.source = cpp_text::program(declaration_, source_);
@@ -59,10 +63,13 @@ class AlongLowering {
     return fmt::format(", Split{{{}, {}.pointer}}", parts, writer.operand({Source::workspace}));
   }
 
-  /// None is 0, so that a position can be found by division.
+  /// None is 0, so that a position can be found by division. An empty row counts as one position.
   [[nodiscard]] std::vector<Expr> loop_sizes() const {
     std::vector<Expr> sizes;
-    for (const Product& size : nest_.sizes) sizes.push_back(larger(Expr(size), 1));
+    for (const Product& size : nest_.sizes) {
+      const bool is_of_row = sizes.size() - rows_.first_row_loop() < rows_.row_loops;
+      sizes.push_back(larger(Expr(size) * (is_of_row ? is_less(0, length_) : 1), 1));
+    }
     return sizes;
   }
 

@@ -9,7 +9,6 @@
 namespace kernary {
 namespace {
 
-/// As in kernels_src/cuda/lists.h.
 constexpr std::int64_t steps_per_thread = 4;
 
 std::string group_key(const LoopNest& nest) {
@@ -175,10 +174,11 @@ Lowering lower_foreach(const Declaration& declaration, std::span<const ForeachIt
     GroupLowering(declaration, std::move(group), dtypes.size()).add_to(lowering);
     dtypes.push_back(to_string(dtype));
   }
+  const bool is_cuda = items.front().nest.device == DeviceType::cuda;
+  if (is_cuda) lowering.source += cpp_text::agreed("steps_per_thread", steps_per_thread);
   lowering.source = cpp_text::program(declaration, lowering.source);
   lowering.summary = fmt::format("{} over lists of {}", declaration.name, fmt::join(dtypes, ", "));
-  lowering.templates =
-      items.front().nest.device == DeviceType::cuda ? "cuda/lists.h" : "cpu/lists.h";
+  lowering.templates = is_cuda ? "cuda/lists.h" : "cpu/lists.h";
   return lowering;
 }
 

@@ -27,6 +27,9 @@ DeviceType checked_device(const Declaration& declaration, const Guard& guard) {
       first_name = name;
     } else if (tensor.device_type != first->device_type ||
                tensor.device_index != first->device_index) {
+      if (name == first_name) {
+        fail("{} has tensors on both {} and {}", name, device_text(*first), device_text(tensor));
+      }
       fail("{} is on {} but {} is on {}; only a 0-dim CPU input may be on another device",
            first_name, device_text(*first), name, device_text(tensor));
     }

@@ -57,13 +57,28 @@ class GeneralPlanner {
     return axes;
   }
 
+  /// Which dimension of the tensor each one of its view is. They are in order, unless it has the
+  /// shape of an input whose indexed dimensions were brought together.
+  [[nodiscard]] std::size_t place_of(const ShapedTensor& shape, std::size_t dim) const {
+    for (const auto& [input, order] : call_.orders) {
+      using Axis = ShapedTensor::Axis;
+      if (std::ranges::equal(input->axes, shape.axes, {}, &Axis::size, &Axis::size))
+        return order.at(dim);
+    }
+    return dim;
+  }
+
   TensorPattern contiguous(const ShapedTensor& shape,
                            const std::vector<std::vector<Product>>& axes) {
     const auto fixed = find_dtype(shape.type);
     if (!fixed && !call_.types.contains(shape.type)) fail("no tensor says what {} is", shape.type);
     TensorPattern tensor{.dtype = fixed ? *fixed : call_.types.at(shape.type),
                          .device_type = plan_.device};
-    for (const auto& axis : axes) tensor.sizes.insert(tensor.sizes.end(), axis.begin(), axis.end());
+    std::vector<Product> seen;
+    for (const auto& axis : axes) seen.insert(seen.end(), axis.begin(), axis.end());
+    tensor.sizes = seen;
+    for (std::size_t dim = 0; dim < seen.size(); ++dim)
+      tensor.sizes[place_of(shape, dim)] = seen[dim];
     tensor.strides = dense_strides(tensor.sizes, row_major(tensor.sizes.size()));
     return tensor;
   }
@@ -75,7 +90,8 @@ class GeneralPlanner {
         .offset_bytes = source.source == Source::workspace ? call_.workspace_bytes : 0};
     for (std::size_t dim = 0; const auto& axis : axes) {
       auto& seen = view.axes.emplace_back();
-      for (const Product& size : axis) seen.push_back({size, tensor.strides[dim++]});
+      for (const Product& size : axis)
+        seen.push_back({size, tensor.strides[place_of(shape, dim++)]});
     }
     call_.tensors.push_back({&shape, {std::move(view)}, true});
   }

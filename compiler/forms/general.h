@@ -33,6 +33,8 @@ struct ShapedCall {
   std::map<std::string, Value> others;                ///< The arguments that are no tensors.
   std::map<std::string, Expr> numbers;                ///< What each name means in a size.
   std::vector<Argument> tensors;
+  /// For an input that a list indexes: which of its dimensions each one of its view is.
+  std::map<const ShapedTensor*, Order> orders;
   Expr workspace_bytes;
 
   [[nodiscard]] Expr evaluate(const Expr& size) const {

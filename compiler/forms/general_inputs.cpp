@@ -242,7 +242,14 @@ class InputMatcher {
     const Parameter& parameter = *declaration_.parameter(shape.name);
     ShapedCall::Argument argument{&shape, {}, parameter.is_written};
     for (const Given& given : given_) {
-      if (given.shape == &shape) argument.views.push_back(view_of(given));
+      if (given.shape != &shape) continue;
+      argument.views.push_back(view_of(given));
+      if (shape.axes.size() != 3 || shape.axes[1].at.empty() ||
+          shape.axes[1].kind != Axis::Kind::group)
+        continue;
+      Order order;
+      for (const auto& dims : given.parting) order.insert(order.end(), dims.begin(), dims.end());
+      call_.orders[&shape] = std::move(order);
     }
     if (argument.views.empty() && parameter.type == ParameterType::tensor) {
       const auto type = call_.types.find(shape.type);

@@ -198,7 +198,10 @@ class StepLowering {
     threads_ = std::to_string(
         threads.is_number() ? std::clamp<std::int64_t>(threads.number(), 1, 1024) : 1024);
     writer_.launch.geometry = std::move(grid);
-    return cpp_text::at_declaration(fmt::format("kernel::{};", step_.call));
+    return cpp_text::at_declaration(
+        fmt::format("kernel::{};  // Tensors are views unless in pointers(...), and read-only "
+                    "unless marked with !",
+                    step_.call));
   }
 
   std::string run_over_points() {
@@ -219,6 +222,7 @@ class StepLowering {
     if (call_.device == DeviceType::cuda) {
       writer_.launch.geometry = Recipe::Grid{
           {ceil_divide(points, block_threads * points_per_thread), 1, 1}, {block_threads, 1, 1}, 0};
+      names_ += "    " + cpp_text::agreed("detail::points_per_thread", points_per_thread);
       shape = writer_.integer(points);
       shape += ", " + writer_.divisors(std::span(extents).first(extents.size() - 1));
     } else {
@@ -228,12 +232,14 @@ class StepLowering {
                       : ceil_divide(elements_per_thread, larger(call_.evaluate(step_.cost), 1))};
       shape = writer_.integers(extents) + ", own_begin, own_end";
     }
-    return fmt::format("    detail::each_point<{}>({}, [&](const i64* own_at) {{\n{}{}    }});\n",
-                       extents.size(), shape, indices,
-                       cpp_text::at_declaration(fmt::format("kernel::{};", step_.call)));
+    return fmt::format(
+        "    detail::each_point<{}>({}, [&](const i64* own_at) {{\n{}{}    }});\n", extents.size(),
+        shape, indices,
+        cpp_text::at_declaration(fmt::format("kernel::{};  // Tensors are views unless in "
+                                             "pointers(...), and read-only unless marked with !",
+                                             step_.call)));
   }
 
-  /// As in kernels_src/cuda/points.h.
   static constexpr std::int64_t points_per_thread = 4;
 
   const Declaration& declaration_;

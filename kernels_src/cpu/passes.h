@@ -6,10 +6,7 @@
 
 namespace kernary::detail {
 
-/// Never defined, so that such a body does not link.
-extern "C" void a_row_body_can_have_eight_reductions_one_keep_and_one_cumsum();
-inline void refuse_row_body() { a_row_body_can_have_eight_reductions_one_keep_and_one_cumsum(); }
-
+constexpr i64 rows_at_once = 256;
 /// On the stack. Beyond this, `keep` computes its value again.
 constexpr i64 most_kept_bytes = 256 * 1024;
 
@@ -120,7 +117,7 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
 template <int rank, class T, bool may_be_long, class Body, class Output, class... Inputs>
 void pass_across(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
                  Inputs... inputs) {
-  constexpr i64 width = 256;
+  constexpr i64 width = rows_at_once;
   constexpr int lanes = row_lanes<T>;
   Odometer<rank> at = odometer<rank>(sizes);
   const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>(true);

@@ -6,6 +6,8 @@
 
 namespace kernary::detail {
 
+constexpr i64 rows_at_once = 1024;
+
 /// How many parts each row has, and where their states wait if it has several.
 struct Split {
   i64 parts;
@@ -118,7 +120,7 @@ template <int rank, class Body, class Output, class... Inputs>
 void reduce_across(const i64* sizes, i64 length, Split split, i64 begin, i64 end, Body body,
                    Output output, Inputs... inputs) {
   using State = typename Body::State;
-  constexpr i64 width = 1024;
+  constexpr i64 width = rows_at_once;
   constexpr i64 branches = 16;
   constexpr int depth = 4;
   Odometer<rank> at = odometer<rank>(sizes);

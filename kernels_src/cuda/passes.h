@@ -6,9 +6,6 @@
 
 namespace kernary::detail {
 
-/// Not an error of linking, as on a CPU, because NVRTC may leave a sound body's test in the code.
-inline void refuse_row_body() { __trap(); }
-
 /// Turns each lane's addend into the sum of all before it, and adds the team's to `carries`.
 template <class Rows, class Sum>
 void scan_lanes(Sum (&values)[Rows::lanes], Sum (&carries)[Rows::lanes]) {

@@ -12,8 +12,9 @@ namespace detail {
 
 constexpr int most_reductions = 8;
 
-/// Defined by each backend.
-inline void refuse_row_body();
+/// Never defined, so that a body does not link unless the compiler can prove that it is sound. The
+/// driver knows the name, and says what is wrong.
+extern "C" void kernary_unsound_row_body();
 
 /// What long sums are carried in.
 template <class T>
@@ -29,6 +30,8 @@ struct Passes {
   int scans = 0;
   int kept_in = 0;  ///< The first pass in which the value can be computed.
   int scanned_in = 0;
+
+  bool operator==(const Passes&) const = default;
 
   bool stores_kept(int pass) const { return keeps != 0 && pass == kept_in && pass < reductions; }
   bool loads_kept(int pass) const { return keeps != 0 && pass > kept_in; }
@@ -148,7 +151,10 @@ template <class T, class Body, class... Values>
 auto run_body(RowState<T>& state, const Passes& passes, const Body& body, Values... values) {
   Status ignored;
   Row<T> row(state);
-  return Body{state.pass == passes.reductions ? body.status : ignored}(row, values...);
+  const bool is_last = state.pass == passes.reductions;
+  const auto result = Body{is_last ? body.status : ignored}(row, values...);
+  if (is_last && !(state.calls == passes)) kernary_unsound_row_body();
+  return result;
 }
 
 /// Runs the body for its calls alone. All that it computes is dead code.
@@ -159,7 +165,7 @@ Passes find_passes(bool spares_once = false) {
   Row<T> row(state);
   Body{ignored}(row, Values(1)...);
   if (state.calls.reductions > most_reductions || state.calls.keeps > 1 || state.calls.scans > 1) {
-    refuse_row_body();
+    kernary_unsound_row_body();
   }
   return state.calls;
 }

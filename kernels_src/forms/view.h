@@ -95,10 +95,17 @@ struct Reference {
       write_element<E>(address, static_cast<typename Reference<Other, other_access>::Value>(other));
     }
   }
-  void operator+=(Value value) const
-    requires(access == Access::write)
-  {
-    *this = static_cast<Value>(*this) + value;
+  void operator+=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) + value);
+  }
+  void operator-=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) - value);
+  }
+  void operator*=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) * value);
+  }
+  void operator/=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) / value);
   }
 };
 

@@ -30,8 +30,10 @@ void put(auto out, auto indices, auto values, IntList sizes, i64 a, i64 s, i64 b
     body(copy_unless_in_place(out, self, a, n, b)) over(a < A, n < N, b < B) \
     body(put<false>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
         when(!accumulate) \
-    body(put<true>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
-        when(accumulate) serial
+    cpu(put<true>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
+        when(accumulate) serial \
+    cuda(put<true>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
+        when(accumulate)
 // clang-format on
 
 // With a mask, the n-th true element takes the n-th value. So the mask is first packed into words,
@@ -88,7 +90,7 @@ void put_in_turn(auto out, auto self, auto indices, auto values, auto words, aut
     body(put_if(out, self, indices, values, accumulate, a, n, b, 0)) over(a < A, n < N, b < B) \
         when(V == 1) \
     body(pack_mask(words, indices, N, w)) over(w < ceil_div(N, 64)) when(V != 1) cost(64) \
-    body(count_mask(counts, words, V, status)) when(V != 1) \
+    body(count_mask(counts, words, V, status)) over() when(V != 1) \
     body(put_in_turn(out, self, indices, values, words, counts, accumulate, a, n, b)) \
         over(a < A, n < N, b < B) when(V != 1)
 // clang-format on

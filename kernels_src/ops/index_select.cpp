@@ -4,7 +4,7 @@
 #pragma kernary general index_select(T[] self, int dim, Tensor<i32|i64>[J] index) -> T[] \
     expand(index) check(dim == 0 || dim == -1, "dim is out of range: it must be 0 or -1") \
     check(J == 1, "index must have one element, because self is 0-dim") \
-    body(select_only(out, self, index, status)) fails("an index is out of range")
+    body(select_only(out, self, index, status)) over() fails("an index is out of range")
 // clang-format on
 void select_only(auto out, auto self, auto index, Status& status) {
   checked(index(0), 1, status);

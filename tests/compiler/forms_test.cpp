@@ -87,7 +87,7 @@ template <int K> void f(auto first, auto rest, auto a, auto calls, i64 skip, i64
 TEST_F(Forms, AGeneralOpHasSeveralResultsAndWritesItsArguments) {
   const Op f = op(two_results);
   const Tensor calls = make_tensor(DType::i64, {0, 10});
-  const std::vector<Tensor> results = f.all(matrix(2, 3, DType::f16), calls, 100);
+  const std::vector<Tensor> results = f.run_all(matrix(2, 3, DType::f16), calls, 100);
   ASSERT_EQ(results.size(), 3);
   EXPECT_EQ(to_string(results[1]), "f64[2,2]");
   EXPECT_THAT(values_of(results[0]), ElementsAre(0, 3));
@@ -96,9 +96,9 @@ TEST_F(Forms, AGeneralOpHasSeveralResultsAndWritesItsArguments) {
   EXPECT_THAT(values_of(results[1]), ElementsAre(1, 2, 4, 5));
   EXPECT_THAT(values_of(calls), ElementsAre(2, 12));
 
-  EXPECT_THAT([&] { f(matrix(2, 3), calls, 0); }, Fails("3 outputs", "Op::all"));
+  EXPECT_THAT([&] { f(matrix(2, 3), calls, 0); }, Fails("3 outputs", "Op::run_all"));
   const TensorView read_only(calls.data<const std::int64_t>(), {2});
-  EXPECT_THAT([&] { static_cast<void>(f.all(matrix(2, 3), read_only, 0)); },
+  EXPECT_THAT([&] { static_cast<void>(f.run_all(matrix(2, 3), read_only, 0)); },
               Fails("calls is read-only"));
   const Output output = kernary(
       {"run", "f(f32[2,3], i64[2], 1)", "--kernels", "ops.cpp", "-o", "a.npy", "-o", "b.npy"});
@@ -120,9 +120,9 @@ TEST_F(Forms, AUsersOpServesListsFromABundleAlone) {
   write("ops.cpp",
         "#pragma kernary elementwise f(Tensor x, Scalar k)\nfloat f(float x, float k) { return x + "
         "k; }");
-  const Cache cache(
-      {.bundles = {bundle("foreach_f([f32[A], f32[B]], float, out=[f32[A], f32[B]])", "b", {"--kernels", "ops.cpp"})},
-       .on_miss = OnMiss::error});
+  const Cache cache({.bundles = {bundle("foreach_f([f32[A], f32[B]], float, out=[f32[A], f32[B]])",
+                                        "b", {"--kernels", "ops.cpp"})},
+                     .on_miss = OnMiss::error});
   const std::array list = {make_tensor(DType::f32, {1, 2}), make_tensor(DType::f32, {3})};
   cache.op("foreach_f")(list, 0.5, out(list));
   EXPECT_THAT(values_of(list[0]), ElementsAre(1.5, 2.5));
@@ -183,6 +183,13 @@ TEST_F(Forms, ABadCallNamesTheOpAndTheArgument) {
   }
 }
 
+TEST_F(Forms, ABodyMustTakeWhatItWritesByReference) {
+  const Op f =
+      op("#pragma kernary foreach f(Tensor![] x)\ntemplate <class T> void f(T x) { x += 1; }");
+  const std::array list = {make_tensor(DType::f32, {1})};
+  EXPECT_THAT([&] { f(list); }, Fails("ops.cpp:1:", "element of x by reference"));
+}
+
 TEST_F(Forms, AMistakePointsAtTheAuthorsLine) {
   const std::string one = "\nvoid g(auto out, i64 i) { out(i) = 1; }";
   for (const auto& bad : std::map<std::string, std::string>{
@@ -200,6 +207,22 @@ TEST_F(Forms, AMistakePointsAtTheAuthorsLine) {
            {"reduction f(Tensor x)\ntemplate <class T> struct f { T identity() { return 0; } };",
             "no member named 'map'"},
            {"row f(Tensor x)\ntemplate <class T> T f(T x) { return x; }", "no matching function"},
+           {"row f(Tensor x, Scalar t=2)\nfloat f(Row<f32> row, f32 x, f32 t) { return t == 1 ? x "
+            ": row.max(x); }",
+            "run-time condition"},
+           {"row f(Tensor x)\nfloat f(Row<f32> row, f32 x) { return row.size() == 1 ? row.sum(x) : "
+            "row.max(x); }",
+            "run-time condition"},
+           {"row f(Tensor x)\nfloat f(Row<f32> row, f32 x) { return row.cumsum(row.cumsum(x)); }",
+            "one cumsum"},
+           {"general f(T[N] x) -> T[N] body(g(out, i)) over(i < N) serial", "must follow cpu"},
+           {"general f(T[N] x) -> T[N] cuda(g(out))", "needs either over(...)"},
+           {"general f(T[N] x) -> T[N] cuda(g(out)) grid(N) block(64, 32)",
+            "1024 threads, not 2048"},
+           {"reduction f(Tensor x)\ntemplate <class T> struct f { auto identity() { return 0; } T "
+            "map(T x) { return x; } "
+            "T combine(T a, T b) { return a + b; } T finish(T a, i64) { return a; } };",
+            "must return one type"},
            {"row f(Tensor[] x)", "only a foreach or general op"},
            {"elementwise f(Tensor x)", "no member named 'f'"},
            {"elementwise f(Tensor x)\nvoid f(float) {}", "as_element"},

@@ -67,7 +67,7 @@ TEST_F(Gpu, AForeachCallMaySpanDevicesAndLaunches) {
   std::vector<Tensor> list;
   for (int i = 0; i < 300; ++i)
     list.push_back(i % 50 == 1 ? make_tensor(DType::f32, {1.0 * i, 1}) : on_gpu({1.0 * i, 1}));
-  const std::vector<Tensor> doubled = Cache().op("foreach_mul").all(list, 2);
+  const std::vector<Tensor> doubled = Cache().op("foreach_mul").run_all(list, 2);
   ASSERT_EQ(doubled.size(), list.size());
   for (int i = 0; i < 300; ++i) {
     EXPECT_EQ(doubled[i].device(), list[i].device());

@@ -99,6 +99,18 @@ TEST_F(Nvrtc, BuildsEveryBuiltInWithNoLocalMemory) {
   }
 }
 
+TEST_F(Nvrtc, RefusesARowBodyWhoseCallsVary) {
+  write("f.cu",
+        "#pragma kernary row f(Tensor x)\nfloat f(Row<f32> row, f32 x) { return x > 1 ? row.sum(x) "
+        ": x; }");
+  write("calls", "f(f32[9]@cuda)");
+  for (const char* target : {"sm_80", "compute_80"}) {
+    EXPECT_THAT(
+        kernary({"precompile", "calls", "-o", "b", "--target", target, "--kernels", "f.cu"}).err,
+        AllOf(HasSubstr("f.cu:1:"), HasSubstr("run-time condition")));
+  }
+}
+
 TEST_F(Nvrtc, ThatCheckCanSeeLocalMemory) {
   write("f.cu",
         "#pragma kernary elementwise f(Tensor x)\n"

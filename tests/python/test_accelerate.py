@@ -204,6 +204,22 @@ def test_a_data_loaders_forked_workers_use_pytorchs_kernels(tmp_path):
         assert [row.item() for row in loader] == [-1, -2]
 
 
+def test_a_forked_child_never_returns_to_its_parents_cache(run_python):
+    program = """
+        import kernary.torch, os, torch, warnings
+        warnings.simplefilter("ignore")
+        inherited = kernary.Cache(on_miss="error")
+        with kernary.torch.accelerate(inherited):
+            if os.fork() == 0:
+                with kernary.torch.accelerate(kernary.Cache()):
+                    pass
+                print(torch.tensor([1234.5] * 11).neg().tolist()[0], flush=True)
+                os._exit(0)
+            os.wait()
+    """
+    assert run_python(program) == "-1234.5\n"
+
+
 def test_a_dispatch_mode_sees_the_same_ops(cache):
     class Trace(TorchDispatchMode):
         def __torch_dispatch__(self, op, types, arguments=(), named=None):

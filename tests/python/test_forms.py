@@ -67,6 +67,13 @@ def test_norms(cache, device, dtype):
         assert_close(cache.op("rms_norm")(x, [50], weight[0], 1e-6), exact.to(dtype))
 
 
+@pytest.mark.parametrize("value", [10.1, 1000000.3])
+def test_a_constant_row_normalises_to_zero(cache, device, value):
+    x = torch.full([9, 768], value, device=device)
+    for each in (x, x.T.contiguous().T):
+        assert not cache.op("layer_norm")(each, [768]).any()
+
+
 SPECIAL = [math.nan, math.inf, -math.inf, 3e38, -3e38, 0.0, -0.0]
 
 
@@ -92,6 +99,19 @@ def test_sums_are_as_accurate_as_pytorchs(cache, device, sizes):
         assert ours <= max(theirs, 2 * torch.finfo(x.dtype).eps * exact.max())
 
 
+@pytest.mark.parametrize("sizes", [(0, 6, 4), (4, 40, 0), (0, 3, 40)])
+def test_an_empty_reduction_writes_every_result(cache, device, sizes):
+    for x in layouts(device, *sizes):
+        out = torch.full([sizes[1]], 7.0, device=device)
+        assert cache.op("sum")(x, [0, 2], out=out).tolist() == [0] * sizes[1]
+
+
+def test_a_wider_out_sets_the_dtype_of_the_sum(cache, device):
+    x = torch.full([4], 60000, dtype=torch.half, device=device)
+    assert cache.op("sum")(x, 0, out=torch.empty([], device=device)) == 240000
+    assert cache.op("cumsum")(x, 0, out=torch.empty(4, device=device))[-1] == 240000
+
+
 def test_half_floats_accumulate_in_f32(cache, device):
     ones = torch.ones(40000, dtype=torch.bfloat16, device=device)
     assert cache.op("sum")(ones) == torch.tensor(40000, dtype=torch.bfloat16)
@@ -114,12 +134,17 @@ def test_copy_between_all_dtypes(cache, device):
             assert_close(cache.op("copy")(blank, x, out=blank), expected)
 
 
-def test_index(cache, device):
+def test_index_and_index_put(cache, device):
     i = torch.tensor([[1, -1, 0]], device=device)
     j = torch.tensor([[2], [-3]], dtype=torch.int32, device=device)
     for x in layouts(device, 4, 5, 6, 7):
         for indices in [[i], [None, i, j], [i, None, j], [None, i, None, j], [i, j, i, j]]:
             assert_close(cache.op("index")(x, indices), torch.ops.aten.index(x, indices))
+            # No two points of these name one element.
+            values = torch.randn_like(torch.ops.aten.index(x, indices))
+            expected = torch.ops.aten.index_put(x, indices, values)
+            assert_close(cache.op("index_put")(x, indices, values), expected)
+            assert_close(cache.op("index_put")(x, indices, values, out=x), expected)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.int8, torch.bfloat16, torch.complex64])

@@ -97,7 +97,12 @@ Exit list_ops(const Common& common) {
     std::string origin = op.sources() ? op.sources()->files().front().real_path.string() : "bundle";
     if (op.is_built_in()) origin = "built-in";
     std::vector<std::string> declarations;
-    for (const Declaration& overload : op.overloads()) declarations.push_back(overload.text);
+    for (const Declaration& overload : op.overloads()) {
+      // A general op's launches say nothing to its caller.
+      const bool is_cut = !common.json && overload.form == Declaration::Form::general;
+      declarations.push_back(
+          overload.text.substr(0, is_cut ? overload.clauses_at : std::string::npos));
+    }
     if (common.json) {
       say_json({{"name", name}, {"origin", origin}, {"declarations", declarations}});
     } else {

@@ -2,6 +2,7 @@
 
 #include <kernary/kernary.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <fstream>
@@ -37,6 +38,8 @@ class Gpt2 {
     const auto count = std::ssize(tokens);
     Tokens positions(count);
     std::iota(positions.begin(), positions.end(), blocks_.front().keys.sizes()[1]);
+    if (positions.back() >= places_.sizes()[0])
+      throw std::runtime_error("the text is too long for the model");
     Tensor x = add_(embedding_(TensorView(tokens.data(), {count}), words_),
                     embedding_(TensorView(positions.data(), {count}), places_));
     for (Block& block : blocks_) {
@@ -118,7 +121,11 @@ class Gpt2 {
 };
 
 int main(int count, char** words) try {
-  if (count < 5) {
+  const auto is_number = [](std::string_view word) {
+    return !word.empty() && word.size() < 10 &&
+           word.find_first_not_of("0123456789") == std::string_view::npos;
+  };
+  if (count < 5 || !std::all_of(words + 3, words + count, is_number)) {
     std::cerr << "usage: gpt2 BUNDLE MODEL_FOLDER NEW_TOKENS TOKEN_ID...\n";
     return 2;
   }

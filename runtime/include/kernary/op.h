@@ -47,8 +47,8 @@ class KERNARY_API Op {
 
   /// Runs a call with any number of outputs, and returns them. One that is an argument is a view.
   template <class... Values>
-  [[nodiscard]] std::vector<Tensor> all(const Values&... values) const {
-    return run_all(pack(values...));
+  [[nodiscard]] std::vector<Tensor> run_all(const Values&... values) const {
+    return run_for_all(pack(values...));
   }
 
   /// Whether the call can run with no wait for a compiler. Under `OnMiss::background`, a no starts
@@ -89,7 +89,7 @@ class KERNARY_API Op {
   }
 
   [[nodiscard]] Tensor run(Span arguments) const;
-  [[nodiscard]] std::vector<Tensor> run_all(Span arguments) const;
+  [[nodiscard]] std::vector<Tensor> run_for_all(Span arguments) const;
   void run_into(Span arguments) const;
   [[nodiscard]] bool is_ready(Span arguments) const;
   [[nodiscard]] Launcher make_launcher(Span arguments) const;

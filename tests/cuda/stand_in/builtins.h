@@ -43,7 +43,8 @@ STAND_IN_ACCESS(store, 1) STAND_IN_ACCESS(store, 2) STAND_IN_ACCESS(store, 4) ST
 STAND_IN_ACCESS(load, 16) STAND_IN_ACCESS(store, 16)
 ;  // clang-format on
 
-inline void __trap() { __builtin_trap(); }
+// Less is inlined here than on a GPU, so a sound body may keep its call of this.
+extern "C" __attribute__((used)) inline void kernary_unsound_row_body() { __builtin_trap(); }
 inline void __syncthreads() { stand_in_machine->barrier(); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long>(a) * b >> 32; }
 inline unsigned long __umul64hi(unsigned long a, unsigned long b) {

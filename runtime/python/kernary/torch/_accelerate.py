@@ -1,6 +1,7 @@
 """`accelerate`."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Iterator
 
@@ -13,6 +14,8 @@ from kernary.torch import _adapter, _routes
 _lock = threading.RLock()
 # The caches of the open blocks, oldest first. Threads may leave theirs in any order.
 _blocks: dict[object, _core.Cache] = {}
+# A forked child must not go back to its parent's cache when a block of its own ends.
+os.register_at_fork(after_in_child=_blocks.clear)
 
 
 @contextlib.contextmanager
