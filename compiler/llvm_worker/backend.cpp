@@ -25,10 +25,10 @@ namespace {
 constexpr const char* pipeline =
     "function("
     "lower-expect,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
-    "loop(loop-rotate,indvars,loop-deletion,loop-unroll-full),sroa,"
+    "loop(loop-rotate,loop-unroll-full),sroa,"
     "sccp,simplifycfg,adce,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
     "loop-mssa(licm,loop-rotate,simple-loop-unswitch<nontrivial>),simplifycfg,"
-    "loop(loop-rotate,indvars,loop-deletion),loop-vectorize,instcombine<no-verify-fixpoint>,"
+    "loop(loop-rotate,loop-deletion,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,"
     "simplifycfg,instcombine<no-verify-fixpoint>,sroa,instcombine<no-verify-fixpoint>,"
     "loop-mssa(licm),adce),globaldce";
 
@@ -149,7 +149,8 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
 
   mark_unchanging_loads(module);
   inline_everything(module);
-  run_passes(module, *generator, "always-inline,globaldce");
+  // Tidied first, so that there is less to copy.
+  run_passes(module, *generator, "function(sroa),always-inline,globaldce");
   withhold_independence_from_locals(module);
   run_passes(module, *generator, pipeline);
   for (llvm::Function& function : module) {

@@ -49,6 +49,7 @@ void miss_beside_clang(benchmark::State& state, const std::string& formula) {
       "clang++-19",
       "-std=c++20",
       "-O2",
+      "-w",
       "-march=" + shown["target"].get<std::string>(),
       "-shared",
       "-DKERNARY_DECLARATION=1",
