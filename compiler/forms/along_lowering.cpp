@@ -125,10 +125,11 @@ class AlongLowering {
     const Expr units = rows_.is_across_rows ? runs * rows_outside_loop_0() : Expr(rows_.rows);
     // Each thread of a row's team takes a few steps. Across rows, a warp takes neighbours first.
     const Expr wanted = ceil_divide(steps, 4);
-    const Expr side = rows_.is_across_rows
-                          ? smaller(power_of_two_for(units, block_threads),
-                                    ceil_divide(block_threads, power_of_two_for(wanted, 8)))
-                          : power_of_two_for(wanted, is_reduction_ ? block_threads : 1024);
+    const Expr side =
+        rows_.is_across_rows
+            ? smaller(power_of_two_for(units, block_threads),
+                      ceil_divide(block_threads, power_of_two_for(wanted, is_reduction_ ? 8 : 32)))
+            : power_of_two_for(wanted, is_reduction_ ? block_threads : 1024);
     const Expr other_side = ceil_divide(block_threads, side);
     const Expr blocks = ceil_divide(units, rows_.is_across_rows ? side : other_side);
     constexpr std::int64_t enough_blocks = 1024;

@@ -155,7 +155,8 @@ class StepLowering {
                          argument.is_written ? "" : "const ", to_string(view.tensor.stored),
                          address);
     }
-    const bool may_change = argument.shape->name == declaration_.in_place;
+    const bool may_change =
+        argument.shape->name == declaration_.in_place || writer_.is_passed_by_value(view.tensor);
     std::string text =
         fmt::format("detail::view<{}, Access::{}>({}", cpp_text::element(view.tensor),
                     argument.is_written ? "write"

@@ -29,7 +29,7 @@ void write_element(char* address, Value value) {
   E::write(address, value);
 }
 
-template <class E>
+template <class E, bool is_unchanging>
 void copy_bits(char* to, const char* from) {
   using Word = If<E::bytes == 1, u8, If<E::bytes == 2, u16, If<E::bytes == 4, u32, u64>>>;
   store(to, load<Word>(from));

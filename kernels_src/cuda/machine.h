@@ -44,7 +44,35 @@ inline void store_whole(uint4* address, uint4 value) {
                "r"(value.y), "r"(value.z), "r"(value.w)
                : "memory");
 }
+
+// Volatile, or one could be moved above the test that guards it.
+inline u16 load_unchanging(const u16* address) {
+  u16 bits;
+  asm volatile("ld.global.nc.u16 %0, [%1];" : "=h"(bits) : "l"(address));
+  return bits;
+}
+inline u32 load_unchanging(const u32* address) {
+  u32 bits;
+  asm volatile("ld.global.nc.u32 %0, [%1];" : "=r"(bits) : "l"(address));
+  return bits;
+}
+inline u64 load_unchanging(const u64* address) {
+  u64 bits;
+  asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(bits) : "l"(address));
+  return bits;
+}
+
+inline void prefetch(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
+}
+#else
+inline void prefetch(const void*) {}
 #endif
+
+template <class T>
+T load_unchanging(const T* address) {
+  return *address;
+}
 
 template <class T>
 void store_whole(T* address, T value) {

@@ -6,10 +6,20 @@
 
 namespace kernary::detail {
 
+/// A load of what stays the same may be issued before an earlier store.
+template <int size, bool is_unchanging>
+Bytes<size> load_bits(const char* address) {
+  const auto* bits = reinterpret_cast<const Bytes<size>*>(address);
+  if constexpr (is_unchanging) {
+    return machine::load_unchanging(bits);
+  } else {
+    return *bits;
+  }
+}
+
 template <class E, bool is_unchanging>
 auto read_element(const char* address) {
-  using Plain = Tensor<E, Step::dense>;
-  return Plain::decode(*reinterpret_cast<const typename Plain::Stored*>(address));
+  return Tensor<E, Step::dense>::decode(load_bits<E::bytes, is_unchanging>(address));
 }
 
 template <class E, class Value>
@@ -17,9 +27,9 @@ void write_element(char* address, Value value) {
   *reinterpret_cast<Bytes<E::bytes>*>(address) = Tensor<E, Step::dense>::encode(value);
 }
 
-template <class E>
+template <class E, bool is_unchanging>
 void copy_bits(char* to, const char* from) {
-  *reinterpret_cast<Bytes<E::bytes>*>(to) = *reinterpret_cast<const Bytes<E::bytes>*>(from);
+  *reinterpret_cast<Bytes<E::bytes>*>(to) = load_bits<E::bytes, is_unchanging>(from);
 }
 
 constexpr int points_per_thread = 4;
@@ -27,12 +37,15 @@ constexpr int points_per_thread = 4;
 template <int rank, class Run>
 void each_point(i64 points, const i64* divisors, Run run) {
   const i64 first = i64{blockIdx.x} * (points_per_thread * block_threads) + threadIdx.x;
-#pragma unroll 1
-  for (i64 point = first; point < min(points, first + points_per_thread * block_threads);
-       point += block_threads) {
-    const Position<i64, rank> at(point, divisors);
-    run(at.index);
+  const auto visit = [&](i64 point) { run(Position<i64, rank>(point, divisors).index); };
+  if (first + (points_per_thread - 1) * block_threads < points) {
+    // With no test between them, the points' loads are in flight together.
+#pragma unroll
+    for (int i = 0; i < points_per_thread; ++i) visit(first + i * block_threads);
+    return;
   }
+#pragma unroll 1
+  for (i64 point = first; point < points; point += block_threads) visit(point);
 }
 
 template <class T>

@@ -41,7 +41,7 @@ void reduce(Rows rows, Split split, Body body, Output output, Inputs... inputs) 
   for (State& state : states) state = body.identity();
   const auto start = rows.start(rows.team());
   const i64 steps = rows.has_rows() ? rows.steps() : 0;
-#pragma unroll 2
+#pragma unroll 4
   for (i64 step = i64{blockIdx.y} * rows.members() + rows.member(); step < steps;
        step += gridDim.y * rows.members()) {
     auto at = start;

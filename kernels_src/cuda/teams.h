@@ -107,13 +107,20 @@ TeamResult<State> combine_in_team(const Reducer& reducer, State state) {
   __syncthreads();
   if (across || threadIdx.x % 32 == 0) slots[first + own * step] = slot;
   __syncthreads();
+  // In groups, so that no sum has many terms.
+  constexpr unsigned group = 8;
   State all = reducer.identity();
 #pragma unroll 1
-  for (unsigned i = 0; i < count; ++i) {
-    if (i == own) before = reducer.combine(all, before);
-    slot = slots[first + i * step];
-    memcpy(&state, &slot, sizeof state);
-    all = reducer.combine(all, state);
+  for (unsigned start = 0; start < count; start += group) {
+    State some = reducer.identity();
+#pragma unroll 1
+    for (unsigned i = start; i < min(start + group, count); ++i) {
+      if (i == own) before = reducer.combine(reducer.combine(all, some), before);
+      slot = slots[first + i * step];
+      memcpy(&state, &slot, sizeof state);
+      some = reducer.combine(some, state);
+    }
+    all = reducer.combine(all, some);
   }
   return {before, all};
 }

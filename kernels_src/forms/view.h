@@ -10,7 +10,7 @@ template <class E, bool is_unchanging>
 auto read_element(const char* address);
 template <class E, class Value>
 void write_element(char* address, Value value);
-template <class E>
+template <class E, bool is_unchanging>
 void copy_bits(char* to, const char* from);
 
 // The kinds of axis.
@@ -81,16 +81,17 @@ struct Reference {
   {
     write_element<E>(address, value);
   }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the element onto itself.
   void operator=(const Reference& other) const
     requires(access == Access::write)
   {
-    copy_bits<E>(address, other.address);
+    copy_bits<E, false>(address, other.address);
   }
   template <class Other, Access other_access>
     requires(access == Access::write)
   void operator=(Reference<Other, other_access> other) const {
     if constexpr (is_same<E, Other>) {
-      copy_bits<E>(address, other.address);
+      copy_bits<E, other_access == Access::read_unchanging>(address, other.address);
     } else {
       write_element<E>(address, static_cast<typename Reference<Other, other_access>::Value>(other));
     }

@@ -54,14 +54,27 @@ inline i64 ones_in(u64 word) {
   return ((word + (word >> 4)) & 0x0F0F'0F0F'0F0F'0F0F) * 0x0101'0101'0101'0101 >> 56;
 }
 
-void count_mask(auto counts, auto words, i64 values, Status& status) {
+/// The words are counted in runs of this many, and then the runs are.
+constexpr i64 run_words = 1024;
+
+void count_run(auto counts, auto runs, auto words, i64 run) {
   i64 count = 0;
-  for (i64 w = 0; w < words.size(0); ++w) {
+  for (i64 w = run * run_words; w < min((run + 1) * run_words, words.size(0)); ++w) {
     counts(w) = count;
     count += ones_in(i64{words(w)});
   }
-  counts(words.size(0)) = count;
-  status.fail_if(count != values);
+  runs(run) = count;
+}
+
+void count_runs(auto runs, i64 values, Status& status) {
+  i64 total = 0;
+  for (i64 run = 0; run + 1 < runs.size(0); ++run) {
+    const i64 count = runs(run);
+    runs(run) = total;
+    total += count;
+  }
+  runs(runs.size(0) - 1) = total;
+  status.fail_if(total != values);
 }
 
 void put_if(auto out, auto self, auto indices, auto values, bool accumulate, i64 a, i64 n, i64 b,
@@ -73,11 +86,13 @@ void put_if(auto out, auto self, auto indices, auto values, bool accumulate, i64
   });
 }
 
-void put_in_turn(auto out, auto self, auto indices, auto values, auto words, auto counts,
+void put_in_turn(auto out, auto self, auto indices, auto values, auto words, auto counts, auto runs,
                  bool accumulate, i64 a, i64 n, i64 b) {
   const i64 count = values.size(1);
-  if (count == 0 || counts(words.size(0)) != count) return copy_unless_in_place(out, self, a, n, b);
-  const i64 turn = counts(n / 64) + ones_in(words(n / 64) & ((u64{1} << n % 64) - 1));
+  if (count == 0 || runs(runs.size(0) - 1) != count)
+    return copy_unless_in_place(out, self, a, n, b);
+  const i64 turn =
+      runs(n / 64 / run_words) + counts(n / 64) + ones_in(words(n / 64) & ((u64{1} << n % 64) - 1));
   put_if(out, self, indices, values, accumulate, a, n, b, min(turn, count - 1));
 }
 
@@ -86,11 +101,13 @@ void put_in_turn(auto out, auto self, auto indices, auto values, auto words, aut
         T[*A, V, *B] values, bool accumulate = false) -> T[*A, *N, *B] expand(values) \
     in_place(self) fails("values must have one row, or one for each true element of the mask") \
     check(indices == 1, "a mask must be the only tensor in indices") \
-    scratch(i64[ceil_div(N, 64) * (V != 1)] words, i64[ceil_div(N, 64) * (V != 1) + 1] counts) \
+    scratch(i64[ceil_div(N, 64) * (V != 1)] words, i64[ceil_div(N, 64) * (V != 1)] counts, \
+        i64[ceil_div(N, 65536) + 1] runs) \
     body(put_if(out, self, indices, values, accumulate, a, n, b, 0)) over(a < A, n < N, b < B) \
         when(V == 1) \
     body(pack_mask(words, indices, N, w)) over(w < ceil_div(N, 64)) when(V != 1) cost(64) \
-    body(count_mask(counts, words, V, status)) over() when(V != 1) \
-    body(put_in_turn(out, self, indices, values, words, counts, accumulate, a, n, b)) \
+    body(count_run(counts, runs, words, r)) over(r < ceil_div(N, 65536)) when(V != 1) cost(1024) \
+    body(count_runs(runs, V, status)) over() when(V != 1) \
+    body(put_in_turn(out, self, indices, values, words, counts, runs, accumulate, a, n, b)) \
         over(a < A, n < N, b < B) when(V != 1)
 // clang-format on

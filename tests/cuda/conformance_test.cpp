@@ -11,7 +11,11 @@ TEST_P(GpuRandomCalls, AgreeWithAPlainLoop) {
   std::mt19937 random(GetParam());
   const Cache cache;
   for (int round = 0; round < (is_real() ? 200 : 30) && !HasFailure(); ++round) {
-    check_against_reference(cache, random_call(random, Device::cuda()));
+    const RandomCall call = random_call(random, Device::cuda());
+    // All of a call's tensors may happen to be 0-dim ones on the CPU.
+    const bool is_on_gpu =
+        cache.op(call.op).explain(call.arguments()).outputs[0].device() == Device::cuda();
+    if (is_on_gpu || compiles_for_cpu()) check_against_reference(cache, call);
   }
 }
 

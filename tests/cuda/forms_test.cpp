@@ -9,11 +9,10 @@ namespace {
 class GpuForms : public GpuTest, public ::testing::WithParamInterface<std::string> {};
 
 TEST_P(GpuForms, AgreeWithTheCpu) {
-  for (const auto& [call, file] :
-       {std::pair(GetParam(), "cpu.npy"), std::pair(on_cuda(GetParam()), "gpu.npy")}) {
-    const Output output = kernary({"run", call, "-o", file});
-    ASSERT_EQ(output.status, 0) << output.err;
-  }
+  const Output on_gpu = kernary({"run", on_cuda(GetParam()), "-o", "gpu.npy"});
+  ASSERT_EQ(on_gpu.status, 0) << on_gpu.err;
+  if (!compiles_for_cpu()) GTEST_SKIP() << "it ran, but there is no CPU compiler to compare with";
+  ASSERT_EQ(kernary({"run", GetParam(), "-o", "cpu.npy"}).status, 0);
   const Tensor expected = cli::read_npy("cpu.npy");
   const Tensor actual = cli::read_npy("gpu.npy");
   ASSERT_EQ(to_string(actual), to_string(expected));
@@ -66,7 +65,8 @@ __global__ void __launch_bounds__(128) reverse_rows(T* __restrict__ to, const T*
 TEST_F(Gpu, AForeachCallMaySpanDevicesAndLaunches) {
   std::vector<Tensor> list;
   for (int i = 0; i < 300; ++i)
-    list.push_back(i % 50 == 1 ? make_tensor(DType::f32, {1.0 * i, 1}) : on_gpu({1.0 * i, 1}));
+    list.push_back(i % 50 == 1 && compiles_for_cpu() ? make_tensor(DType::f32, {1.0 * i, 1})
+                                                     : on_gpu({1.0 * i, 1}));
   const std::vector<Tensor> doubled = Cache().op("foreach_mul").run_all(list, 2);
   ASSERT_EQ(doubled.size(), list.size());
   for (int i = 0; i < 300; ++i) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cache/environment.h"
+#include "compiler/installation.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/transfer.h"
 #include "tests/support/reference.h"
@@ -12,6 +13,9 @@ namespace kernary::test {
 class GpuTest : public Sandbox {
  protected:
   static bool is_real() { return environment("KERNARY_TEST_GPU").has_value(); }
+
+  /// A machine that only runs the GPU tests need not have LLVM.
+  static bool compiles_for_cpu() { return fs::exists(worker_folder() / "kernary-llvm-worker"); }
 
   void SetUp() override {
     if (is_real()) {

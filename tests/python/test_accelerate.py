@@ -280,7 +280,9 @@ def test_a_model_trains_with_adamw_to_the_same_losses(cache, device, options):
         losses = train(twin)
     assert losses == pytest.approx(expected, rel=1e-3)
     assert losses[-1] < losses[0] / 2 and served(cache) > 200
-    assert set(cache.stats()["fallbacks_by_reason"]) <= {"autograd", "arguments"}
+    # The step counts are on the CPU, for which a GPU machine need not have a compiler.
+    allowed = {"autograd", "arguments"} | ({"compiler"} if device == "cuda" else set())
+    assert set(cache.stats()["fallbacks_by_reason"]) <= allowed
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, "autocast"])

@@ -78,6 +78,10 @@ def run(cache, info, sample, device):
 
 def expected_of(info, sample):
     expected = info(sample.input, *sample.args, **sample.kwargs)
+    if short_name(info) == "remainder" and expected.is_floating_point():
+        # PyTorch's vector code gives NaN where the quotient overflows, so it is asked in f64.
+        exact = info(*each_tensor(torch.Tensor.double, [sample.input, *sample.args]))
+        return torch.where(expected.isnan(), exact.to(expected.dtype), expected)
     if short_name(info) not in ACCUMULATING or expected.dtype not in (torch.half, torch.bfloat16):
         return expected
     widened = each_tensor(lambda t: t.to(expected.dtype).double(), [sample.input, *sample.args])

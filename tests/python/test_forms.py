@@ -159,8 +159,8 @@ def test_index_put_accumulates_repeats(cache, device, dtype):
 
 @pytest.mark.parametrize("accumulate", [False, True])
 def test_index_put_with_a_mask(cache, device, accumulate):
-    x = torch.randn(2, 30, 11, 3, device=device)
-    mask = torch.rand(30, 11, device=device) < 0.4
+    x = torch.randn(2, 300, 501, 3, device=device)
+    mask = torch.rand(300, 501, device=device) < 0.4
     count = int(mask.sum())
     for sizes in [(), (3,), (count, 3), (2, count, 1)]:
         arguments = x, [None, mask], torch.randn(sizes, device=device), accumulate
