@@ -30,7 +30,7 @@ class Scanner {
 
   /// Reads comma-separated items up to and including `close`.
   template <class ReadItem>
-  void items_until(std::string_view close, ReadItem read_item) {
+  void items_until(std::string_view close, const ReadItem& read_item) {
     while (!accept(close)) {
       read_item();
       if (accept(close)) return;

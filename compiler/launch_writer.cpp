@@ -80,7 +80,7 @@ std::string LaunchWriter::report(const Declaration& declaration) {
 }
 
 std::string LaunchWriter::kernel(const std::string& name, std::string_view statements,
-                                 std::string_view threads) {
+                                 std::string_view bounds) {
   launch.function = name;
   if (device_ != DeviceType::cuda) {
     return fmt::format("KERNARY_KERNEL({}) {{\n  Status status;\n{}}}\n", name, statements);
@@ -91,7 +91,7 @@ std::string LaunchWriter::kernel(const std::string& name, std::string_view state
       "  const Operand* operands = words.at;\n"
       "  const i64* integers = &words.at[{}].integer;\n"
       "  Status status;\n{}}}\n",
-      name, threads, std::max<std::size_t>({words, fixed_words, 1}),
+      name, std::max<std::size_t>({words, fixed_words, 1}), bounds,
       fixed_words != 0 ? "operands[0].integer" : std::to_string(launch.operands.size()),
       statements);
 }

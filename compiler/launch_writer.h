@@ -43,8 +43,9 @@ class LaunchWriter {
   /// The statement that hands `status` to the runtime. Empty if the op cannot fail.
   std::string report(const Declaration& declaration);
   /// A function that runs the statements with `status` in scope. Names the launch after it.
+  /// `bounds` are the arguments of CUDA's `__launch_bounds__`.
   std::string kernel(const std::string& name, std::string_view statements,
-                     std::string_view threads = "block_threads");
+                     std::string_view bounds = "block_threads");
 
   /// Of a kernel whose parameter has room for lists of any length.
   std::size_t fixed_words = 0;

@@ -25,13 +25,14 @@ bool mentions(std::string_view text, std::string_view name) {
 /// Innermost first, with neighbours that follow on in memory made one.
 std::vector<View::Dimension> coalesced(const std::vector<View::Dimension>& dims) {
   std::vector<View::Dimension> runs;
-  for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
-    if (dim->size == 0) return {{0, 1}};
-    if (dim->size == 1) continue;
-    if (!runs.empty() && dim->stride == runs.back().stride * runs.back().size) {
-      runs.back().size = runs.back().size * dim->size;
+  for (std::size_t i = dims.size(); i-- > 0;) {
+    const View::Dimension& dim = dims[i];
+    if (dim.size == 0) return {{0, 1}};
+    if (dim.size == 1) continue;
+    if (!runs.empty() && dim.stride == runs.back().stride * runs.back().size) {
+      runs.back().size = runs.back().size * dim.size;
     } else {
-      runs.push_back(*dim);
+      runs.push_back(dim);
     }
   }
   return runs;
@@ -55,7 +56,7 @@ class StepLowering {
         is_cuda ? "" : "  const i64 own_begin = begin, own_end = end;\n", names_, run);
     statements += writer_.report(declaration_);
     lowering.source += writer_.kernel(fmt::format("kernary_{}_{}", declaration_.name, number),
-                                      statements, threads_);
+                                      statements, bounds_);
     lowering.launches.push_back(std::move(writer_.launch));
   }
 
@@ -130,7 +131,7 @@ class StepLowering {
       return fmt::format("[&](auto own_visit) {{\n{}    }}", visits);
     }
     const View& view = argument.views.front();
-    const std::string text = view_of(argument, view);
+    std::string text = view_of(argument, view);
     if (!is_input || !parameter->optional || argument.shape->is_pointer) return text;
     return fmt::format("detail::optional({}, {})", !view.is_absent, text);
   }
@@ -143,7 +144,7 @@ class StepLowering {
                             writer_.element_words(view.tensor));
       return name;
     }
-    const std::string address = writer_.operand(view.tensor.source) + ".pointer";
+    std::string address = writer_.operand(view.tensor.source) + ".pointer";
     if (view.tensor.source.source != Recipe::Operand::Source::workspace) return address;
     return fmt::format("static_cast<char*>({}) + {}", address, writer_.integer(view.offset_bytes));
   }
@@ -180,10 +181,10 @@ class StepLowering {
     const View::Dimension inner = runs.empty() ? View::Dimension{1, 1} : runs.front();
     const std::string size =
         has_constant_size ? to_string(inner.size) : writer_.integer(Expr(inner.size));
-    const std::string text = inner.stride == 1   ? fmt::format("Dense{{{}}}", size)
-                             : inner.stride == 0 ? fmt::format("Repeated{{{}}}", size)
-                                                 : fmt::format("Strided{{{}, {}}}", size,
-                                                               writer_.integer(Expr(inner.stride)));
+    std::string text = inner.stride == 1   ? fmt::format("Dense{{{}}}", size)
+                       : inner.stride == 0 ? fmt::format("Repeated{{{}}}", size)
+                                           : fmt::format("Strided{{{}, {}}}", size,
+                                                         writer_.integer(Expr(inner.stride)));
     if (runs.size() < 2) return text;
     return fmt::format("detail::nested({}, {})", text,
                        axis_of(runs.subspan(1), has_constant_size, false));
@@ -196,7 +197,7 @@ class StepLowering {
     std::ranges::transform(step_.block, grid.threads.begin(), evaluate);
     Expr threads = 1;
     for (const Expr& size : step_.block) threads = threads * size;
-    threads_ = std::to_string(
+    bounds_ = std::to_string(
         threads.is_number() ? std::clamp<std::int64_t>(threads.number(), 1, 1024) : 1024);
     writer_.launch.geometry = std::move(grid);
     return cpp_text::at_declaration(
@@ -248,7 +249,8 @@ class StepLowering {
   const Step& step_;
   LaunchWriter writer_;
   std::string names_;
-  std::string threads_ = "block_threads";
+  /// Else ptxas would spill, to fit more blocks than loads in flight call for.
+  std::string bounds_ = "block_threads, 4";
 };
 
 }  // namespace

@@ -14,8 +14,8 @@
 // NVRTC cannot relax the arithmetic of just one part of a program.
 #define KERNARY_FAST_MATH
 
-#define KERNARY_KERNEL(name, threads, count)                            \
-  extern "C" __attribute__((global, launch_bounds(threads))) void name( \
+#define KERNARY_KERNEL(name, count, ...)                                    \
+  extern "C" __attribute__((global, launch_bounds(__VA_ARGS__))) void name( \
       const __grid_constant__ Words<count> words)
 
 // An author's kernels become plain functions, which the generated ones call.

@@ -32,6 +32,7 @@ inline std::vector<std::string> calls_of_every_form() {
       "rms_norm(bf16[7,264], [264], bf16[264])",
       "cat([f32[2,3], f16[2,0], f32[2,1500]{strides=[1,2]}], 1)",
       "foreach_add([f32[5000], f16[3], f32[]], [f32[5000], f16[3], f32[]], alpha=2)",
+      // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one call, on several lines.
       "adamw([f32[4999], f32[3]], [f32[4999], f32[3]], [f32[4999], f32[3]], [f32[4999], f32[3]], "
       "[], "
       "[i64[], i64[]], lr=0.1, beta1=0.9, beta2=0, weight_decay=0.1, eps=1e-8)",
