@@ -55,7 +55,7 @@ std::optional<fs::path> locate(Include include, const fs::path& includer,
   if (include.quoted) folders.insert(folders.begin(), includer.parent_path());
   for (const fs::path& folder : folders) {
     std::error_code ignored;
-    const fs::path path = folder / include.name;
+    fs::path path = folder / include.name;
     if (embedded_at(path) != nullptr || fs::is_regular_file(path, ignored)) return path;
   }
   return std::nullopt;
