@@ -61,12 +61,6 @@ inline u64 load_unchanging(const u64* address) {
   asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(bits) : "l"(address));
   return bits;
 }
-
-inline void prefetch(const void* address) {
-  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
-}
-#else
-inline void prefetch(const void*) {}
 #endif
 
 template <class T>

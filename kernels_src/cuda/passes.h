@@ -32,27 +32,12 @@ void scan_lanes(Sum (&values)[Rows::lanes], Sum (&carries)[Rows::lanes]) {
   }
 }
 
-template <class Operand, class At>
-void prefetch(Operand, const At&) {}
-template <class E, class At>
-void prefetch(Tensor<E, Step::dense> tensor, const At& at) {
-  machine::prefetch(tensor.at(at));
-}
-
 template <class T, class Rows, class Body, class Output, class... Inputs>
 void passes(Rows rows, Body body, Output output, Inputs... inputs) {
   constexpr int lanes = Rows::lanes;
   const auto start = rows.start(rows.team());
   const Passes passes = find_passes<T, Body, decltype(fetch<lanes>(inputs, start, 1)[0])...>();
   T results[most_reductions * lanes];
-
-  // Most threads have four steps at most, and this puts all their loads in flight at once.
-#pragma unroll
-  for (int i = 1; i < 4; ++i) {
-    auto at = start;
-    rows.seek(at, min(i64{rows.member() + i * rows.members()}, rows.steps() - 1));
-    (prefetch(inputs, at), ...);
-  }
 
   // Calls `use(at, count, element)` for each of this thread's steps, where `element(lane, offered)`
   // runs the body.

@@ -41,7 +41,8 @@ inline std::vector<std::string> calls_of_every_form() {
       "embedding(i64[4,5], c128[101,33])",
       "index(f32[101,3,101], [i64[9,1], none, i32[40]])",
       "index_put(f32[101,3], [i64[500]], f32[3], true)",
-      "index_put(i8[101,3], [i64[500]], i8[500,1], true)",
+      // Whole words, because an atomic byte is exchanged with its neighbours.
+      "index_put(i8[104,3], [i64[500]], i8[500,1], true)",
       "index_put(f64[70,3], [bool[70]], f64[3])",
       "matmul(f32[2,70,19], f32[19,67])",
       "matmul(c64[3,1,20], c64[3,20,17])",
