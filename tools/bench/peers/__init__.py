@@ -1,0 +1,1 @@
+"""Measures Kernary beside its peers. `tools/benchmark` runs this package."""
