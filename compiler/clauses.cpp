@@ -25,12 +25,13 @@ class ClauseReader {
   void read() {
     in_.rest();
     const Scanner start = in_;
-    const std::string_view name = in_.word("a clause");
+    std::string name(in_.word("a clause"));
+    if (in_.accept("::")) name += fmt::format("::{}", in_.word("a clause"));
     std::vector<std::string_view> allowed;
     for (const Clause& clause : clauses()) {
       const bool suits = (clause.forms & bit(op_.form)) != 0;
       if (suits && clause.name == name) return clause.read(*this);
-      if (suits) allowed.push_back(clause.name);
+      if (suits && !clause.name.starts_with("detail::")) allowed.push_back(clause.name);
     }
     if (std::ranges::count(clauses(), name, &Clause::name) != 0) {
       start.error(
@@ -47,22 +48,23 @@ class ClauseReader {
     void (*read)(Self&);
   };
 
+  /// Those in `detail` give built-ins some quirk of PyTorch's. They are not public, and may change.
   static std::span<const Clause> clauses() {
     using Fit = ShapedTensor::Fit;
     static constexpr auto all = std::to_array<Clause>({
         {"to_float", promoting, [](Self& r) { r.op_.to_float = true; }},
         {"to_long", along, [](Self& r) { r.op_.to_long = true; }},
         {"exact_out", promoting, [](Self& r) { r.op_.exact_out = true; }},
-        {"any_out", promoting, [](Self& r) { r.op_.any_out = true; }},
-        {"verbatim", elementwise, [](Self& r) { r.op_.verbatim = true; }},
+        {"detail::any_out", promoting, [](Self& r) { r.op_.any_out = true; }},
+        {"detail::verbatim", elementwise, [](Self& r) { r.op_.verbatim = true; }},
         {"indexed", reduction, [](Self& r) { r.op_.indexed = true; }},
         {"nonempty", reduction, [](Self& r) { r.op_.nonempty = true; }},
-        {"exact_dims", reduction, [](Self& r) { r.op_.exact_dims = true; }},
+        {"detail::exact_dims", reduction, [](Self& r) { r.op_.exact_dims = true; }},
         {"dtypes", promoting, [](Self& r) { r.read_allowed_dtypes(); }},
         {"unpromoted", promoting, [](Self& r) { r.read_operands(r.op_.unpromoted); }},
         {"wrap", promoting, [](Self& r) { r.read_operands(r.op_.wrap); }},
         {"precise", promoting, [](Self& r) { r.read_operands(r.op_.precise); }},
-        {"sized_as", promoting,
+        {"detail::sized_as", promoting,
          [](Self& r) { r.items([&] { r.op_.sized_as = r.tensor_name(); }); }},
         {"trailing", bit(Form::row), [](Self& r) { r.read_trailing(); }},
         {"joined", bit(Form::foreach),

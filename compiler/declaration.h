@@ -76,16 +76,16 @@ struct Declaration {
   bool to_float = false;
   bool to_long = false;
   bool exact_out = false;
-  bool any_out = false;
-  bool verbatim = false;
+  bool any_out = false;   ///< `out` may be of a lower kind than the result.
+  bool verbatim = false;  ///< If all tensors are f16, or all bf16, the body may get their bits.
   bool indexed = false;
   bool nonempty = false;
-  bool exact_dims = false;
+  bool exact_dims = false;  ///< An empty `dim` reduces nothing.
   std::vector<std::string> unpromoted;
   std::vector<std::string> wrap;
   std::vector<std::string> precise;
   std::vector<std::string> trailing;
-  std::string sized_as;
+  std::string sized_as;  ///< The other tensors must broadcast to this one.
   std::string joined;
   std::vector<Recipe::Check> checks;
   std::vector<std::string> errors;

@@ -1,4 +1,4 @@
-#pragma kernary elementwise abs(Tensor<f16 | bf16> self) exact_out verbatim body(abs_narrow)
+#pragma kernary elementwise abs(Tensor<f16 | bf16> self) exact_out detail::verbatim body(abs_narrow)
 template <class T>
 T abs_narrow(T self) {
   // Only the sign changes, so the bits need not go through f32.

@@ -1,8 +1,8 @@
 // clang-format off
 #pragma kernary reduction any(Tensor<u8> self, int[]? dim = none, bool keepdim = false) -> u8 \
-    exact_dims
+    detail::exact_dims
 #pragma kernary reduction any(Tensor self, int[]? dim = none, bool keepdim = false) -> bool \
-    exact_dims
+    detail::exact_dims
 // clang-format on
 template <class T>
 struct any {

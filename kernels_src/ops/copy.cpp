@@ -1,6 +1,6 @@
 // clang-format off
 #pragma kernary elementwise copy(Tensor self, Tensor src) -> self unpromoted(self, src) \
-    sized_as(self) any_out verbatim
+    detail::sized_as(self) detail::any_out detail::verbatim
 // clang-format on
 template <class To, class From>
 From copy(To /*self*/, From src) {
@@ -8,7 +8,8 @@ From copy(To /*self*/, From src) {
 }
 
 // clang-format off
-#pragma kernary elementwise copy(Tensor self, *, dtype? dtype = none) -> dtype any_out verbatim
+#pragma kernary elementwise copy(Tensor self, *, dtype? dtype = none) -> dtype \
+    detail::any_out detail::verbatim
 // clang-format on
 template <class T>
 T copy(T self) {

@@ -1,4 +1,4 @@
-#pragma kernary elementwise neg(Tensor<f16 | bf16> self) exact_out verbatim body(neg_narrow)
+#pragma kernary elementwise neg(Tensor<f16 | bf16> self) exact_out detail::verbatim body(neg_narrow)
 template <class T>
 T neg_narrow(T self) {
   // Only the sign changes, so the bits need not go through f32.
