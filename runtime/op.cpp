@@ -18,13 +18,14 @@ std::vector<Arguments::Part> parts_of(OpSlot& op, Arguments arguments) {
   return parts;
 }
 
+template <class Run>
 std::vector<Tensor> run_parts(Engine& engine, OpSlot& op, std::span<const Arguments::Part> parts);
 
 template <class Run>
 [[gnu::noinline]] auto dispatch_first(Engine& engine, OpSlot& op, Lane& lane, Arguments arguments,
                                       Run run) {
   if (const auto parts = parts_of(op, arguments); !parts.empty()) {
-    return Run::from_all(op, run_parts(engine, op, parts));
+    return Run::from_all(run_parts<typename Run::ForPart>(engine, op, parts));
   }
   const FirstCall first = first_call(engine, op, lane, arguments, Patience::by_policy);
   if (first.was_hit) lane.count_hit();
@@ -47,40 +48,44 @@ auto dispatch(Engine& engine, OpSlot& op, Arguments arguments, Run run) {
 
 // The three ways to run a call, by what they return.
 
-struct RunForOne {
-  Tensor operator()(const ReadyCall& call, Arguments given, const Host& host) const {
-    return call.run(given, host);
-  }
-  static Tensor from_all(const OpSlot& op, std::vector<Tensor> outputs) {
-    if (std::ranges::any_of(outputs, &Tensor::owns_memory))
-      ReadyCall::refuse_one_result(op.name(), outputs.size());
-    return std::move(outputs.front());
-  }
-};
-
-struct RunForNone {
-  void operator()(const ReadyCall& call, Arguments given, const Host& host) const {
-    call.run_into(given, host);
-  }
-  static void from_all(const OpSlot& /*op*/, const std::vector<Tensor>& /*outputs*/) {}
-};
-
 struct RunForAll {
+  using ForPart = RunForAll;
   std::vector<Tensor> operator()(const ReadyCall& call, Arguments given, const Host& host) const {
     return call.run_all(given, host);
   }
-  static std::vector<Tensor> from_all(const OpSlot& /*op*/, std::vector<Tensor> outputs) {
-    return outputs;
+  static std::vector<Tensor> from_all(std::vector<Tensor> outputs) { return outputs; }
+};
+
+struct RunForNone {
+  using ForPart = RunForAll;
+  void operator()(const ReadyCall& call, Arguments given, const Host& host) const {
+    call.run_into(given, host);
   }
+  static void from_all(const std::vector<Tensor>& /*outputs*/) {}
+};
+
+struct RunForOne {
+  /// If one part has a new output then each has, and all but one would be lost.
+  struct ForPart : RunForAll {
+    std::vector<Tensor> operator()(const ReadyCall& call, Arguments given, const Host& host) const {
+      if (call.results().front().is_new) call.refuse_one_result("several");
+      return call.run_all(given, host);
+    }
+  };
+  Tensor operator()(const ReadyCall& call, Arguments given, const Host& host) const {
+    return call.run(given, host);
+  }
+  static Tensor from_all(std::vector<Tensor> outputs) { return std::move(outputs.front()); }
 };
 
 /// The outputs are one list after another, each with a tensor for every item.
+template <class Run>
 std::vector<Tensor> run_parts(Engine& engine, OpSlot& op, std::span<const Arguments::Part> parts) {
   std::map<std::pair<std::size_t, std::size_t>, Tensor> by_list_and_item;
   for (const Arguments::Part& part : parts) {
     const std::size_t count = part.items.size();
     for (std::size_t i = 0;
-         const Tensor& output : dispatch(engine, op, Arguments(part.arguments), RunForAll())) {
+         const Tensor& output : dispatch(engine, op, Arguments(part.arguments), Run())) {
       by_list_and_item.emplace(std::pair(i / count, part.items[i % count]), output);
       ++i;
     }

@@ -73,7 +73,7 @@ class ReadyCall {
   /// Whether its kernels can report bad data.
   [[nodiscard]] bool can_fail() const { return !errors_.empty(); }
 
-  [[noreturn]] static void refuse_one_result(const std::string& op, std::size_t results);
+  [[noreturn]] void refuse_one_result(const std::string& how_many) const;
 
  private:
   static constexpr Slot workspace = max_arguments;

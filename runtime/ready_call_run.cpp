@@ -13,7 +13,9 @@
 namespace kernary {
 
 Tensor ReadyCall::run_for_first(std::span<std::int64_t> values, const Host& host) const {
-  if (results_.size() > 1 && results_[1].is_new) refuse_one_result(op_, results_.size());
+  if (results_.size() > 1 && results_[1].is_new) {
+    refuse_one_result(std::to_string(results_.size()));
+  }
   std::shared_ptr<void> memory;
   execute(values, {&memory, 1}, host);
   const Result& first = results_.front();
@@ -106,8 +108,8 @@ void ReadyCall::launch_on_gpu(std::span<std::int64_t> values) const {
   }
 }
 
-void ReadyCall::refuse_one_result(const std::string& op, std::size_t results) {
-  fail("{}: the call has {} outputs; get them with Op::run_all, or give out", op, results);
+void ReadyCall::refuse_one_result(const std::string& how_many) const {
+  fail("{}: the call has {} outputs; get them with Op::run_all, or give out", op_, how_many);
 }
 
 void ReadyCall::refuse_null(Slot slot) const {

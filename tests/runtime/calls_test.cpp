@@ -23,6 +23,19 @@ class Calls : public Sandbox {
   Op neg = cache.op("neg");
 };
 
+TEST_F(Calls, ListsOnTwoDevicesAreRefusedOneResultBeforeAnyRuns) {
+  int allocations = 0;
+  const Cache counting({.allocator = [&](std::size_t bytes, Device) {
+    ++allocations;
+    return std::make_shared<std::byte[]>(bytes);  // NOLINT(*-avoid-c-arrays)
+  }});
+  const std::array list = {slice(0, 3),
+                           TensorView(numbers.data(), {3}, {.device = Device::meta()})};
+  EXPECT_THAT([&] { counting.op("foreach_mul")(list, 2); }, Fails("several outputs", "run_all"));
+  EXPECT_EQ(allocations, 0);
+  EXPECT_EQ(counting.op("foreach_mul").run_all(list, 2).size(), 2);
+}
+
 TEST_F(Calls, CompileOnceThenReuseOrHit) {
   const TensorView a(numbers.data(), {2, 3});
   EXPECT_THAT(values_of(add(a, a)), ElementsAre(0, 2, 4, 6, 8, 10));

@@ -52,9 +52,6 @@ class Tensor : public TensorView {
   Tensor(const TensorView& view, std::shared_ptr<void> owner)
       : TensorView(view), owner_(std::move(owner)) {}
 
-  /// False for a result that was written to one of the call's arguments, or that has no bytes.
-  [[nodiscard]] bool owns_memory() const { return owner_ != nullptr; }
-
  private:
   std::shared_ptr<void> owner_;
 };
