@@ -26,7 +26,9 @@ int thread_limit(int asked) {
 Host::Host(const CacheOptions& options)
     : allocator_(options.allocator),
       parallel_for_(options.parallel_for),
-      threads_(thread_limit(options.threads)) {}
+      threads_(thread_limit(options.threads)) {
+  cpu::block_pool();  // So that a bad setting is refused here, and not by some later call.
+}
 
 std::shared_ptr<void> Host::allocate(std::size_t bytes, Device device) const {
   if (bytes == 0 || device.type == DeviceType::meta) return nullptr;

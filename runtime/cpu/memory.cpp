@@ -1,26 +1,57 @@
 #include "runtime/cpu/memory.h"
 
-#include <sys/mman.h>
+#include <pthread.h>
 
+#include <charconv>
+#include <cstdint>
 #include <cstdlib>
 
+#include "cache/environment.h"
 #include "cache/text.h"
 
 namespace kernary::cpu {
+namespace {
+
+std::size_t pool_limit() {
+  const std::string text = environment("KERNARY_POOL_MB").value_or("512");
+  const std::string_view digits = trim(text);
+  std::uint32_t megabytes = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), megabytes);
+  if (error != std::errc() || end != digits.end()) {
+    fail("KERNARY_POOL_MB must be a whole number of megabytes, or 0 for no pool, not '{}'", text);
+  }
+  return std::size_t{megabytes} << 20;
+}
+
+[[noreturn]] void refuse_size(std::size_t bytes) {
+  fail("cannot allocate {} bytes for a tensor", bytes);
+}
+
+}  // namespace
+
+BlockPool& block_pool() {
+  static BlockPool* pool = nullptr;
+  [[maybe_unused]] static const int registered = [] {
+    pool = std::make_unique<BlockPool>(pool_limit()).release();
+    return ::pthread_atfork([] { pool->before_fork(); }, [] { pool->after_fork_in_parent(); },
+                            [] { pool->after_fork_in_child(); });
+  }();
+  return *pool;
+}
 
 std::shared_ptr<void> allocate(std::size_t bytes) {
-  constexpr std::size_t cache_line = 64;
-  constexpr std::size_t huge_page = std::size_t{2} << 20;
-  const bool is_huge = bytes >= 2 * huge_page;
+  if (block_pool().serves(bytes)) {
+    void* data = block_pool().take(bytes);
+    if (data == nullptr) refuse_size(bytes);
+    return {data, [](void* block) { block_pool().give_back(block); }};
+  }
   // Aligned by hand, because glibc's aligned allocation bypasses its per-thread cache.
-  const std::size_t alignment = is_huge ? huge_page : cache_line;
-  std::size_t room = bytes + alignment;
+  constexpr std::size_t cache_line = 64;
+  std::size_t room = bytes + cache_line;
   void* start = std::malloc(room);  // NOLINT(cppcoreguidelines-no-malloc)
-  if (start == nullptr) fail("cannot allocate {} bytes for a tensor", bytes);
+  if (start == nullptr) refuse_size(bytes);
   std::shared_ptr<void> block(start, std::free);
-  std::align(alignment, bytes, start, room);
-  // Faulting in a fresh result 4 KB at a time costs more than computing it.
-  if (is_huge) ::madvise(start, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  std::align(cache_line, bytes, start, room);
   return {std::move(block), start};
 }
 

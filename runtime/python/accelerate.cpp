@@ -6,6 +6,7 @@
 
 #include "cache/text.h"
 #include "runtime/engine.h"
+#include "runtime/python/adapter.h"
 #include "runtime/python/cache.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/values.h"
@@ -37,7 +38,7 @@ Route::Feed feed_of(nb::handle feed) {
 }
 
 void take_over(const PythonCache& cache, const nb::list& routes, bool has_cuda) {
-  Takeover takeover{{}, has_cuda, cache.on_miss, cache.fallbacks};
+  Takeover takeover{{}, &pytorch(), has_cuda, cache.on_miss, cache.fallbacks};
   for (const nb::handle route : routes) {
     std::vector<Route::Feed> feeds;
     for (const nb::handle feed : nb::list(route.attr("feeds"))) feeds.push_back(feed_of(feed));
@@ -51,8 +52,6 @@ void take_over(const PythonCache& cache, const nb::list& routes, bool has_cuda) 
 }
 
 }  // namespace
-
-Adapter* adapter() { return loaded; }
 
 void define_accelerate(nb::module_& module) {
   module.def("load_adapter", load_adapter);

@@ -36,6 +36,7 @@ struct Route {
 /// All that one `accelerate` block asks for.
 struct Takeover {
   std::vector<Route> routes;
+  const TorchFramework* torch;
   bool has_cuda;
   OnMiss on_miss;
   std::shared_ptr<Fallbacks> fallbacks;
@@ -44,7 +45,6 @@ struct Takeover {
 /// The part that is compiled against the installed PyTorch, from the sources in adapter/.
 class Adapter {
  public:
-  [[nodiscard]] virtual const Framework& tensors() const = 0;
   /// Puts the routes in PyTorch's dispatcher, in place of any earlier ones. Needs the GIL.
   virtual void take_over(Takeover takeover) = 0;
   /// Leaves the dispatcher as it was found. Needs the GIL.

@@ -30,17 +30,14 @@ class KERNARY_API Framework {
   [[nodiscard]] virtual const Host* host() const { return nullptr; }
 };
 
-/// PyTorch's current stream and its threads, which its stable C interface provides.
+/// What the adapter needs of PyTorch's beyond that. Neither needs the GIL.
 class KERNARY_API TorchFramework : public Framework {
  public:
-  [[nodiscard]] Stream stream(Device device) const final;
-  [[nodiscard]] const Host* host() const final;
+  /// Gives a large `at::TensorBase` that was just allocated on the CPU a block of the pool.
+  virtual void move_to_pool(const void* fresh) const = 0;
 
   /// Reads PyTorch's text for a tensor's keys. Throws if a kernel could not read such a tensor.
   static DispatchKeySet readable_keys(std::string_view text);
-
- protected:
-  [[noreturn]] static void refuse_inference_write();
 };
 
 /// Sets Python's error to the one that stands for a C++ exception. Needs the GIL.

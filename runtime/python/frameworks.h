@@ -18,8 +18,9 @@ inline nb::handle interned(const char* name) { return PyUnicode_InternFromString
 const Framework* numpy_if_array(nb::handle object);
 const Framework* torch_if_tensor(nb::handle object);
 
-/// Imports NumPy if need be.
+// These import the library if need be.
 const Framework& numpy();
+const TorchFramework& pytorch();
 
 /// Its tensors are `kernary.Tensor`, through which those of any other library are read and made.
 const Framework& dlpack();
@@ -27,6 +28,5 @@ const Framework& dlpack();
 nb::object import_dlpack(nb::handle producer);
 
 void define_dlpack(nb::module_& module);
-void define_torch(nb::module_& module);
 
 }  // namespace kernary::python

@@ -84,6 +84,5 @@ NB_MODULE(_core, module) {
   define_checks(module);
   define_dlpack(module);
   define_op(module);
-  define_torch(module);
   for (const char* name : {"Cache", "Tensor"}) module.attr(name).attr("__module__") = "kernary";
 }

@@ -1,10 +1,14 @@
 #include "runtime/python/frameworks.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
+
+#include <cstring>
 
 #include "cache/immortal.h"
 #include "cache/text.h"
+#include "runtime/cpu/memory.h"
 
 namespace kernary::python {
 namespace {
@@ -41,6 +45,46 @@ void refuse_if_masked(nb::handle array) {
   }
 }
 
+/// An array keeps the handler that made it, and so owns and resizes its memory as any other.
+PyObject* pool_handler() {
+  constexpr auto take = [](void*, std::size_t bytes) { return cpu::block_pool().take(bytes); };
+  constexpr auto take_zeros = [](void*, std::size_t count, std::size_t each) {
+    void* data = cpu::block_pool().take(count * each);
+    return data != nullptr ? std::memset(data, 0, count * each) : nullptr;
+  };
+  constexpr auto resize = [](void*, void* old, std::size_t bytes) {
+    void* data = cpu::block_pool().take(bytes);
+    if (data == nullptr || old == nullptr) return data;
+    std::memcpy(data, old, std::min(bytes, cpu::BlockPool::size_of(old)));
+    cpu::block_pool().give_back(old);
+    return data;
+  };
+  constexpr auto give_back = [](void*, void* data, std::size_t) {
+    if (data != nullptr) cpu::block_pool().give_back(data);
+  };
+  static PyDataMem_Handler handler{"kernary", 1, {nullptr, take, take_zeros, resize, give_back}};
+  static PyObject* const capsule = PyCapsule_New(&handler, "mem_handler", nullptr);
+  return capsule;
+}
+
+/// While it lives, this thread's new arrays come from the pool, unless the program has a handler.
+class FromPool {
+ public:
+  FromPool() {
+    const nb::object current = nb::steal(PyDataMem_GetHandler());
+    if (current.ptr() != PyDataMem_DefaultHandler) return;
+    previous_ = nb::steal(PyDataMem_SetHandler(pool_handler()));
+  }
+  FromPool(const FromPool&) = delete;
+  FromPool& operator=(const FromPool&) = delete;
+  ~FromPool() {
+    if (previous_) Py_XDECREF(PyDataMem_SetHandler(previous_.ptr()));
+  }
+
+ private:
+  nb::object previous_;
+};
+
 class Numpy final : public Framework {
  public:
   TensorView read(PyObject* tensor, bool /*is_written*/) const override {
@@ -62,10 +106,12 @@ class Numpy final : public Framework {
     std::array<npy_intp, max_rank> steps;
     const auto bytes = static_cast<npy_intp>(size_of(meta.dtype()));
     for (std::size_t dim = 0; dim < meta.rank(); ++dim) steps[dim] = meta.strides()[dim] * bytes;
+    PyArray_Descr* descriptor = descriptor_of(meta.dtype());
+    std::optional<FromPool> from_pool;
+    if (cpu::block_pool().serves(meta.numel() * bytes)) from_pool.emplace();
     // A new result has no gaps, so the memory that NumPy allocates for its sizes holds it.
-    PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor_of(meta.dtype()),
-                                           static_cast<int>(meta.rank()), meta.sizes().data(),
-                                           steps.data(), nullptr, 0, nullptr);
+    PyObject* array = PyArray_NewFromDescr(&PyArray_Type, descriptor, static_cast<int>(meta.rank()),
+                                           meta.sizes().data(), steps.data(), nullptr, 0, nullptr);
     if (array == nullptr) throw nb::python_error();
     data = PyArray_DATA(reinterpret_cast<PyArrayObject*>(array));
     return array;

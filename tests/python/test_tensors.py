@@ -1,9 +1,6 @@
-"""Direct calls on PyTorch's tensors. All run with the adapter, and again without it."""
+"""Direct calls on PyTorch's tensors."""
 
-import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,17 +9,7 @@ from torch.autograd import forward_ad
 
 import kernary
 
-HAS_ADAPTER = "WITHOUT_ADAPTER" not in os.environ
 DTYPES = "bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64 complex128"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def bridge(request):
-    if HAS_ADAPTER:
-        request.getfixturevalue("adapter")
-        kernary.torch._adapter.load()
-    yield
-    assert kernary._core.has_adapter() == HAS_ADAPTER
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -193,30 +180,40 @@ def test_synchronize_raises_what_a_kernel_reported(cache):
         kernary.synchronize(torch.device("cuda"))
 
 
-if HAS_ADAPTER:
+def test_a_mode_neither_sees_a_first_call_nor_changes_its_result(run_python):
+    run_python("""
+        import kernary, torch
+        from torch.utils._python_dispatch import TorchDispatchMode
 
-    def test_all_of_these_hold_without_the_adapter(tmp_path):
-        built = Path(kernary.__file__).parent
-        shutil.copytree(
-            built, tmp_path / "kernary", ignore=shutil.ignore_patterns("adapter-*", "bin")
-        )
-        changes = {"PYTHONPATH": tmp_path, "XDG_CACHE_HOME": tmp_path, "WITHOUT_ADAPTER": "1"}
-        subprocess.run(
-            [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__],
-            env=os.environ | changes,
-            check=True,
-        )
+        class Refuse(TorchDispatchMode):
+            def __torch_dispatch__(self, op, *rest):
+                raise AssertionError(op)
 
-else:
+        a = torch.arange(3.0)
+        with Refuse(), torch.device("meta"):
+            result = kernary.Cache().op("neg")(a)
+        assert result.tolist() == [0, -1, -2]
+    """)
 
-    def test_accelerate_says_how_to_get_the_adapter(cache):
-        missing = pytest.raises(kernary.Error, match="is missing.*python -m kernary.torch build")
-        with missing, kernary.torch.accelerate(cache):
+
+def test_a_result_that_is_too_large_is_pytorchs_error(cache):
+    with pytest.raises(torch.OutOfMemoryError, match=r"cannot allocate f32\[1125899906842624\]"):
+        cache.op("neg")(torch.ones(1).expand(1 << 50))
+
+
+def test_only_accelerate_needs_the_adapter(run_python, tmp_path):
+    copy = tmp_path / "kernary"
+    left_out = shutil.ignore_patterns("adapter-*", "bin", "libexec")
+    shutil.copytree(Path(kernary.__file__).parent, copy, ignore=left_out)
+    program = """
+        import sys, kernary, pytest, torch
+
+        cache = kernary.Cache()
+        assert cache.op("neg")(torch.ones(2, device="meta")).shape == (2,)
+        with pytest.raises(kernary.Error, match=sys.argv[1]), kernary.torch.accelerate(cache):
             pass
-
-    def test_an_adapter_for_another_pytorch_is_not_loaded(cache):
-        stale = Path(kernary.__file__).parent / "torch" / "adapter-torch-2.0.0-0123.so"
-        stale.touch()
-        mismatched = pytest.raises(kernary.Error, match="built for another.*torch-2.0.0")
-        with mismatched, kernary.torch.accelerate(cache):
-            pass
+    """
+    settings = {"PYTHONPATH": tmp_path, "XDG_CACHE_HOME": tmp_path}
+    run_python(program, "is missing.*python -m kernary.torch build", **settings)
+    (copy / "torch" / "adapter-torch-2.0.0-0123.so").touch()
+    run_python(program, "built for another.*torch-2.0.0", **settings)

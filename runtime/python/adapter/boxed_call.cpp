@@ -33,7 +33,7 @@ BoxedCall::BoxedCall(const python::Route& route, const c10::FunctionSchema& sche
       stack_(stack),
       values_(torch::jit::last(stack, route.feeds.size())) {}
 
-std::optional<Reason> BoxedCall::serve(const python::Framework& torch, OnMiss on_miss,
+std::optional<Reason> BoxedCall::serve(const python::TorchFramework& torch, OnMiss on_miss,
                                        bool is_above_autograd) {
   refuses_tracked_ = is_above_autograd;
   try {
@@ -152,10 +152,12 @@ const TensorView* BoxedCall::convert_tensor(const at::Tensor& tensor, bool is_wr
   return new (arena_.room_for<TensorView>(1)) TensorView(view_of(tensor, is_written));
 }
 
-void BoxedCall::run(python::Invocation& call, const python::Framework& torch) {
+void BoxedCall::run(python::Invocation& call, const python::TorchFramework& torch) {
   c10::SmallVector<at::Tensor, 2> allocated;
   for (const auto& [meta, data] : call.needs()) {
-    data = allocated.emplace_back(allocate(meta)).mutable_data_ptr();
+    const at::TensorBase& fresh = allocated.emplace_back(allocate(meta));
+    if (fresh.is_cpu()) torch.move_to_pool(&fresh);
+    data = fresh.mutable_data_ptr();
   }
   has_written_ = call.output_count() == 0 && call.can_fail();
   call.run(torch);

@@ -20,7 +20,7 @@ class BoxedCall {
 
   /// Replaces the arguments with the results. Or says why it cannot, and has changed nothing.
   /// `is_above_autograd` is for an op that has no derivative but that of the ops it is made of.
-  std::optional<Reason> serve(const python::Framework& torch, OnMiss on_miss,
+  std::optional<Reason> serve(const python::TorchFramework& torch, OnMiss on_miss,
                               bool is_above_autograd);
 
  private:
@@ -31,7 +31,7 @@ class BoxedCall {
   Argument convert_list(c10::ArrayRef<c10::IValue> items, bool is_written);
   Argument convert_wrapped_number(const at::Tensor& tensor);
   const TensorView* convert_tensor(const at::Tensor& tensor, bool is_written);
-  void run(python::Invocation& call, const python::Framework& torch);
+  void run(python::Invocation& call, const python::TorchFramework& torch);
   void bump_versions() const;
 
   const python::Route& route_;

@@ -72,7 +72,7 @@ std::optional<Reason> serve(const Takeover& takeover, const Route& route, Dispat
   }
   try {
     return BoxedCall(route, op.schema(), stack)
-        .serve(tensors(), takeover.on_miss, is_above_autograd(key));
+        .serve(*takeover.torch, takeover.on_miss, is_above_autograd(key));
   } catch (const Error& error) {
     raise_through_torch(error);
   }
@@ -137,8 +137,6 @@ class Registrar final : public python::Adapter {
     static auto& registrar = *new Registrar;  // A block may still be open at exit.
     return registrar;
   }
-
-  [[nodiscard]] const python::Framework& tensors() const override { return adapter::tensors(); }
 
   void take_over(Takeover takeover) override {
     using enum DispatchKey;

@@ -2,13 +2,9 @@
 
 #include <exception>
 
-#include "runtime/python/framework.h"
-
 // All that needs PyTorch's Python interface.
 
 namespace kernary::adapter {
-
-const python::Framework& tensors();
 
 /// Throws what PyTorch will raise as the Python exception for `error`. Any thread may call it.
 [[noreturn]] void raise_through_torch(const std::exception& error);

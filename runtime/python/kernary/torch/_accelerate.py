@@ -28,7 +28,6 @@ def accelerate(cache: _core.Cache) -> Iterator[None]:
     if not isinstance(cache, _core.Cache):
         raise Error(f"accelerate: cache must be a kernary.Cache, not {type(cache).__name__}")
     _adapter.load()
-    _core.connect_to_torch()
     block = object()
     try:
         with _lock:

@@ -40,15 +40,15 @@ def _all_built() -> list[Path]:
     return [path for folder in _folders() for path in folder.glob("adapter-torch-*.so")]
 
 
-def load_if_built() -> bool:
-    found = next((path for path in _all_built() if path.name == _file_name()), None)
-    if found is not None:
-        _core.load_adapter(found)
-    return found is not None
+def _built() -> Path | None:
+    return next((path for path in _all_built() if path.name == _file_name()), None)
 
 
 def load() -> None:
-    if _core.has_adapter() or load_if_built():
+    if _core.has_adapter():
+        return
+    if built := _built():
+        _core.load_adapter(built)
         return
     others = ", ".join(str(path) for path in _all_built())
     state = (
@@ -61,9 +61,8 @@ def load() -> None:
 
 def build() -> Path:
     """Compiles the adapter, unless it is there already, and gives its path."""
-    for path in _all_built():
-        if path.name == _file_name():
-            return path
+    if built := _built():
+        return built
     own, fallback = _folders()
     folder = own if os.access(own, os.W_OK) else fallback
     folder.mkdir(parents=True, exist_ok=True)

@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 from kernary import _core
 from kernary._errors import Error
 from kernary._values import TensorMeta
-from kernary.torch._tensors import DTYPES
+from kernary.torch._dtypes import DTYPES
 
 Size = Any  # An int or a torch.SymInt.
 Spell = Callable[[Size], str]
