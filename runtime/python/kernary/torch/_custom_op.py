@@ -6,8 +6,8 @@ import torch
 
 from kernary import _core
 from kernary._errors import Error
-from kernary.torch._shapes import fake_outputs
 from kernary.torch._dtypes import DTYPES
+from kernary.torch._shapes import fake_outputs
 
 _WORDS = {"none": "None", "true": "True", "false": "False"}
 
