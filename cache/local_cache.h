@@ -1,43 +1,78 @@
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
 
-#include "cache/store.h"
+#include "cache/cache_file.h"
+#include "cache/file_lock.h"
+#include "cache/fork.h"
 
 namespace kernary {
 
-/// KERNARY_CACHE_DIR, else the XDG cache folder. Empty if the environment names none.
-std::filesystem::path default_cache_folder();
-
-/// The writable cache of a machine. It is never the reason that a call fails: if its file cannot
-/// be read or written, it warns once and acts as if empty. Safe to share between threads.
+/// The writable cache of a machine. It is never the reason that a call fails: it mends what is
+/// damaged, and if its file cannot be used, it warns once and acts as if empty for a while.
+/// Safe to share between threads, and with a forked child.
 class LocalCache {
  public:
-  /// Touches nothing yet. An empty path means `default_cache_folder()`.
-  explicit LocalCache(const std::filesystem::path& folder);
+  /// Touches nothing yet. An empty path means `default_cache_folder()`, and a size of 0 means
+  /// KERNARY_CACHE_SIZE, else 2 GB.
+  explicit LocalCache(const std::filesystem::path& folder, std::uint64_t max_bytes = 0);
+  LocalCache(const LocalCache&) = delete;
+  LocalCache& operator=(const LocalCache&) = delete;
+  ~LocalCache();
 
   /// Its name carries the format version, so that two releases can share a folder.
-  [[nodiscard]] const std::filesystem::path& file() const { return file_; }
+  [[nodiscard]] const std::filesystem::path& file() const { return path_; }
 
-  /// Runs `read` on the store, if there is a file and it works.
-  void read(const std::function<void(Store&)>& read) { use(false, read); }
-  /// Likewise, but creates the folder and the file if need be.
-  void write(const std::function<void(Store&)>& write) { use(true, write); }
+  // None of these gives a damaged row.
+  std::vector<Entry> entries(const std::function<std::vector<Entry>(Store&)>& query);
+  std::optional<Artifact> artifact(std::string_view key);
+  std::vector<std::string> artifacts_of(std::string_view program);
+  std::vector<std::string> programs_in(std::string_view family);
+
+  // These create the folder and the file if need be.
+  void insert(const Entry& entry, const Artifact* artifact);
+  void insert(const Artifact& artifact);
+
+  // These put off the eviction of a row that was read from here.
+  void note_use(const Entry& entry);
+  void note_use(const Artifact& artifact);
+
+  /// Waits for its turn to build the program, for at most `patience`. Null if nothing can be
+  /// stored, since then nothing is gained by waiting. Throws only `Interrupted`.
+  std::unique_ptr<FileLock> lock(std::string_view program, std::chrono::milliseconds patience);
+
+  // Unlike the rest, these two throw if the file cannot be used.
+  /// The default size is the cap.
+  Removal trim(std::optional<std::int64_t> max_bytes,
+               std::optional<std::chrono::microseconds> max_age);
+  Removal clear();
 
  private:
-  void use(bool create, const std::function<void(Store&)>& action);
-  void give_up(std::string_view cause);
+  enum class Access : std::uint8_t { read, write };
+  using Action = std::function<void(CacheFile&)>;
 
-  std::filesystem::path file_;
+  bool use(Access access, const Action& action);
+  void use_or_throw(Access access, const Action& action);
+  void renew(std::optional<std::string> damage);
+  void remove_damage(const Action& removal);
+  [[nodiscard]] std::filesystem::path lock_file() const;
+
+  std::filesystem::path path_;
+  std::int64_t max_bytes_;
   std::mutex mutex_;
-  std::unique_ptr<Store> store_;
-  bool readable_ = true;
-  bool writable_ = true;
-  bool warned_ = false;
+  std::unique_ptr<CacheFile> file_;
+  std::chrono::steady_clock::time_point no_reads_until_;
+  std::chrono::steady_clock::time_point no_writes_until_;
+  bool warned_of_failure_ = false;
+  bool warned_of_damage_ = false;
+  /// SQLite keeps a table of the locks that its process holds, which would be false in a child, for
+  /// new connections too. So no connection is open at a fork.
+  ForkHook close_before_fork_{{ForkHook::When::before, [this] { file_.reset(); }}};
 };
 
 }  // namespace kernary

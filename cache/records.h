@@ -21,6 +21,7 @@ struct Entry {
   std::string recipe;    ///< JSON.
   std::string artifact;  ///< Its key. Empty for a call on the meta device.
   bool damaged = false;
+  std::int64_t id = 0;  ///< Its row in the file that it was read from.
 };
 
 struct Artifact {

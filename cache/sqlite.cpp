@@ -2,6 +2,7 @@
 
 #include <sqlite3.h>
 
+#include "cache/fork.h"
 #include "cache/text.h"
 
 namespace kernary::sqlite {
@@ -23,12 +24,26 @@ Failure::Cause cause_of(int status) {
     case SQLITE_NOTADB:
       return Failure::Cause::not_a_database;
     case SQLITE_CORRUPT:
+    case SQLITE_ERROR:  // Our statements are sound, so the schema is not what it should be.
+    case SQLITE_CONSTRAINT:
       return Failure::Cause::corrupt;
     case SQLITE_BUSY:
+    case SQLITE_PROTOCOL:
       return Failure::Cause::busy;
     default:
       return Failure::Cause::other;
   }
+}
+
+// SQLite has mutexes of its own, and nothing else shields a destructor.
+int close_connection(sqlite3* connection) {
+  const ForkShield shield;
+  return sqlite3_close_v2(connection);
+}
+
+int finalize_statement(sqlite3_stmt* statement) {
+  const ForkShield shield;
+  return sqlite3_finalize(statement);
 }
 
 /// SQLite takes a null pointer for NULL, even with a length of 0.
@@ -70,16 +85,16 @@ std::string Query::bytes(int column) const {
 }
 
 Database::Database(const std::filesystem::path& path, Mode mode)
-    : name_(path.string()), connection_(nullptr, sqlite3_close_v2) {
+    : name_(path.string()), connection_(nullptr, close_connection) {
   if (mode == Mode::immutable) {
     open(uri_of(path) + "?immutable=1", SQLITE_OPEN_READONLY);
   } else {
-    open(uri_of(path), SQLITE_OPEN_READWRITE | (mode == Mode::create ? SQLITE_OPEN_CREATE : 0));
+    open(uri_of(path), SQLITE_OPEN_READWRITE);
   }
 }
 
 Database::Database(std::string name, std::span<const std::byte> content)
-    : name_(std::move(name)), connection_(nullptr, sqlite3_close_v2) {
+    : name_(std::move(name)), connection_(nullptr, close_connection) {
   open(":memory:", SQLITE_OPEN_READWRITE);
   // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): the READONLY flag forbids writes.
   auto* bytes = const_cast<unsigned char*>(reinterpret_cast<const unsigned char*>(content.data()));
@@ -110,8 +125,35 @@ void Database::execute(const std::string& sql) {
   check(sqlite3_exec(connection_.get(), sql.c_str(), nullptr, nullptr, nullptr));
 }
 
-void Database::roll_back() noexcept {
-  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+bool Database::has_moved() const {
+  int moved = 0;
+  sqlite3_file_control(connection_.get(), "main", SQLITE_FCNTL_HAS_MOVED, &moved);
+  return moved != 0;
+}
+
+bool Database::is_read_only() const { return sqlite3_db_readonly(connection_.get(), "main") == 1; }
+
+std::int64_t Database::changes() const { return sqlite3_changes(connection_.get()); }
+
+void Database::transaction(const std::function<void()>& work) {
+  if (sqlite3_get_autocommit(connection_.get()) == 0) return work();
+  query("BEGIN IMMEDIATE").next();
+  try {
+    work();
+    query("COMMIT").next();
+  } catch (...) {
+    sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+    throw;
+  }
+}
+
+void Database::without_waiting(const std::function<void()>& work) {
+  const auto wait_again = [](sqlite3* connection) {
+    sqlite3_busy_timeout(connection, busy_milliseconds);
+  };
+  const std::unique_ptr<sqlite3, decltype(wait_again)> restorer(connection_.get());
+  sqlite3_busy_timeout(connection_.get(), 0);
+  work();
 }
 
 sqlite3_stmt* Database::prepared(std::string_view sql) {
@@ -121,7 +163,7 @@ sqlite3_stmt* Database::prepared(std::string_view sql) {
   sqlite3_stmt* statement = nullptr;
   check(sqlite3_prepare_v3(connection_.get(), sql.data(), static_cast<int>(sql.size()),
                            SQLITE_PREPARE_PERSISTENT, &statement, nullptr));
-  statements_.try_emplace(std::string(sql), statement, sqlite3_finalize);
+  statements_.try_emplace(std::string(sql), statement, finalize_statement);
   return statement;
 }
 

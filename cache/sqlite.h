@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -23,6 +24,9 @@ class Failure : public Error {
 
   Failure(const std::string& message, Cause cause) : Error(message), cause_(cause) {}
   [[nodiscard]] Cause cause() const { return cause_; }
+  [[nodiscard]] bool is_damage() const {
+    return cause_ == Cause::not_a_database || cause_ == Cause::corrupt;
+  }
 
  private:
   Cause cause_;
@@ -63,7 +67,7 @@ class Query {
 /// One connection. For one thread at a time.
 class Database {
  public:
-  enum class Mode : std::uint8_t { immutable, existing, create };
+  enum class Mode : std::uint8_t { immutable, existing };
 
   Database(const std::filesystem::path& path, Mode mode);
   /// Reads from memory, which must outlive it.
@@ -71,6 +75,10 @@ class Database {
 
   /// The path, or the name given with the memory.
   [[nodiscard]] const std::string& name() const { return name_; }
+
+  /// Whether its path no longer leads to the file that is open.
+  [[nodiscard]] bool has_moved() const;
+  [[nodiscard]] bool is_read_only() const;
 
   /// Runs statements that take no parameters.
   void execute(const std::string& sql);
@@ -91,24 +99,23 @@ class Database {
     return rows.next() ? rows.integer(0) : 0;
   }
 
-  /// Does all of `work` under the write lock, or none of it.
-  template <class Work>
-  void transaction(Work work) {
-    query("BEGIN IMMEDIATE").next();
-    try {
-      work();
-      query("COMMIT").next();
-    } catch (...) {
-      roll_back();
-      throw;
-    }
+  /// Runs a statement, and returns how many rows it changed.
+  template <class... Parameters>
+  std::int64_t change(std::string_view sql, const Parameters&... parameters) {
+    query(sql, parameters...).next();
+    return changes();
   }
+
+  /// Does all of `work` under the write lock, or none of it. Inside a transaction, it joins that.
+  void transaction(const std::function<void()>& work);
+  /// Another connection's lock makes `work` fail at once.
+  void without_waiting(const std::function<void()>& work);
 
  private:
   friend class Query;
   void open(const std::string& uri, int flags);
   void check(int status) const;
-  void roll_back() noexcept;
+  [[nodiscard]] std::int64_t changes() const;
   sqlite3_stmt* prepared(std::string_view sql);
 
   std::string name_;

@@ -23,12 +23,14 @@ class Store {
       std::span<const std::filesystem::path> paths);
   /// The memory must outlive the store.
   static std::unique_ptr<Store> open_bundle(std::string name, std::span<const std::byte> content);
-  /// Creates the file if it is missing. Its folder must exist.
+  /// As `open_bundle`, for a file that this and other processes may change.
   static std::unique_ptr<Store> open_cache(const std::filesystem::path& path);
 
   explicit Store(sqlite::Database database) : database_(std::move(database)) {}
 
   [[nodiscard]] const std::string& name() const { return database_.name(); }
+  /// For an owner that shares the store with no other thread.
+  sqlite::Database& database() { return database_; }
 
   std::vector<std::int64_t> masks(std::int64_t signature);
   /// Sorted.

@@ -1,8 +1,5 @@
 #include <unistd.h>
 
-#include <chrono>
-#include <thread>
-
 #include "cache/files.h"
 #include "cache/store.h"
 #include "cache/tables.h"
@@ -29,24 +26,9 @@ void check_format(Database& database, std::string_view what) {
     database.integer("SELECT id FROM entries LIMIT 1");
   } catch (const Failure& failure) {
     if (failure.cause() == Failure::Cause::not_a_database) throw foreign();
-    if (failure.cause() == Failure::Cause::busy) throw;
+    if (!failure.is_damage()) throw;
     throw Failure(fmt::format("the {} is damaged or cut off: {}", what, failure.what()),
                   Failure::Cause::corrupt);
-  }
-}
-
-/// SQLite answers BUSY here at once, without its busy handler, if another process is doing the
-/// same.
-void switch_to_write_ahead_log(Database& database) {
-  for (int attempts_left = 200;; --attempts_left) {
-    const auto start = std::chrono::steady_clock::now();
-    try {
-      return database.execute("PRAGMA journal_mode = WAL");
-    } catch (const Failure& failure) {
-      const bool has_waited = std::chrono::steady_clock::now() - start > std::chrono::seconds(1);
-      if (failure.cause() != Failure::Cause::busy || has_waited || attempts_left == 0) throw;
-      std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    }
   }
 }
 
@@ -76,19 +58,7 @@ std::unique_ptr<Store> Store::open_bundle(std::string name, std::span<const std:
 }
 
 std::unique_ptr<Store> Store::open_cache(const std::filesystem::path& path) {
-  Database database(path, Database::Mode::create);
-  // A power cut may lose the last entries, which are rebuilt. It cannot corrupt the file.
-  database.execute("PRAGMA synchronous = NORMAL");
-  const auto is_blank = [&] { return database.integer("SELECT count(*) FROM sqlite_master") == 0; };
-  if (is_blank()) {
-    database.execute("PRAGMA auto_vacuum = INCREMENTAL");
-    switch_to_write_ahead_log(database);
-    database.transaction([&] {
-      if (!is_blank()) return;
-      tables::create_tables(database);
-      tables::create_indexes(database);
-    });
-  }
+  Database database(path, Database::Mode::existing);
   check_format(database, "cache");
   return std::make_unique<Store>(std::move(database));
 }

@@ -56,6 +56,13 @@ void create_indexes(sqlite::Database& database) {
       "CREATE INDEX artifacts_by_family ON artifacts (family);");
 }
 
+void create_usage_tables(sqlite::Database& database) {
+  database.execute(
+      "CREATE TABLE uses (item PRIMARY KEY, time INTEGER) WITHOUT ROWID;"
+      "CREATE INDEX uses_by_time ON uses (time);"
+      "CREATE TABLE last_insert (time INTEGER); INSERT INTO last_insert VALUES (0);");
+}
+
 void write(sqlite::Database& database, const Entry& e) {
   database
       .query("INSERT INTO entries VALUES (NULL,?,?,?,?,?,?,?,?,?,?,?,?)", e.op, e.key.signature,
@@ -87,7 +94,8 @@ Entry read_entry(const sqlite::Query& row) {
                        .revision = row.integer(8),
                        .compiler = row.bytes(9),
                        .recipe = row.bytes(10),
-                       .artifact = row.bytes(11)},
+                       .artifact = row.bytes(11),
+                       .id = row.integer(0)},
                  row.integer(12));
 }
 

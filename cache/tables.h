@@ -10,10 +10,13 @@ namespace kernary::tables {
 
 /// "KRNY".
 inline constexpr std::int64_t application_id = 0x4B52'4E59;
+inline constexpr std::int64_t page_bytes = 4096;
 
 void create_tables(sqlite::Database& database);
 /// Separate, because a bundle is smaller and quicker to write with its indexes made last.
 void create_indexes(sqlite::Database& database);
+/// What only a cache has, to decide what to evict.
+void create_usage_tables(sqlite::Database& database);
 
 void write(sqlite::Database& database, const Entry& entry);
 void write(sqlite::Database& database, const Artifact& artifact);

@@ -37,7 +37,10 @@ pid_t spawn(std::vector<std::string> command, const Descriptor& socket, const De
   // In a group of its own, so that a Ctrl-C which the host survives does not kill it.
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
-  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK);
+  sigset_t none;
+  ::sigemptyset(&none);
+  ::posix_spawnattr_setsigmask(&attributes, &none);
   const std::string& name = command.front();
   std::vector<char*> arguments(command.size() + 1);
   std::ranges::transform(command, arguments.begin(), [](std::string& word) { return word.data(); });
@@ -60,7 +63,13 @@ std::string describe_exit(int status) {
 
 }  // namespace
 
-Worker::Worker(std::vector<std::string> command) : owner_(::getpid()) {
+std::chrono::seconds compile_time_limit() {
+  constexpr std::int64_t a_year = 365LL * 24 * 3600;
+  return std::chrono::seconds(std::min(
+      positive_environment("KERNARY_COMPILE_TIMEOUT").value_or(default_timeout_seconds), a_year));
+}
+
+Worker::Worker(std::vector<std::string> command) {
   const std::string program = command.front();
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -75,14 +84,14 @@ Worker::Worker(std::vector<std::string> command) : owner_(::getpid()) {
 
 bool Worker::is_usable() const {
   pollfd socket{socket_.get(), POLLIN, 0};
-  return process_ != 0 && owner_ == ::getpid() && ::poll(&socket, 1, 0) == 0;
+  return process_ != 0 && ::poll(&socket, 1, 0) == 0;
 }
 
 int Worker::stop() {
   const pid_t process = std::exchange(process_, 0);
   int status = 0;
   // If the host has reaped it, the number may be another process's by now.
-  if (process == 0 || owner_ != ::getpid() || ::waitpid(process, &status, WNOHANG) != 0) {
+  if (process == 0 || ::waitpid(process, &status, WNOHANG) != 0) {
     return status;
   }
   ::kill(-process, SIGKILL);
@@ -111,23 +120,24 @@ protocol::Message Worker::ask(const protocol::Message& request, std::chrono::sec
 }
 
 std::unique_ptr<Worker> WorkerPool::take() {
-  const std::scoped_lock lock(mutex_);
-  while (!idle_.empty()) {
-    std::unique_ptr<Worker> worker = std::move(idle_.back());
-    idle_.pop_back();
+  auto& [mutex, workers] = *idle_;
+  const std::scoped_lock lock(mutex);
+  while (!workers.empty()) {
+    std::unique_ptr<Worker> worker = std::move(workers.back());
+    workers.pop_back();
     if (worker->is_usable()) return worker;
   }
   return std::make_unique<Worker>(command_);
 }
 
 protocol::Message WorkerPool::ask(const protocol::Message& request) {
-  constexpr std::int64_t a_year = 365LL * 24 * 3600;
-  const std::chrono::seconds limit(std::min(
-      positive_environment("KERNARY_COMPILE_TIMEOUT").value_or(default_timeout_seconds), a_year));
+  const std::chrono::seconds limit = compile_time_limit();
+  auto& [mutex, workers] = *idle_;
   std::unique_ptr<Worker> worker = take();
+  const ForkWindow window;
   protocol::Message reply = worker->ask(request, limit);
-  const std::scoped_lock lock(mutex_);
-  idle_.push_back(std::move(worker));
+  const std::scoped_lock lock(mutex);
+  workers.push_back(std::move(worker));
   return reply;
 }
 

@@ -8,9 +8,13 @@
 #include <vector>
 
 #include "cache/files.h"
+#include "cache/fork.h"
 #include "compiler/protocol.h"
 
 namespace kernary {
+
+/// KERNARY_COMPILE_TIMEOUT, or its default.
+std::chrono::seconds compile_time_limit();
 
 /// A compiler's process. Ends with this object.
 class Worker {
@@ -21,7 +25,7 @@ class Worker {
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
 
-  /// False once it has exited, and in a fork of the process that started it.
+  /// False once it has exited.
   [[nodiscard]] bool is_usable() const;
   /// Throws a `CompileError`, and stops the process, if it crashes or passes the time limit.
   protocol::Message ask(const protocol::Message& request, std::chrono::seconds limit);
@@ -30,7 +34,6 @@ class Worker {
   /// Returns the status that `waitpid` gave.
   int stop();
 
-  pid_t owner_;
   pid_t process_ = 0;
   Descriptor socket_;
   Descriptor errors_;  ///< Its standard error.
@@ -41,15 +44,19 @@ class WorkerPool {
  public:
   explicit WorkerPool(std::vector<std::string> command) : command_(std::move(command)) {}
 
-  /// The time limit is KERNARY_COMPILE_TIMEOUT seconds.
+  /// Waits for at most `compile_time_limit()`, and lets other threads fork meanwhile.
   protocol::Message ask(const protocol::Message& request);
 
  private:
+  struct Idle {
+    std::mutex mutex;
+    std::vector<std::unique_ptr<Worker>> workers;
+  };
+
   std::unique_ptr<Worker> take();
 
   std::vector<std::string> command_;
-  std::mutex mutex_;
-  std::vector<std::unique_ptr<Worker>> idle_;
+  PerProcess<Idle> idle_;
 };
 
 }  // namespace kernary

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cache/interruption.h"
+#include "cache/start_thread.h"
 
 namespace kernary {
 
@@ -19,7 +20,7 @@ void Background::start(const std::string& key, std::function<void()> job) {
   const std::scoped_lock lock(mutex_);
   if (const auto failure = failures_.extract(key)) std::rethrow_exception(failure.mapped());
   if (std::ranges::any_of(queue_, [&](const auto& queued) { return queued.first == key; })) return;
-  if (!thread_.joinable()) thread_ = std::thread(&Background::work, this);
+  if (!thread_.joinable()) thread_ = start_thread([this] { work(); });
   queue_.emplace_back(key, std::move(job));
   changed_.notify_all();
 }

@@ -33,7 +33,7 @@ class Background {
   std::deque<std::pair<std::string, std::function<void()>>> queue_;  ///< The first may be running.
   std::map<std::string, std::exception_ptr> failures_;
   bool stopping_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace kernary

@@ -27,12 +27,13 @@ SharedHistory& shared_history() {
 }
 
 /// With no compiler installed, any compiler's work will do.
-std::optional<Artifact> fetch(Store& store, const Program& program, Compiler& compiler) {
+template <class Source>
+std::optional<Artifact> fetch(Source& source, const Program& program, Compiler& compiler) {
   const std::vector<std::string> keys = compiler.identity()
                                             ? std::vector{compiler.artifact_key(program)}
-                                            : store.artifacts_of(program.digest);
+                                            : source.artifacts_of(program.digest);
   for (const std::string& key : keys) {
-    auto artifact = store.artifact(key);
+    auto artifact = source.artifact(key);
     if (artifact && !artifact->damaged && artifact->program == program.digest) return artifact;
   }
   return std::nullopt;
@@ -41,14 +42,15 @@ std::optional<Artifact> fetch(Store& store, const Program& program, Compiler& co
 }  // namespace
 
 CompileHistory compile_history() {
+  const ForkShield shield;
   const std::scoped_lock lock(shared_history().mutex);
   return shared_history().history;
 }
 
 std::optional<Artifact> Builder::stored(const Program& program) {
   Compiler& compiler = driver_.compiler_for(program.target.device_type());
-  std::optional<Artifact> artifact;
-  cache_.read([&](Store& store) { artifact = fetch(store, program, compiler); });
+  std::optional<Artifact> artifact = fetch(cache_, program, compiler);
+  if (artifact) cache_.note_use(*artifact);
   for (const auto& bundle : bundles_) {
     if (!artifact)
       artifact = unless_damaged(*bundle, [&] { return fetch(*bundle, program, compiler); });
@@ -56,44 +58,75 @@ std::optional<Artifact> Builder::stored(const Program& program) {
   return artifact;
 }
 
-std::shared_ptr<const Artifact> Builder::at_hand(const Program& program) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = slots_.find(program.digest); found != slots_.end()) {
-      const auto& future = found->second;
-      const bool is_built = future.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
-      return is_built ? future.get() : nullptr;
-    }
-  }
-  std::optional<Artifact> artifact = stored(program);
-  if (!artifact) return nullptr;
-  auto shared = std::make_shared<const Artifact>(std::move(*artifact));
-  std::promise<std::shared_ptr<const Artifact>> promise;
-  promise.set_value(shared);
+Builder::Shared Builder::keep(Artifact artifact) {
+  auto shared = std::make_shared<const Artifact>(std::move(artifact));
   const std::scoped_lock lock(mutex_);
-  slots_.try_emplace(program.digest, promise.get_future());
-  return shared;
+  return built_.try_emplace(shared->program, shared).first->second;
 }
 
-std::shared_ptr<const Artifact> Builder::build(const Program& program, std::string_view purpose) {
-  if (auto artifact = at_hand(program)) return artifact;
-  std::promise<std::shared_ptr<const Artifact>> promise;
-  std::unique_lock lock(mutex_);
-  const auto [slot, is_ours] = slots_.try_emplace(program.digest, promise.get_future());
-  const auto future = slot->second;
-  lock.unlock();
-  if (is_ours) {
-    try {
-      promise.set_value(std::make_shared<const Artifact>(compile(program, purpose)));
-    } catch (...) {
-      lock.lock();
-      slots_.erase(slot);
-      lock.unlock();
-      promise.set_exception(std::current_exception());
-    }
+Builder::Shared Builder::at_hand(const Program& program) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (const auto found = built_.find(program.digest); found != built_.end()) return found->second;
+    if (being_built_->contains(program.digest)) return nullptr;
   }
-  while (future.wait_for(interruption_delay) != std::future_status::ready) throw_if_interrupted();
-  return future.get();
+  std::optional<Artifact> artifact = stored(program);
+  return artifact ? keep(std::move(*artifact)) : nullptr;
+}
+
+Builder::Shared Builder::build(const Program& program, std::string_view purpose) {
+  Shared artifact = at_hand(program);
+  while (!artifact) artifact = build_or_join(program, purpose);
+  return artifact;
+}
+
+/// Threads share the outcome of one attempt. Null if that was another thread's, and was
+/// interrupted.
+Builder::Shared Builder::build_or_join(const Program& program, std::string_view purpose) {
+  std::promise<Shared> promise;
+  std::unique_lock lock(mutex_);
+  if (const auto found = built_.find(program.digest); found != built_.end()) return found->second;
+  const auto [attempt, is_ours] = being_built_->try_emplace(program.digest, promise.get_future());
+  const std::shared_future<Shared> outcome = attempt->second;
+  lock.unlock();
+  if (!is_ours) {
+    const ForkWindow window;
+    while (outcome.wait_for(interruption_delay) != std::future_status::ready)
+      throw_if_interrupted();
+    return outcome.get();
+  }
+  const auto finish = [&] {
+    lock.lock();
+    being_built_->erase(program.digest);
+    lock.unlock();
+  };
+  try {
+    promise.set_value(build_once(program, purpose));
+  } catch (const Interrupted&) {
+    finish();
+    promise.set_value(nullptr);
+    throw;
+  } catch (...) {
+    promise.set_exception(std::current_exception());
+  }
+  finish();
+  return outcome.get();
+}
+
+/// Processes take turns, and each looks first for what an earlier one has stored.
+Builder::Shared Builder::build_once(const Program& program, std::string_view purpose) {
+  std::unique_ptr<FileLock> turn = cache_.lock(program.digest, compile_time_limit());
+  if (auto artifact = stored(program)) return keep(std::move(*artifact));
+  const auto start = std::chrono::steady_clock::now();
+  Artifact artifact = compile(program, purpose);
+  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+  cache_.insert(artifact);
+  turn.reset();  // The host's log may be slow.
+  if (log_) {
+    log_(fmt::format("compiled {} for {} in {:.0f} ms: {}", abbreviated(artifact.key),
+                     artifact.target, took.count(), purpose));
+  }
+  return keep(std::move(artifact));
 }
 
 Artifact Builder::compile(const Program& program, std::string_view purpose) {
@@ -102,15 +135,8 @@ Artifact Builder::compile(const Program& program, std::string_view purpose) {
     ++shared_history().history.count;
     shared_history().history.last_purpose = purpose;
   }
-  const auto start = std::chrono::steady_clock::now();
   Artifact artifact = driver_.compiler_for(program.target.device_type()).compile(program);
   ++compiles_;
-  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
-  cache_.write([&](Store& store) { store.insert(artifact); });
-  if (log_) {
-    log_(fmt::format("compiled {} for {} in {:.0f} ms: {}", abbreviated(artifact.key),
-                     artifact.target, took.count(), purpose));
-  }
   return artifact;
 }
 
@@ -118,8 +144,7 @@ bool Builder::is_worth_compiling(const Program& specialized) {
   if (!specialized.sources || !driver_.compiler_for(specialized.target.device_type()).identity()) {
     return false;
   }
-  std::vector<std::string> stored;
-  cache_.read([&](Store& store) { stored = store.programs_in(specialized.family); });
+  const std::vector<std::string> stored = cache_.programs_in(specialized.family);
   // Counted from the moment of choosing, because its compile may be queued behind many others.
   const std::scoped_lock lock(mutex_);
   std::set<std::string>& family = families_[specialized.family];

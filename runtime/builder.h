@@ -9,13 +9,15 @@
 #include <span>
 #include <string>
 
+#include "cache/fork.h"
 #include "cache/local_cache.h"
 #include "compiler/driver.h"
 
 namespace kernary {
 
 /// Gets the artifact for a program: from memory, from a store, or last of all from a compiler.
-/// Safe to share between threads, which never compile one program twice.
+/// Safe to share between threads. Among all the threads and processes that share a writable cache,
+/// one compiles a program while the rest wait for it.
 class Builder {
  public:
   using Log = std::function<void(std::string_view)>;
@@ -36,7 +38,12 @@ class Builder {
   [[nodiscard]] std::uint64_t compiles() const { return compiles_; }
 
  private:
+  using Shared = std::shared_ptr<const Artifact>;
+
   std::optional<Artifact> stored(const Program& program);
+  Shared keep(Artifact artifact);
+  Shared build_or_join(const Program& program, std::string_view purpose);
+  Shared build_once(const Program& program, std::string_view purpose);
   Artifact compile(const Program& program, std::string_view purpose);
   bool is_worth_compiling(const Program& specialized);
 
@@ -45,8 +52,9 @@ class Builder {
   std::span<const std::unique_ptr<Store>> bundles_;
   Log log_;
   std::mutex mutex_;
-  /// By program digest.
-  std::map<std::string, std::shared_future<std::shared_ptr<const Artifact>>> slots_;
+  // These two are by program digest.
+  std::map<std::string, Shared> built_;
+  PerProcess<std::map<std::string, std::shared_future<Shared>>> being_built_;
   std::map<std::string, std::set<std::string>> families_;  ///< The programs allowed in each.
   std::atomic<std::uint64_t> compiles_ = 0;
 };

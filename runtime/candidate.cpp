@@ -98,7 +98,7 @@ Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, S
 void warn_of_damage(const Store* bundle) {
   static std::mutex mutex;
   static Immortal<std::set<std::string>> warned;
-  const std::string name = bundle != nullptr ? bundle->name() : "the writable cache";
+  const std::string& name = bundle->name();
   const std::scoped_lock lock(mutex);
   if (warned.value.insert(name).second) {
     print_diagnostic(

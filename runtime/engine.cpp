@@ -20,8 +20,11 @@ std::vector<std::unique_ptr<Store>> open_bundles(const CacheOptions& options) {
 }
 
 Builder::Log choose_log(Builder::Log given) {
-  if (given || !logging_is_asked_for()) return given;
-  return print_diagnostic;
+  if (!given) return logging_is_asked_for() ? print_diagnostic : Builder::Log();
+  return [log = std::move(given)](std::string_view message) {
+    const ForkWindow window;
+    log(message);
+  };
 }
 
 std::shared_ptr<Recorder> choose_recorder(const std::filesystem::path& given) {
@@ -48,17 +51,18 @@ std::string_view remedy_for(const Nearest& nearest) {
 
 }  // namespace
 
-Engine::Engine(CacheOptions options)
+Engine::Engine(CacheOptions options, const ForkShield& /*shield*/)
     : host_(options),
       on_miss_(options.on_miss),
       log_(choose_log(std::move(options.log))),
       bundles_(open_bundles(options)),
       catalog_(options.kernels, bundles_),
-      cache_(options.dir),
+      cache_(options.dir, options.max_cache_bytes),
       builder_(driver_, cache_, bundles_, log_),
       recorder_(choose_recorder(options.record)) {}
 
 OpSlot& Engine::op(std::string_view name) {
+  const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   if (const auto known = ops_.find(name); known != ops_.end()) return known->second;
   const auto resolve = [this, name = std::string(name)] {
@@ -78,28 +82,32 @@ bool Engine::load(Candidate& candidate) {
   Store* bundle = candidate.bundle();
   const Code* code = code_.load(key, [&] {
     if (bundle != nullptr) return unless_damaged(*bundle, [&] { return bundle->artifact(key); });
-    std::optional<Artifact> artifact;
-    cache_.read([&](Store& store) { artifact = store.artifact(key); });
-    return artifact;
+    return cache_.artifact(key);
   });
-  if (code == nullptr) warn_of_damage(bundle);
+  // In the writable cache, another process may just have evicted it.
+  if (code == nullptr && bundle != nullptr) warn_of_damage(bundle);
   candidate.code = code;
   candidate.lacks_code = code == nullptr;
   return code != nullptr;
 }
 
 std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience patience) {
+  const ForkShield shield;
   const auto [id, finder] = op.current();
   Binding binding = finder->op().bind(std::move(given));
   Call call(std::move(binding.guard));
   // A missing GPU is an error that names its cause, and not a miss.
   const Device device = device_of(call.guard());
-  if (device.type == DeviceType::cuda) cuda::gpu(device);
+  if (device.type == DeviceType::cuda) {
+    const ForkWindow window;  // Starting the driver takes seconds.
+    cuda::gpu(device);
+  }
   std::optional<Found> found =
       finder->find(call, machine_, [this](Candidate& candidate) { return load(candidate); });
   const bool was_hit = found.has_value();
   try {
     if (was_hit) {
+      if (found->candidate->bundle() == nullptr) cache_.note_use(found->candidate->entry());
       record(finder->op().overloads()[binding.overload], call);
     } else {
       found = miss(finder, binding.overload, call, patience);
@@ -143,8 +151,10 @@ std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder, std::si
   }
   if (waits) return store(op, std::move(guard), variant);
   if (on_miss_ == OnMiss::background) {
-    background_.start(variant.program->digest,
-                      [this, finder, guard, variant] { store(finder->op(), guard, variant); });
+    background_->start(variant.program->digest, [this, finder, guard, variant] {
+      const ForkShield shield;
+      store(finder->op(), guard, variant);
+    });
   }
   if (patience == Patience::none) return std::nullopt;
   throw_miss(call, "it is being built", std::move(nearest),
@@ -171,7 +181,7 @@ Found Engine::store(const OpDefinition& op, Guard guard, const Variant& variant)
   }
   Entry entry = make_entry(op, guard, variant.recipe);
   if (artifact) attach(entry, *artifact);
-  cache_.write([&](Store& store) { store.insert(entry, artifact.get()); });
+  cache_.insert(entry, artifact.get());
   auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, nullptr);
   candidate->code = code;
   return {std::move(candidate), {}};
@@ -182,6 +192,7 @@ void Engine::record(const Declaration& overload, const Call& call) {
 }
 
 Explanation Engine::explain(OpSlot& op, Guard given) {
+  const ForkShield shield;
   const std::shared_ptr<Finder> finder = op.current().finder;
   const auto [call, plan] = finder->op().plan_call(std::move(given));
   Explanation explanation{.call = to_string(call.guard())};
@@ -201,12 +212,14 @@ Explanation Engine::explain(OpSlot& op, Guard given) {
 }
 
 Explanation Engine::explain(std::string_view call) {
+  const ForkShield shield;
   Guard given = parse_guard(call);
   OpSlot& slot = op(given.op);
   return explain(slot, std::move(given));
 }
 
 void Engine::preload(std::string_view call) {
+  const ForkShield shield;
   Guard given = parse_guard(call);
   OpSlot& slot = op(given.op);
   Served served = serve(slot, std::move(given), Patience::wait).value();
@@ -216,6 +229,7 @@ void Engine::preload(std::string_view call) {
 
 void Engine::preload_bundles(Device device) {
   cuda::Gpu* gpu = device.type == DeviceType::cuda ? &cuda::gpu(device) : nullptr;
+  const ForkShield shield;
   for (std::size_t i = 0; i < bundles_.size(); ++i) {
     std::set<std::pair<std::string, GuardKey>> keys;
     bundles_[i]->for_each_entry([&](const Entry& entry) {
@@ -247,6 +261,7 @@ void Engine::preload_bundles(Device device) {
 }
 
 Stats Engine::stats() {
+  const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   Stats stats{.hits = lanes_.hits(), .compiles = builder_.compiles(), .misses_by_reason = misses_};
   for (const auto& [field, count] : misses_) stats.misses += count;

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <optional>
 
+#include "cache/fork.h"
 #include "compiler/catalog.h"
 #include "runtime/background.h"
 #include "runtime/builder.h"
@@ -18,7 +19,7 @@
 namespace kernary {
 
 /// The state behind a `Cache`, and the way of a call that its thread does not remember.
-/// Safe to share between threads.
+/// Safe to share between threads. Each way in takes a `ForkShield`, which covers all that it owns.
 class Engine {
  public:
   /// What a miss does when it needs a compile that the policy allows.
@@ -41,7 +42,7 @@ class Engine {
     [[nodiscard]] ReadyCall ready_call(std::optional<std::size_t> stream_position = {}) const;
   };
 
-  explicit Engine(CacheOptions options);
+  explicit Engine(CacheOptions options) : Engine(std::move(options), ForkShield()) {}
 
   Lanes& lanes() { return lanes_; }
   [[nodiscard]] const Host& host() const { return host_; }
@@ -54,10 +55,12 @@ class Engine {
   Explanation explain(std::string_view call);
   void preload(std::string_view call);
   void preload_bundles(Device device);
-  void wait() { background_.wait(); }
+  void wait() { background_->wait(); }
   Stats stats();
 
  private:
+  Engine(CacheOptions options, const ForkShield& shield);
+
   bool load(Candidate& candidate);
   std::optional<Found> miss(const std::shared_ptr<Finder>& finder, std::size_t overload_index,
                             const Call& call, Patience patience);
@@ -80,7 +83,8 @@ class Engine {
   std::mutex mutex_;  ///< For the next two.
   std::map<std::string, OpSlot, std::less<>> ops_;
   std::map<Field, std::uint64_t> misses_;
-  Background background_;  // Last, so that its thread stops before what it uses is destroyed.
+  /// Last, so that its thread stops before what it uses is destroyed.
+  PerProcess<Background> background_;
 };
 
 }  // namespace kernary

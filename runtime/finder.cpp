@@ -83,8 +83,8 @@ std::optional<Found> Finder::find(const Call& call, const EntryRules& rules, con
   if (best || cache_ == nullptr) return best;
 
   // Misses write only exact sizes, and other processes write too, so nothing here is kept.
-  std::vector<Entry> entries;
-  cache_->read([&](Store& store) { entries = store.entries_at(key_of(call.guard())); });
+  std::vector<Entry> entries =
+      cache_->entries([&](Store& store) { return store.entries_at(key_of(call.guard())); });
   for (const auto& candidate : read_candidates(std::move(entries), op_, nullptr)) {
     auto symbols = match(candidate->guard(), call);
     if (symbols && check(*candidate)) return Found{candidate, std::move(*symbols)};
@@ -105,8 +105,8 @@ Nearest Finder::nearest(const Call& call, const EntryRules& rules, Effort effort
                         &bundle));
   }
   if (cache_ != nullptr) {
-    cache_->read(
-        [&](Store& store) { add(read_candidates(sample(store, call, limit), op_, nullptr)); });
+    add(read_candidates(cache_->entries([&](Store& store) { return sample(store, call, limit); }),
+                        op_, nullptr));
   }
 
   Nearest best{"", "", {{"", Field::op, "", op_.name()}}};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cache/fork.h"
+
 namespace kernary {
 namespace {
 
@@ -32,6 +34,7 @@ const ReadyCall* Lane::probe(std::uint64_t op, Arguments arguments) {
 
 void Lane::remember(Arguments arguments, std::unique_ptr<const Memo>& memo) {
   if (depth_ != 0) return;
+  const ForkShield shield;  // A child destroys the lanes of threads that it does not have.
   if (4 * filled_ >= slots_.size() && slots_.size() < most_slots) {
     filled_ = 0;
     for (Slot& old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {

@@ -6,6 +6,8 @@
 #include <mutex>
 #include <vector>
 
+#include "cache/fork.h"
+
 namespace kernary {
 
 struct Lanes::Pool {
@@ -53,6 +55,7 @@ class Lanes::Leases {
   };
 
   void give_back() {
+    const ForkShield shield;
     last_used = {};
     for (const Lease& lease : held_) {
       if (const std::shared_ptr<Pool> pool = lease.pool.lock()) {
@@ -71,11 +74,13 @@ Lanes::Lanes() : pool_(std::make_shared<Pool>()) {
 }
 
 Lane& Lanes::look_up() {
+  const ForkShield shield;
   last_used = {id_, &Leases::of_this_thread().lane_in(id_, pool_)};
   return *last_used.lane;
 }
 
 std::uint64_t Lanes::hits() const {
+  const ForkShield shield;
   const std::scoped_lock lock(pool_->mutex);
   std::uint64_t total = 0;
   for (const Lane& lane : pool_->all) total += lane.hits();

@@ -1,5 +1,7 @@
 #include "runtime/op_slot.h"
 
+#include "cache/fork.h"
+
 namespace kernary {
 namespace {
 
@@ -17,6 +19,7 @@ OpSlot::OpSlot(Resolve resolve)
       name_(finder_->op().name()) {}
 
 OpSlot::Version OpSlot::current() {
+  const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   if (read_again_) {
     std::shared_ptr<Finder> fresh = resolve_();

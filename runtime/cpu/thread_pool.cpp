@@ -1,16 +1,14 @@
 #include "runtime/cpu/thread_pool.h"
 
-#include <pthread.h>
-
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-#include <csignal>
-#include <memory>
 #include <system_error>
-#include <thread>
 #include <vector>
 
+#include "cache/fork.h"
+#include "cache/immortal.h"
+#include "cache/start_thread.h"
 #include "runtime/cpu/cores.h"
 
 namespace kernary::cpu {
@@ -79,19 +77,14 @@ class Pool {
   }
 
   void start_helpers(std::int64_t count) {
-    if (helpers_ >= count) return;
-    // The host's signal handlers should run on the host's threads.
-    sigset_t all;
-    sigset_t before;
-    ::sigfillset(&all);
-    ::pthread_sigmask(SIG_SETMASK, &all, &before);
     try {
       for (; helpers_ < count; ++helpers_) {
-        std::thread(&Pool::help, this, helpers_ + 1, generation_.load()).detach();
+        start_thread([this, own = helpers_ + 1, seen = generation_.load()] {
+          help(own, seen);
+        }).detach();
       }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
   [[noreturn]] void help(std::int64_t own, std::uint32_t seen) {
@@ -117,15 +110,10 @@ class Pool {
   std::int64_t chunk_ = 0;
 };
 
-/// Never destroyed: its threads outlive `main`, and a forked child must not touch the parent's.
+/// Never destroyed, because its threads outlive `main`.
 Pool& pool() {
-  static std::atomic<Pool*> current = nullptr;
-  [[maybe_unused]] static const int registered =
-      ::pthread_atfork(nullptr, nullptr, [] { current = nullptr; });
-  Pool* known = current.load();
-  if (known != nullptr) return *known;
-  auto fresh = std::make_unique<Pool>();
-  return current.compare_exchange_strong(known, fresh.get()) ? *fresh.release() : *known;
+  static Immortal<PerProcess<Pool>> pools;
+  return *pools.value;
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "cache/store.h"
 
+#include "cache/cache_file.h"
 #include "cache/recipe.h"
 #include "tests/support/guards.h"
 #include "tests/support/reference.h"
@@ -54,6 +55,7 @@ TEST_F(StoreTest, NoticesAChangeToAnyColumn) {
   const Artifact artifact{"key",    "program", "compiler", "target",
                           "family", "plan",    "source",   {"\0\1", 2}};
   const Entry entry{"op", {1, 2, 3}, "guard", "target", "source", 1, "compiler", "recipe", "key"};
+  CacheFile::create("store");
   const auto store = Store::open_cache("store");
   for (const std::string column :
        {"guard", "target", "source", "revision", "compiler", "recipe", "artifact"}) {

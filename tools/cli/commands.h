@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -68,6 +69,13 @@ Exit show(const Common& common, const ShowOptions& options);
 // These two look at the bundles if any are given, and else at the writable cache.
 Exit list_entries(const Common& common);
 Exit print_stats(const Common& common);
+
+struct GcOptions {
+  std::optional<std::string> max_size;
+  std::optional<std::string> max_age;
+};
+Exit gc(const Common& common, const GcOptions& options);
+Exit clear(const Common& common);
 
 Exit list_ops(const Common& common);
 Exit doctor(const Common& common);

@@ -1,5 +1,6 @@
 #include <unistd.h>
 
+#include "cache/cache_folder.h"
 #include "cache/hash.h"
 #include "cache/local_cache.h"
 #include "cache/notation.h"
@@ -68,9 +69,11 @@ std::string examine_cache(const Common& common) {
   if (existing != file && !fs::is_directory(existing))
     fail("{} is not a folder", existing.string());
   if (::access(existing.c_str(), W_OK) != 0) fail_on_file("write", existing);
-  Stores stores;
-  add_writable_cache(common, stores);
-  return file.string() + (stores.empty() ? " (made by the first miss)" : "");
+  require_private(file.parent_path());
+  const auto opened = CacheFile::open(file, INT64_MAX);
+  if (!opened) return file.string() + " (made by the first miss)";
+  opened->require_writable();
+  return file.string();
 }
 
 std::string examine_bundle(const fs::path& path) {
@@ -116,7 +119,7 @@ Exit doctor(const Common& common) {
       check(
           "cache", [&] { return examine_cache(common); },
           "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "
-          "folder, or delete a damaged file.")};
+          "folder of your own. A damaged file is replaced by the next call.")};
   for (const fs::path& path : common.cache.bundles) {
     checks.push_back(check(
         "bundle", [&] { return examine_bundle(path); },

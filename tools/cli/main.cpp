@@ -7,6 +7,7 @@
 
 #include "cache/environment.h"
 #include "cache/files.h"
+#include "cache/quantities.h"
 #include "cache/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
@@ -33,6 +34,7 @@ class CommandLine {
     add_call_commands();
     add_bundle_commands();
     add_inspection_commands();
+    add_cache_commands();
     for (CLI::App* command : app_.get_subcommands({})) add_common_options(*command);
   }
 
@@ -167,12 +169,26 @@ class CommandLine {
         [this] { return doctor(common_); });
   }
 
+  void add_cache_commands() {
+    CLI::App& trim =
+        add("gc", "Remove what was least recently used from the writable cache",
+            "kernary gc --max-size 500M --max-age 30d", [this] { return gc(common_, gc_); });
+    trim.add_option("--max-size", gc_.max_size, "Default: the cache's cap")->type_name("SIZE");
+    trim.add_option("--max-age", gc_.max_age, "Also remove all that has gone unused for this long")
+        ->type_name("AGE");
+    add("clear", "Empty the writable cache", "kernary clear", [this] { return clear(common_); });
+  }
+
   void add_common_options(CLI::App& command) {
     const std::vector<CLI::Option*> options = {
         command
             .add_option("--cache", common_.cache.dir,
                         "Default: KERNARY_CACHE_DIR, else the XDG cache folder")
             ->type_name("DIR"),
+        command
+            .add_option("--cache-size", cache_size_,
+                        "Such as 500M. Default: KERNARY_CACHE_SIZE, else 2GB")
+            ->type_name("SIZE"),
         repeatable(command, "--bundle", common_.cache.bundles, "FILE", "Default: KERNARY_BUNDLES"),
         repeatable(command, "--kernels", common_.cache.kernels, "PATH",
                    "A kernel file, or a folder of them"),
@@ -206,6 +222,10 @@ class CommandLine {
     if (cache.bundles.empty() && !inspects) cache.bundles = default_bundles();
     if (on_miss_ != "compile")
       cache.on_miss = on_miss_ == "error" ? OnMiss::error : OnMiss::background;
+    if (cache_size_) {
+      cache.max_cache_bytes = parse_size(*cache_size_, "--cache-size");
+      if (cache.max_cache_bytes == 0) fail("--cache-size must be more than 0");
+    }
     if (logs_ || logging_is_asked_for()) cache.log = print_diagnostic;
     return actions_.at(command)();
   }
@@ -220,6 +240,7 @@ class CommandLine {
   std::map<const CLI::App*, std::function<Exit()>> actions_;
   Common common_;
   std::string on_miss_ = "compile";
+  std::optional<std::string> cache_size_;
   bool logs_ = false;
   RunOptions run_;
   std::string explained_;
@@ -228,6 +249,7 @@ class CommandLine {
   CombineOptions combine_;
   VerifyOptions verify_;
   ShowOptions show_;
+  GcOptions gc_;
   std::filesystem::path inspected_;
 };
 

@@ -52,6 +52,9 @@ struct CacheOptions {
   Allocator allocator{};
   /// Used in place of Kernary's own threads.
   ParallelFor parallel_for{};
+  /// Past this the writable cache drops what was least recently used. Default: KERNARY_CACHE_SIZE,
+  /// else 2 GB.
+  std::uint64_t max_cache_bytes = 0;
 };
 
 /// Counts since the cache was made. Calls through a `Launcher` are not counted.
@@ -63,7 +66,8 @@ struct Stats {
   std::map<Field, std::uint64_t> misses_by_reason;
 };
 
-/// Finds, loads and builds kernels. Copies share one state, and any number of threads may use it.
+/// Finds, loads and builds kernels. Copies share one state. Any number of threads may use it, and
+/// so may a forked child.
 class KERNARY_API Cache {
  public:
   /// Throws if a bundle or a kernel file cannot be read. Does not touch the writable cache.
