@@ -1,12 +1,9 @@
 #include "compiler/driver.h"
 
 #include <algorithm>
-#include <set>
 
 #include "cache/hash.h"
 #include "cache/text.h"
-#include "compiler/directives.h"
-#include "compiler/embedded.h"
 #include "compiler/installation.h"
 #include "compiler/nvrtc_search.h"
 
@@ -24,32 +21,13 @@ std::vector<fs::path> llvm_libraries() {
 #endif
 }
 
-/// Appends an embedded file after all that it includes, each once, and without their directives.
-void flatten(const fs::path& path, std::set<fs::path>& seen, std::string& text) {
-  const EmbeddedFile* file = find_embedded(path.native());
-  if (file == nullptr || !seen.insert(path).second) return;
-  std::string content(file->content);
-  for (const Directive& directive : find_directives(file->content)) {
-    if (directive.text.starts_with("include")) {
-      flatten((path.parent_path() / split(directive.text, '"').back()).lexically_normal(), seen,
-              text);
-    } else if (directive.text != "pragma once") {
-      continue;
-    }
-    content.replace(directive.begin, directive.end - directive.begin,
-                    directive.end - directive.begin, ' ');
-  }
-  text += fmt::format("#line 1 \"{}{}\"\n{}", embedded_root, file->path, content);
-}
-
-/// `seen` has the files of the prelude.
-protocol::Message compile_request(const Program& program, const std::string& prelude,
-                                  std::set<fs::path> seen) {
-  std::string source;
-  flatten(program.templates, seen, source);
-  source += fmt::format("#define KERNARY_DECLARATION {}\n#line 1 \"{}\"\n{}", program.line,
-                        protocol::main_path, program.source);
-  protocol::Message request = {"compile", program.target.name(), std::move(source), prelude};
+protocol::Message compile_request(const Program& program, const FlatSource& prelude) {
+  FlatSource templates{.files = prelude.files};
+  templates.append(program.templates);
+  std::string source =
+      fmt::format("{}#define KERNARY_DECLARATION {}\n#line 1 \"{}\"\n{}", templates.text,
+                  program.line, protocol::main_path, program.source);
+  protocol::Message request = {"compile", program.target.name(), std::move(source), prelude.text};
   for (const Sources::File& file : program.sources->files()) {
     request.push_back(file.virtual_path);
     request.push_back(file.content);
@@ -111,8 +89,8 @@ Artifact Compiler::compile(const Program& program) {
       fail<CompileError>("a bundle declares it, but its kernel file is not loaded");
     }
     required_identity();
-    std::call_once(flattened_, [&] { flatten(parts_.prelude, prelude_files_, prelude_text_); });
-    reply = pool_.ask(compile_request(program, prelude_text_, prelude_files_));
+    std::call_once(flattened_, [&] { prelude_ = prelude_for(parts_.device); });
+    reply = pool_.ask(compile_request(program, prelude_));
   } catch (const CompileError& error) {
     fail<CompileError>("{}: cannot compile: {}", program.op, error.what());
   }
@@ -152,12 +130,12 @@ std::string Compiler::disassemble(const Artifact& artifact) {
 
 Driver::Driver()
     : folder_(worker_folder()),
-      llvm_({folder_ / "kernary-llvm-worker", llvm_libraries(), "cpu/prelude.h", ""}) {}
+      llvm_({folder_ / "kernary-llvm-worker", llvm_libraries(), DeviceType::cpu, ""}) {}
 
 Compiler& Driver::compiler_for(DeviceType device) {
   if (device != DeviceType::cuda) return llvm_;
   std::call_once(nvrtc_sought_, [&] {
-    Compiler::Parts parts{folder_ / "kernary-nvrtc-worker", {}, "cuda/prelude.h", ""};
+    Compiler::Parts parts{folder_ / "kernary-nvrtc-worker", {}, DeviceType::cuda, ""};
     try {
       parts.libraries = find_nvrtc();
     } catch (const Error& error) {

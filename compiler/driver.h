@@ -3,10 +3,10 @@
 #include <filesystem>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "cache/records.h"
+#include "compiler/prelude.h"
 #include "compiler/program.h"
 #include "compiler/worker.h"
 
@@ -19,7 +19,7 @@ class Compiler {
     std::filesystem::path worker;
     /// What the worker loads that bears on its output. It is given them as its arguments.
     std::vector<std::filesystem::path> libraries;
-    std::string prelude;  ///< The embedded file that every source is compiled after.
+    DeviceType device;
     std::string lack;  ///< Why there is no compiler, if something other than the worker is missing.
   };
 
@@ -43,8 +43,7 @@ class Compiler {
   std::once_flag identified_;
   std::optional<std::string> identity_;
   std::once_flag flattened_;
-  std::string prelude_text_;
-  std::set<std::filesystem::path> prelude_files_;
+  FlatSource prelude_;
   WorkerPool pool_;
 };
 

@@ -26,3 +26,13 @@ file(REAL_PATH ${KERNARY_LIB_clang-cpp} clang_file)
 file(REAL_PATH ${KERNARY_LIB_LLVM} llvm_file)
 target_compile_definitions(kernary_compiler PRIVATE
   "KERNARY_LLVM_LIBRARIES=\"${clang_file}:${llvm_file}\"")
+
+# Precompiling the prelude takes three kernels' time. A worker that lacks the file does it itself.
+if(NOT CMAKE_CROSSCOMPILING)
+  foreach(target x86-64-v2 x86-64-v3 x86-64-v4 aarch64)
+    add_custom_command(TARGET kernary-llvm-worker POST_BUILD VERBATIM
+      COMMAND kernary-llvm-worker --precompile ${target} ${clang_file} ${llvm_file})
+    install(FILES $<TARGET_FILE_DIR:kernary-llvm-worker>/prelude-${target}.pch
+            DESTINATION libexec/kernary COMPONENT compilers)
+  endforeach()
+endif()

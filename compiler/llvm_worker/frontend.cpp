@@ -9,6 +9,9 @@
 
 #include <stdexcept>
 
+#include "cache/files.h"
+#include "cache/hash.h"
+#include "compiler/installation.h"
 #include "compiler/protocol.h"
 
 namespace kernary::worker {
@@ -23,10 +26,9 @@ void add_file(const FileSystem& files, llvm::StringRef path, const std::string& 
   files->addFile(path, 0, llvm::MemoryBuffer::getMemBuffer(content, path));
 }
 
-FileSystem file_system(const std::string& prelude, std::span<const std::string> headers = {}) {
+FileSystem file_system(std::span<const std::string> headers = {}) {
   auto files = llvm::makeIntrusiveRefCnt<llvm::vfs::InMemoryFileSystem>();
   if (files->setCurrentWorkingDirectory("/")) throw std::runtime_error("no file system in memory");
-  add_file(files, prelude_path, prelude);
   for (std::size_t i = 0; i + 1 < headers.size(); i += 2)
     add_file(files, headers[i], headers[i + 1]);
   return files;
@@ -50,8 +52,7 @@ class PrecompileAction : public clang::ASTFrontendAction {
   std::shared_ptr<clang::PCHBuffer> buffer_ = std::make_shared<clang::PCHBuffer>();
 };
 
-void run(clang::FrontendAction& action, const Machine& machine, const FileSystem& files,
-         std::initializer_list<const char*> inputs) {
+std::vector<const char*> arguments_for(const Machine& machine) {
   std::vector<const char*> arguments = {
       "-triple", machine.triple.c_str(), "-target-cpu", machine.cpu.c_str(),
       // The language.
@@ -59,13 +60,22 @@ void run(clang::FrontendAction& action, const Machine& machine, const FileSystem
       "-fgnuc-version=4.2.1", "-fno-threadsafe-statics",
       // The same values on every target, and no undefined overflow.
       "-ffp-contract=off", "-fwrapv", "-relaxed-aliasing", "-fno-strict-float-cast-overflow",
+      // Else every kernel would instantiate all that the prelude's plain functions use.
+      "-fpch-instantiate-templates",
       // Code to be optimised elsewhere, and mapped at any address.
-      "-O2", "-disable-llvm-passes", "-discard-value-names", "-mrelocation-model", "pic",
-      "-pic-level", "2", "-fvisibility=hidden", "-fstack-clash-protection",
+      "-O2", "-disable-llvm-passes", "-disable-llvm-verifier", "-discard-value-names",
+      "-mrelocation-model", "pic", "-pic-level", "2", "-fvisibility=hidden",
+      "-fstack-clash-protection",
       // Warnings are never shown, so those that mean a wrong result are errors.
       "-Wno-everything", "-Werror=return-type", "-Werror=uninitialized", "-Werror=date-time",
       "-Werror=infinite-recursion", "-ferror-limit", "5", "-ftemplate-backtrace-limit=1"};
   for (const std::string& option : machine.options) arguments.push_back(option.c_str());
+  return arguments;
+}
+
+void run(clang::FrontendAction& action, const Machine& machine, const FileSystem& files,
+         std::initializer_list<const char*> inputs) {
+  std::vector<const char*> arguments = arguments_for(machine);
   arguments.insert(arguments.end(), inputs);
 
   std::string diagnostics;
@@ -84,26 +94,60 @@ void run(clang::FrontendAction& action, const Machine& machine, const FileSystem
   if (!compiler.ExecuteAction(action)) throw std::runtime_error(diagnostics);
 }
 
+std::string precompile(const Machine& machine, const std::string& prelude) {
+  const FileSystem files = file_system();
+  add_file(files, prelude_path, prelude);
+  PrecompileAction action;
+  run(action, machine, files, {prelude_path});
+  return action.result();
+}
+
+std::filesystem::path saved_path(const Machine& machine) {
+  return std::filesystem::read_symlink("/proc/self/exe")
+      .replace_filename(fmt::format("prelude-{}.pch", machine.name));
+}
+
 }  // namespace
+
+Frontend::Frontend(std::span<char* const> libraries) {
+  for (const char* library : libraries) libraries_ += binary_identity(library);
+}
+
+std::string Frontend::seal(const Machine& machine, const std::string& prelude,
+                           std::string_view content) const {
+  Hasher hasher;
+  for (const char* argument : arguments_for(machine)) hasher.add(argument);
+  return hasher.add(libraries_).add(prelude).add(Hasher().add(content).checksum()).digest();
+}
+
+void Frontend::save_precompiled(const Machine& machine, const std::string& prelude) const {
+  const std::string content = precompile(machine, prelude);
+  replace_file(saved_path(machine), seal(machine, prelude, content) + content);
+}
 
 const std::string& Frontend::precompiled(const Machine& machine, const std::string& prelude) {
   if (prelude != prelude_) {
     prelude_ = prelude;
     precompiled_.clear();
   }
-  if (!precompiled_.contains(machine.cpu)) {
-    PrecompileAction action;
-    run(action, machine, file_system(prelude), {prelude_path});
-    precompiled_[machine.cpu] = action.result();
+  std::string& known = precompiled_[machine.name];
+  if (!known.empty()) return known;
+  if (const auto saved = llvm::MemoryBuffer::getFile(saved_path(machine).native())) {
+    constexpr std::size_t seal_bytes = 64;
+    const llvm::StringRef bytes = (*saved)->getBuffer();
+    if (bytes.starts_with(seal(machine, prelude, bytes.substr(seal_bytes)))) {
+      return known = bytes.substr(seal_bytes);
+    }
   }
-  return precompiled_[machine.cpu];
+  return known = precompile(machine, prelude);
 }
 
 std::unique_ptr<llvm::Module> Frontend::compile(llvm::LLVMContext& context, const Machine& machine,
                                                 const std::string& source,
                                                 const std::string& prelude,
                                                 std::span<const std::string> headers) {
-  const FileSystem files = file_system(prelude, headers);
+  const FileSystem files = file_system(headers);
+  add_file(files, prelude_path, prelude);
   add_file(files, precompiled_path, precompiled(machine, prelude));
   add_file(files, protocol::main_path, source);
   clang::EmitLLVMOnlyAction action(&context);

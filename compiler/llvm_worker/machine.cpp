@@ -6,12 +6,12 @@ namespace kernary::worker {
 
 Machine Machine::named(const std::string& target) {
   if (target == "aarch64") {
-    return {"aarch64-unknown-linux-gnu", "generic", "+neon", {"-target-feature", "+neon"}};
+    return {target, "aarch64-unknown-linux-gnu", "generic", "+neon", {"-target-feature", "+neon"}};
   }
   if (!target.starts_with("x86-64-v")) throw std::runtime_error("LLVM has no target " + target);
   // LLVM would keep v4 to 256 bits, for the sake of the first chips that slowed down at 512.
   const std::string width = target == "x86-64-v4" ? "512" : "256";
-  return {"x86_64-unknown-linux-gnu", target, "", {"-mprefer-vector-width=" + width}};
+  return {target, "x86_64-unknown-linux-gnu", target, "", {"-mprefer-vector-width=" + width}};
 }
 
 }  // namespace kernary::worker

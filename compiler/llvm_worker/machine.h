@@ -7,6 +7,7 @@ namespace kernary::worker {
 
 /// A Kernary target in LLVM's terms.
 struct Machine {
+  std::string name;
   std::string triple;
   std::string cpu;
   std::string features;

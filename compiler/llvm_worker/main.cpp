@@ -1,15 +1,26 @@
 // The program that compiles CPU kernels. compiler/protocol.h says how it is spoken to.
+//
+//     kernary-llvm-worker LIBRARY...
+//     kernary-llvm-worker --precompile TARGET LIBRARY...    is run by the build
 
 #include "compiler/llvm_worker/backend.h"
 #include "compiler/llvm_worker/disassembler.h"
 #include "compiler/llvm_worker/frontend.h"
 #include "compiler/llvm_worker/linker.h"
+#include "compiler/prelude.h"
 #include "compiler/serve.h"
 
-int main() {
+int main(int count, char** words) {  // NOLINT(bugprone-exception-escape): it fails the build.
   using namespace kernary::worker;
   initialize_llvm();
-  Frontend frontend;
+  const std::span arguments(words + 1, count - 1);
+  if (arguments.size() > 1 && arguments[0] == std::string_view("--precompile")) {
+    Frontend(arguments.subspan(2))
+        .save_precompiled(Machine::named(arguments[1]),
+                          kernary::prelude_for(kernary::DeviceType::cpu).text);
+    return 0;
+  }
+  Frontend frontend(arguments);
   return kernary::serve([&](const kernary::protocol::Message& request) {
     const Machine machine = Machine::named(request.at(1));
     if (request[0] == "disassemble") return disassemble(request.at(2), machine);
