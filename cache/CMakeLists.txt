@@ -1,8 +1,8 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp remote/*.cpp)
 add_library(kernary_cache STATIC ${sources})
 kernary_expose_folder(kernary_cache PUBLIC cache)
 target_include_directories(kernary_cache PUBLIC include)
 target_link_libraries(kernary_cache
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json SQLite::SQLite3 PkgConfig::sodium PkgConfig::xxhash)
+  PRIVATE nlohmann_json::nlohmann_json SQLite::SQLite3 PkgConfig::hiredis PkgConfig::sodium PkgConfig::xxhash)
 install(DIRECTORY include/ DESTINATION include)

@@ -4,12 +4,15 @@
 #include <set>
 #include <tuple>
 
+#include "cache/columns.h"
 #include "cache/files.h"
+#include "cache/seal.h"
 #include "cache/tables.h"
 
 namespace kernary {
 
-BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents) {
+BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents,
+                        const std::optional<SecretKey>& signer) {
   std::vector<Entry>& entries = contents.entries;
   std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
     return std::tie(a.guard, a.target, b.revision, a.artifact, a.source, a.recipe) <
@@ -36,10 +39,16 @@ BundleSize write_bundle(const std::filesystem::path& path, BundleContents conten
         "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
     database.transaction([&] {
       tables::create_tables(database);
-      for (const auto& [name, op] : contents.ops) tables::write(database, op);
-      for (const auto& [key, artifact] : contents.artifacts) tables::write(database, artifact);
-      for (const Entry& entry : entries) tables::write(database, entry);
+      std::vector<Digest> rows;
+      const auto write = [&](const auto& record) {
+        tables::write(database, record);
+        if (signer) rows.push_back(encoded(record).raw_digest());
+      };
+      for (const auto& [name, op] : contents.ops) write(op);
+      for (const auto& [key, artifact] : contents.artifacts) write(artifact);
+      for (const Entry& entry : entries) write(entry);
       tables::create_indexes(database);
+      if (signer) Seal::write(database, std::move(rows), *signer);
     });
   }
   file.commit();

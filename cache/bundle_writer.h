@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/records.h"
+#include "cache/signing.h"
 
 namespace kernary {
 
@@ -25,6 +26,7 @@ struct BundleSize {
 ///
 /// Of entries with one guard and target, it keeps that of the highest revision. It leaves out
 /// artifacts that no entry uses.
-BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents);
+BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents,
+                        const std::optional<SecretKey>& signer);
 
 }  // namespace kernary

@@ -24,13 +24,15 @@ Hasher& Hasher::add(std::string_view text) {
   return *this;
 }
 
-std::string Hasher::digest() const {
-  std::array<unsigned char, crypto_generichash_blake2b_BYTES> hash{};
+Digest Hasher::raw_digest() const {
+  Digest hash{};
   crypto_generichash_blake2b(hash.data(), hash.size(),
                              reinterpret_cast<const unsigned char*>(bytes_.data()), bytes_.size(),
                              nullptr, 0);
-  return fmt::format("{:02x}", fmt::join(hash, ""));
+  return hash;
 }
+
+std::string Hasher::digest() const { return fmt::format("{:02x}", fmt::join(raw_digest(), "")); }
 
 std::int64_t Hasher::checksum() const {
   return static_cast<std::int64_t>(XXH3_64bits(bytes_.data(), bytes_.size()));

@@ -52,13 +52,17 @@ std::int64_t parse_size(std::string_view text, std::string_view what) {
 
 std::chrono::microseconds parse_duration(std::string_view text, std::string_view what) {
   if (const auto duration = read_quantity(text)) {
-    for (const auto& [unit, seconds] :
-         {std::pair("s", 1), {"m", 60}, {"h", 3600}, {"d", 24 * 3600}, {"w", 7 * 24 * 3600}}) {
+    for (const auto& [unit, seconds] : {std::pair("ms", 1e-3),
+                                        {"s", 1},
+                                        {"m", 60},
+                                        {"h", 3600},
+                                        {"d", 24 * 3600},
+                                        {"w", 7 * 24 * 3600}}) {
       if (duration->unit == unit) return std::chrono::microseconds(duration->times(seconds * 1e6));
     }
     if (duration->number == 0 && duration->unit.empty()) return {};
   }
-  fail("{} must be a number and a unit (s, m, h, d or w) such as 30d, not '{}'", what, text);
+  fail("{} must be a number and a unit (ms, s, m, h, d or w) such as 30d, not '{}'", what, text);
 }
 
 }  // namespace kernary

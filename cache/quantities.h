@@ -12,7 +12,7 @@ namespace kernary {
 /// follows.
 std::int64_t parse_size(std::string_view text, std::string_view what);
 
-/// Such as "90s", "15m", "12h", "30d" or "2w".
+/// Such as "250ms", "90s", "15m", "12h", "30d" or "2w".
 std::chrono::microseconds parse_duration(std::string_view text, std::string_view what);
 
 }  // namespace kernary

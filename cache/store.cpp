@@ -1,5 +1,6 @@
 #include "cache/store.h"
 
+#include "cache/columns.h"
 #include "cache/tables.h"
 
 namespace kernary {
@@ -16,6 +17,17 @@ std::int64_t first_integer(const sqlite::Query& row) { return row.integer(0); }
 std::string first_text(const sqlite::Query& row) { return row.bytes(0); }
 
 }  // namespace
+
+template <class Record>
+Record Store::sealed(Record record) {
+  if (seal_) seal_->require(encoded(record).raw_digest());
+  return record;
+}
+
+std::vector<Entry> Store::read_entries(sqlite::Query rows) {
+  return all_rows(std::move(rows),
+                  [&](const sqlite::Query& row) { return sealed(tables::read_entry(row)); });
+}
 
 std::vector<std::int64_t> Store::masks(std::int64_t signature) {
   const std::scoped_lock lock(mutex_);
@@ -40,31 +52,27 @@ std::vector<std::int64_t> Store::buckets(std::int64_t signature, std::int64_t ma
 
 std::vector<Entry> Store::entries_at(const GuardKey& key) {
   const std::scoped_lock lock(mutex_);
-  return all_rows(
+  return read_entries(
       database_.query("SELECT * FROM entries WHERE signature = ? AND mask = ? AND bucket = ?",
-                      key.signature, key.mask, key.bucket),
-      tables::read_entry);
+                      key.signature, key.mask, key.bucket));
 }
 
 std::vector<Entry> Store::entries_like(std::int64_t signature, std::int64_t limit) {
   const std::scoped_lock lock(mutex_);
-  return all_rows(
-      database_.query("SELECT * FROM entries WHERE signature = ? LIMIT ?", signature, limit),
-      tables::read_entry);
+  return read_entries(
+      database_.query("SELECT * FROM entries WHERE signature = ? LIMIT ?", signature, limit));
 }
 
 std::vector<Entry> Store::entries_sized(std::string_view op, std::int64_t bucket,
                                         std::int64_t limit) {
   const std::scoped_lock lock(mutex_);
-  return all_rows(database_.query("SELECT * FROM entries WHERE op = ? AND bucket = ? LIMIT ?", op,
-                                  bucket, limit),
-                  tables::read_entry);
+  return read_entries(database_.query("SELECT * FROM entries WHERE op = ? AND bucket = ? LIMIT ?",
+                                      op, bucket, limit));
 }
 
 std::vector<Entry> Store::entries_of(std::string_view op, std::int64_t limit) {
   const std::scoped_lock lock(mutex_);
-  return all_rows(database_.query("SELECT * FROM entries WHERE op = ? LIMIT ?", op, limit),
-                  tables::read_entry);
+  return read_entries(database_.query("SELECT * FROM entries WHERE op = ? LIMIT ?", op, limit));
 }
 
 void Store::for_each_entry(const std::function<void(const Entry&)>& visit) {
@@ -79,7 +87,7 @@ void Store::for_each_entry(const std::function<void(const Entry&)>& visit) {
                                   sqlite::Failure::Cause::corrupt);
           }
           last = row.integer(0);
-          return tables::read_entry(row);
+          return sealed(tables::read_entry(row));
         });
   };
   for (auto page = next_page(); !page.empty(); page = next_page()) {
@@ -96,7 +104,7 @@ std::optional<Artifact> Store::artifact(std::string_view key) {
   const std::scoped_lock lock(mutex_);
   sqlite::Query row = database_.query("SELECT * FROM artifacts WHERE key = ?", key);
   if (!row.next()) return std::nullopt;
-  Artifact artifact = tables::read_artifact(row);
+  Artifact artifact = sealed(tables::read_artifact(row));
   artifact.damaged |= artifact.key != key;  // A damaged index can lead to another, sound row.
   return artifact;
 }
@@ -126,14 +134,15 @@ std::optional<OpRecord> Store::op(std::string_view name) {
   const std::scoped_lock lock(mutex_);
   sqlite::Query row = database_.query("SELECT * FROM ops WHERE name = ?", name);
   if (!row.next()) return std::nullopt;
-  OpRecord op = tables::read_op(row);
+  OpRecord op = sealed(tables::read_op(row));
   op.damaged |= op.name != name;
   return op;
 }
 
 std::vector<OpRecord> Store::ops() {
   const std::scoped_lock lock(mutex_);
-  return all_rows(database_.query("SELECT * FROM ops ORDER BY name"), tables::read_op);
+  return all_rows(database_.query("SELECT * FROM ops ORDER BY name"),
+                  [&](const sqlite::Query& row) { return sealed(tables::read_op(row)); });
 }
 
 void Store::insert(const Entry& entry, const Artifact* artifact) {
@@ -164,6 +173,15 @@ std::vector<std::string> Store::structural_damage() {
   auto findings = all_rows(database_.query("PRAGMA integrity_check(10)"), first_text);
   std::erase(findings, "ok");
   return findings;
+}
+
+std::optional<Store::Signature> Store::check_signature() {
+  const std::scoped_lock lock(mutex_);
+  if (!seal_ && seal_.emplace(database_).is_empty()) seal_.reset();
+  if (!seal_) return std::nullopt;
+  const auto signer = seal_->signer();
+  if (!signer) fail_as_altered(name());
+  return Signature{*signer, seal_->rows()};
 }
 
 }  // namespace kernary

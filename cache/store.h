@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cache/records.h"
+#include "cache/seal.h"
 #include "cache/sqlite.h"
 
 namespace kernary {
@@ -14,15 +15,17 @@ namespace kernary {
 inline constexpr std::int64_t format_version = 1;
 
 /// The entries, artifacts and ops in one SQLite file. Safe to share between threads and processes.
-/// Every method may throw `sqlite::Failure`.
+/// Every method may throw `sqlite::Failure`, and `Untrusted` once rows are held to a signature.
 class Store {
  public:
-  /// Throws if the file is missing, is no bundle, or is from a newer format.
-  static std::unique_ptr<Store> open_bundle(const std::filesystem::path& path);
+  /// Throws if the file is missing, is no bundle, is from a newer format, or is not trusted.
+  static std::unique_ptr<Store> open_bundle(const std::filesystem::path& path,
+                                            const Trust& trust = {});
   static std::vector<std::unique_ptr<Store>> open_bundles(
-      std::span<const std::filesystem::path> paths);
+      std::span<const std::filesystem::path> paths, const Trust& trust = {});
   /// The memory must outlive the store.
-  static std::unique_ptr<Store> open_bundle(std::string name, std::span<const std::byte> content);
+  static std::unique_ptr<Store> open_bundle(std::string name, std::span<const std::byte> content,
+                                            const Trust& trust);
   /// As `open_bundle`, for a file that this and other processes may change.
   static std::unique_ptr<Store> open_cache(const std::filesystem::path& path);
 
@@ -64,9 +67,22 @@ class Store {
   /// What SQLite's own integrity check finds wrong.
   std::vector<std::string> structural_damage();
 
+  struct Signature {
+    PublicKey signer;
+    std::size_t rows;
+  };
+  /// Nothing if it is unsigned. Else checks it, and from now on holds every row that is read to it.
+  std::optional<Signature> check_signature();
+
  private:
+  static std::unique_ptr<Store> as_bundle(sqlite::Database database, const Trust& trust);
+  template <class Record>
+  Record sealed(Record record);
+  std::vector<Entry> read_entries(sqlite::Query rows);
+
   std::mutex mutex_;
   sqlite::Database database_;
+  std::optional<Seal> seal_;
 };
 
 }  // namespace kernary

@@ -34,27 +34,33 @@ void check_format(Database& database, std::string_view what) {
 
 }  // namespace
 
-std::unique_ptr<Store> Store::open_bundle(const std::filesystem::path& path) {
+std::unique_ptr<Store> Store::as_bundle(Database database, const Trust& trust) {
+  check_format(database, "bundle");
+  auto store = std::make_unique<Store>(std::move(database));
+  if (trust.demands_signatures()) store->seal_.emplace(store->database_).check(trust);
+  return store;
+}
+
+std::unique_ptr<Store> Store::open_bundle(const std::filesystem::path& path, const Trust& trust) {
   if (::access(path.c_str(), R_OK) != 0) fail_on_file("open the bundle", path);
   if (!std::filesystem::is_regular_file(path)) {
     fail("cannot open the bundle {}: it is not a regular file", path.string());
   }
   Database database(path, Database::Mode::immutable);
-  check_format(database, "bundle");
-  return std::make_unique<Store>(std::move(database));
+  return as_bundle(std::move(database), trust);
 }
 
 std::vector<std::unique_ptr<Store>> Store::open_bundles(
-    std::span<const std::filesystem::path> paths) {
+    std::span<const std::filesystem::path> paths, const Trust& trust) {
   std::vector<std::unique_ptr<Store>> bundles;
-  for (const auto& path : paths) bundles.push_back(open_bundle(path));
+  for (const auto& path : paths) bundles.push_back(open_bundle(path, trust));
   return bundles;
 }
 
-std::unique_ptr<Store> Store::open_bundle(std::string name, std::span<const std::byte> content) {
+std::unique_ptr<Store> Store::open_bundle(std::string name, std::span<const std::byte> content,
+                                          const Trust& trust) {
   Database database(std::move(name), content);
-  check_format(database, "bundle");
-  return std::make_unique<Store>(std::move(database));
+  return as_bundle(std::move(database), trust);
 }
 
 std::unique_ptr<Store> Store::open_cache(const std::filesystem::path& path) {

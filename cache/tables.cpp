@@ -1,30 +1,17 @@
 #include "cache/tables.h"
 
-#include "cache/hash.h"
+#include "cache/columns.h"
 #include "cache/store.h"
 #include "cache/text.h"
 
 namespace kernary::tables {
 namespace {
 
-template <class... Columns>
-std::int64_t checksum_of(const Columns&... columns) {
+template <class Record>
+std::int64_t checksum(const Record& record) {
   Hasher hasher;
-  (hasher.add(columns), ...);
+  add_columns(hasher, record);
   return hasher.checksum();
-}
-
-std::int64_t checksum(const Entry& e) {
-  return checksum_of(e.op, e.key.signature, e.key.mask, e.key.bucket, e.guard, e.target, e.source,
-                     e.revision, e.compiler, e.recipe, e.artifact);
-}
-
-std::int64_t checksum(const Artifact& a) {
-  return checksum_of(a.key, a.program, a.compiler, a.target, a.family, a.plan, a.source, a.image);
-}
-
-std::int64_t checksum(const OpRecord& op) {
-  return checksum_of(op.name, std::int64_t{op.built_in}, op.source, op.declarations);
 }
 
 template <class Record>

@@ -8,7 +8,7 @@
 #include "cache/immortal.h"
 #include "cache/interruption.h"
 #include "cache/text.h"
-#include "runtime/bundle_index.h"
+#include "runtime/candidate.h"
 
 namespace kernary {
 namespace {
@@ -71,6 +71,10 @@ Builder::Shared Builder::at_hand(const Program& program) {
     if (being_built_->contains(program.digest)) return nullptr;
   }
   std::optional<Artifact> artifact = stored(program);
+  if (!artifact && remote_ != nullptr) {
+    artifact = fetch(*remote_, program, driver_.compiler_for(program.target.device_type()));
+    if (artifact) cache_.insert(*artifact);
+  }
   return artifact ? keep(std::move(*artifact)) : nullptr;
 }
 
@@ -117,14 +121,22 @@ Builder::Shared Builder::build_or_join(const Program& program, std::string_view 
 Builder::Shared Builder::build_once(const Program& program, std::string_view purpose) {
   std::unique_ptr<FileLock> turn = cache_.lock(program.digest, compile_time_limit());
   if (auto artifact = stored(program)) return keep(std::move(*artifact));
-  const auto start = std::chrono::steady_clock::now();
-  Artifact artifact = compile(program, purpose);
-  const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - start;
+  Compiler& compiler = driver_.compiler_for(program.target.device_type());
+  std::optional<std::chrono::duration<double, std::milli>> took;
+  const auto compile_here = [&] {
+    const auto start = std::chrono::steady_clock::now();
+    Artifact compiled = compile(program, purpose);
+    took = std::chrono::steady_clock::now() - start;
+    return compiled;
+  };
+  Artifact artifact = remote_ != nullptr && compiler.identity()
+                          ? remote_->compile_once(compiler.artifact_key(program), compile_here)
+                          : compile_here();
   cache_.insert(artifact);
   turn.reset();  // The host's log may be slow.
-  if (log_) {
+  if (log_ && took) {
     log_(fmt::format("compiled {} for {} in {:.0f} ms: {}", abbreviated(artifact.key),
-                     artifact.target, took.count(), purpose));
+                     artifact.target, took->count(), purpose));
   }
   return keep(std::move(artifact));
 }

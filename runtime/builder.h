@@ -11,21 +11,22 @@
 
 #include "cache/fork.h"
 #include "cache/local_cache.h"
+#include "cache/remote/remote.h"
 #include "compiler/driver.h"
 
 namespace kernary {
 
 /// Gets the artifact for a program: from memory, from a store, or last of all from a compiler.
-/// Safe to share between threads. Among all the threads and processes that share a writable cache,
-/// one compiles a program while the rest wait for it.
+/// Safe to share between threads. Among all the threads and processes that share a writable cache
+/// or a remote, one compiles a program while the rest wait for it.
 class Builder {
  public:
   using Log = std::function<void(std::string_view)>;
 
-  /// All must outlive it. `log` may be empty.
+  /// All must outlive it. `remote` may be null, and `log` empty.
   Builder(Driver& driver, LocalCache& cache, std::span<const std::unique_ptr<Store>> bundles,
-          Log log)
-      : driver_(driver), cache_(cache), bundles_(bundles), log_(std::move(log)) {}
+          Remote* remote, Log log)
+      : driver_(driver), cache_(cache), bundles_(bundles), remote_(remote), log_(std::move(log)) {}
 
   /// Null if it would take a compile.
   std::shared_ptr<const Artifact> at_hand(const Program& program);
@@ -50,6 +51,7 @@ class Builder {
   Driver& driver_;
   LocalCache& cache_;
   std::span<const std::unique_ptr<Store>> bundles_;
+  Remote* remote_;
   Log log_;
   std::mutex mutex_;
   // These two are by program digest.

@@ -67,15 +67,4 @@ class BundleIndex {
   std::map<std::int64_t, std::vector<Shelf>> shelves_;
 };
 
-/// What `read` returns, or after a warning nothing, if that part of the bundle is damaged.
-template <class Read>
-auto unless_damaged(const Store& bundle, Read read) -> decltype(read()) {
-  try {
-    return read();
-  } catch (const sqlite::Failure&) {
-    warn_of_damage(&bundle);
-    return {};
-  }
-}
-
 }  // namespace kernary

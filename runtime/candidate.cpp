@@ -14,10 +14,17 @@
 namespace kernary {
 namespace {
 
+/// A user's op may have a built-in's name, so nothing but a sound declaration tells them apart.
+bool declares_a_built_in(Store& bundle, const std::string& name) {
+  const auto declared = unless_damaged(bundle, [&] { return bundle.op(name); });
+  return declared && !declared->damaged && declared->built_in;
+}
+
 std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op,
-                                          bool bundled) {
+                                          Store* bundle) {
   // A bundle is to outlive changes to a built-in that leave its results right.
-  if (bundled && op.is_built_in()) {
+  if (bundle != nullptr && op.is_built_in() &&
+      (entry.source == op.source_digest() || declares_a_built_in(*bundle, entry.op))) {
     if (entry.revision >= op.revision()) return std::nullopt;
     return Difference{"", Field::source, fmt::format("revision {}", entry.revision),
                       fmt::format("revision {}", op.revision())};
@@ -49,7 +56,7 @@ std::shared_ptr<Candidate> Candidate::read(Entry entry, const OpDefinition& op, 
   if (entry.damaged || entry.op != op.name() || (!target && entry.target != meta_target)) {
     return nullptr;
   }
-  std::optional<Difference> stale = compare_sources(entry, op, bundle != nullptr);
+  std::optional<Difference> stale = compare_sources(entry, op, bundle);
   Guard guard{op.name(), {}, {}};
   try {
     guard = op.bind(parse_guard(entry.guard)).guard;

@@ -18,6 +18,8 @@
 
 namespace kernary {
 
+class Remote;
+
 /// A stored entry, read and set against the op as it is now. Safe to share between threads.
 class Candidate {
  public:
@@ -41,6 +43,7 @@ class Candidate {
   /// Which wins if both match: the tighter guard, then the text, then the better target.
   [[nodiscard]] bool precedes(const Candidate& other) const;
 
+  Remote* remote = nullptr;                 ///< Set before it is shared, if it came from there.
   std::atomic<const Code*> code = nullptr;  ///< Set once it is loaded.
   std::atomic<bool> lacks_code = false;     ///< Set if its artifact is missing or damaged.
 
@@ -62,5 +65,16 @@ Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, S
 
 /// Says once for each file that part of it is being passed over.
 void warn_of_damage(const Store* bundle);
+
+/// What `read` returns, or after a warning nothing, if that part of the bundle is damaged.
+template <class Read>
+auto unless_damaged(const Store& bundle, Read read) -> decltype(read()) {
+  try {
+    return read();
+  } catch (const sqlite::Failure&) {
+    warn_of_damage(&bundle);
+    return {};
+  }
+}
 
 }  // namespace kernary

@@ -9,12 +9,12 @@
 namespace kernary {
 namespace {
 
-std::vector<std::unique_ptr<Store>> open_bundles(const CacheOptions& options) {
+std::vector<std::unique_ptr<Store>> open_bundles(const CacheOptions& options, const Trust& trust) {
   const bool none_given = options.bundles.empty() && options.embedded_bundles.empty();
-  auto bundles = Store::open_bundles(none_given ? default_bundles() : options.bundles);
+  auto bundles = Store::open_bundles(none_given ? default_bundles() : options.bundles, trust);
   for (std::size_t i = 0; i < options.embedded_bundles.size(); ++i) {
-    bundles.push_back(
-        Store::open_bundle(fmt::format("embedded bundle {}", i + 1), options.embedded_bundles[i]));
+    bundles.push_back(Store::open_bundle(fmt::format("embedded bundle {}", i + 1),
+                                         options.embedded_bundles[i], trust));
   }
   return bundles;
 }
@@ -55,10 +55,12 @@ Engine::Engine(CacheOptions options, const ForkShield& /*shield*/)
     : host_(options),
       on_miss_(options.on_miss),
       log_(choose_log(std::move(options.log))),
-      bundles_(open_bundles(options)),
+      trust_(Trust::chosen(options.trust)),
+      bundles_(open_bundles(options, trust_)),
       catalog_(options.kernels, bundles_),
       cache_(options.dir, options.max_cache_bytes),
-      builder_(driver_, cache_, bundles_, log_),
+      remote_(Remote::chosen(options.remote, trust_, SecretKey::chosen(options.sign))),
+      builder_(driver_, cache_, bundles_, remote_.get(), log_),
       recorder_(choose_recorder(options.record)) {}
 
 OpSlot& Engine::op(std::string_view name) {
@@ -91,6 +93,16 @@ bool Engine::load(Candidate& candidate) {
   return code != nullptr;
 }
 
+bool Engine::download(Candidate& candidate) {
+  const Entry& entry = candidate.entry();
+  const std::optional<Artifact> artifact = remote_->artifact(entry.artifact);
+  if (!artifact || artifact->target != entry.target) return false;
+  candidate.code = code_.load(artifact->key, [&] { return *artifact; });
+  cache_.insert(entry, &*artifact);
+  if (log_) log_(fmt::format("fetched from {}: {}", remote_->name(), entry.guard));
+  return true;
+}
+
 std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience patience) {
   const ForkShield shield;
   const auto [id, finder] = op.current();
@@ -104,13 +116,19 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience pa
   }
   std::optional<Found> found =
       finder->find(call, machine_, [this](Candidate& candidate) { return load(candidate); });
+  const Declaration& overload = finder->op().overloads()[binding.overload];
+  if (found && found->candidate->bundle() == nullptr) cache_.note_use(found->candidate->entry());
+  if (!found) {
+    found = remote_search_.find(
+        finder->op(), overload.schema, call,
+        [this](Candidate& candidate) { return download(candidate); }, patience == Patience::none);
+  }
   const bool was_hit = found.has_value();
   try {
     if (was_hit) {
-      if (found->candidate->bundle() == nullptr) cache_.note_use(found->candidate->entry());
-      record(finder->op().overloads()[binding.overload], call);
+      record(overload, call);
     } else {
-      found = miss(finder, binding.overload, call, patience);
+      found = miss(finder, overload, call, patience);
     }
   } catch (const CompileError&) {
     op.read_again_next_time();
@@ -121,10 +139,10 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, Patience pa
   return Served{{id, finder}, std::move(binding), std::move(*found), was_hit};
 }
 
-std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder, std::size_t overload_index,
-                                  const Call& call, Patience patience) {
+std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder,
+                                  const Declaration& overload, const Call& call,
+                                  Patience patience) {
   const OpDefinition& op = finder->op();
-  const Declaration& overload = op.overloads()[overload_index];
   const Plan plan = make_plan(overload, call.guard());
   record(overload, call);
   const bool throws = on_miss_ != OnMiss::compile && patience != Patience::none;
@@ -182,6 +200,7 @@ Found Engine::store(const OpDefinition& op, Guard guard, const Variant& variant)
   Entry entry = make_entry(op, guard, variant.recipe);
   if (artifact) attach(entry, *artifact);
   cache_.insert(entry, artifact.get());
+  if (remote_ && artifact) remote_->upload(entry, artifact);
   auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, nullptr);
   candidate->code = code;
   return {std::move(candidate), {}};
@@ -194,9 +213,13 @@ void Engine::record(const Declaration& overload, const Call& call) {
 Explanation Engine::explain(OpSlot& op, Guard given) {
   const ForkShield shield;
   const std::shared_ptr<Finder> finder = op.current().finder;
+  const Schema& schema = finder->op().overloads()[finder->op().bind(given).overload].schema;
   const auto [call, plan] = finder->op().plan_call(std::move(given));
   Explanation explanation{.call = to_string(call.guard())};
-  if (const auto found = finder->find(call, machine_, [](Candidate&) { return true; })) {
+  const Usable any = [](Candidate&) { return true; };
+  std::optional<Found> found = finder->find(call, machine_, any);
+  if (!found) found = remote_search_.find(finder->op(), schema, call, any, false);
+  if (found) {
     explanation.outputs = outputs_of(*found->candidate->recipe(), found->symbols, call.guard());
     explanation.hit = true;
     explanation.guard = found->candidate->entry().guard;
@@ -258,6 +281,11 @@ void Engine::preload_bundles(Device device) {
       }
     }
   }
+}
+
+void Engine::wait() {
+  background_->wait();
+  if (remote_) remote_->flush();
 }
 
 Stats Engine::stats() {

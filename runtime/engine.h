@@ -15,6 +15,7 @@
 #include "runtime/lanes.h"
 #include "runtime/op_slot.h"
 #include "runtime/recorder.h"
+#include "runtime/remote_search.h"
 
 namespace kernary {
 
@@ -55,14 +56,15 @@ class Engine {
   Explanation explain(std::string_view call);
   void preload(std::string_view call);
   void preload_bundles(Device device);
-  void wait() { background_->wait(); }
+  void wait();
   Stats stats();
 
  private:
   Engine(CacheOptions options, const ForkShield& shield);
 
   bool load(Candidate& candidate);
-  std::optional<Found> miss(const std::shared_ptr<Finder>& finder, std::size_t overload_index,
+  bool download(Candidate& candidate);
+  std::optional<Found> miss(const std::shared_ptr<Finder>& finder, const Declaration& overload,
                             const Call& call, Patience patience);
   Nearest note_miss(Finder& finder, const Call& call, bool will_be_reported);
   Found store(const OpDefinition& op, Guard guard, const Variant& variant);
@@ -72,11 +74,14 @@ class Engine {
   Host host_;
   OnMiss on_miss_;
   Builder::Log log_;
+  Trust trust_;
   std::vector<std::unique_ptr<Store>> bundles_;
   Catalog catalog_;
   LocalCache cache_;
+  std::unique_ptr<Remote> remote_;  ///< May be null.
   Driver driver_;
   ThisMachine machine_{driver_};
+  RemoteSearch remote_search_{remote_.get(), machine_};
   Builder builder_;
   CodeLoader code_;
   std::shared_ptr<Recorder> recorder_;

@@ -6,12 +6,28 @@
 
 namespace kernary {
 
+bool serves(Candidate& candidate, const Call& call, const EntryRules& rules) {
+  return !candidate.stale_source() && rules.objections(candidate, call).empty() &&
+         candidate.recipe() != nullptr;
+}
+
 ThisMachine::ThisMachine(Driver& driver) : driver_(driver), native_(Target::native()) {}
 
 std::optional<Target> ThisMachine::target_for(Device device) const {
   if (device.type == DeviceType::meta) return std::nullopt;
   if (device.type == DeviceType::cuda) return cuda::gpu(device).target();
   return native_;
+}
+
+ThisMachine::Wanted ThisMachine::wanted_for(Device device) const {
+  const Target best = target_for(device).value();
+  Wanted wanted{{best.name()}, driver_.compiler_for(device.type).identity().value_or("")};
+  if (wanted.compiler.empty() && best.family() == Target::Family::x86_64) {
+    for (int level = best.level() - 1; level >= 2; --level) {
+      wanted.targets.push_back(fmt::format("x86-64-v{}", level));
+    }
+  }
+  return wanted;
 }
 
 std::optional<Difference> ThisMachine::lack(Target target, Device gpu) const {

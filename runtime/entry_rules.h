@@ -23,6 +23,9 @@ class EntryRules {
                                                            const Call& call) const = 0;
 };
 
+/// Whether the entry is of the op as it is now, the rules allow it, and its recipe can be read.
+bool serves(Candidate& candidate, const Call& call, const EntryRules& rules);
+
 /// For calls that are to run here.
 class ThisMachine final : public EntryRules {
  public:
@@ -32,6 +35,12 @@ class ThisMachine final : public EntryRules {
                                                    const Call& call) const override;
   /// What a miss compiles for. Nothing on the meta device.
   [[nodiscard]] std::optional<Target> target_for(Device device) const;
+  /// What an entry that is not in a bundle may have been built for, and by.
+  struct Wanted {
+    std::vector<std::string> targets;
+    std::string compiler;  ///< Empty if any will do.
+  };
+  [[nodiscard]] Wanted wanted_for(Device device) const;
   /// Why this machine cannot run a target's code, if it cannot. `gpu` matters for a GPU target.
   [[nodiscard]] std::optional<Difference> lack(Target target, Device gpu) const;
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "cache/remote/remote.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -74,8 +75,7 @@ Finder::Finder(OpDefinition op, std::span<const std::unique_ptr<Store>> bundles,
 
 std::optional<Found> Finder::find(const Call& call, const EntryRules& rules, const Usable& usable) {
   const auto check = [&](Candidate& candidate) {
-    return !candidate.stale_source() && rules.objections(candidate, call).empty() &&
-           candidate.recipe() != nullptr && usable(candidate);
+    return serves(candidate, call, rules) && usable(candidate);
   };
   std::optional<Found> best;
   const std::int64_t signature = signature_of(call.guard());
@@ -127,6 +127,7 @@ Nearest Finder::nearest(const Call& call, const EntryRules& rules, Effort effort
 }
 
 std::string Finder::origin(const Candidate& candidate) const {
+  if (candidate.remote != nullptr) return candidate.remote->name();
   return candidate.bundle() != nullptr ? candidate.bundle()->name() : cache_->file().string();
 }
 

@@ -41,7 +41,7 @@ class Finder {
   std::optional<Found> find(const Call& call, const EntryRules& rules, const Usable& usable);
   Nearest nearest(const Call& call, const EntryRules& rules, Effort effort);
 
-  /// The file that holds an entry.
+  /// The file or the remote that holds an entry.
   [[nodiscard]] std::string origin(const Candidate& candidate) const;
 
  private:

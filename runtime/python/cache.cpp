@@ -29,23 +29,29 @@ OnMiss policy_named(std::string_view name) {
 
 std::shared_ptr<Engine> start_engine(CacheOptions options) {
   const ReleasedGil released;
-  // A forked child has none of the engine's threads, and would wait for them for ever.
-  return {new Engine(std::move(options)), [owner = ::getpid()](Engine* engine) {
-            if (::getpid() == owner) std::default_delete<Engine>()(engine);
-          }};
+  return std::make_shared<Engine>(std::move(options));
 }
 
 void construct(PythonCache* self, const std::optional<Path>& dir, nb::handle bundles,
-               nb::handle kernels, std::string_view on_miss, nb::handle remote,
-               const std::optional<Path>& record) {
-  if (!remote.is_none()) fail("remote must be None: this release has no remote cache");
+               nb::handle kernels, std::string_view on_miss,
+               const std::optional<std::string>& remote, const std::optional<Path>& record,
+               nb::handle trust, const std::optional<Path>& sign,
+               std::optional<std::int64_t> max_cache_bytes) {
+  if (max_cache_bytes.value_or(1) <= 0) fail("max_cache_bytes must be more than 0");
+  if (sign && sign->empty()) fail("the path of a secret key is empty");
   const OnMiss policy = policy_named(on_miss);
-  new (self) PythonCache{start_engine({.dir = dir.value_or(Path()),
-                                       .bundles = paths_of(bundles, "bundles"),
-                                       .kernels = paths_of(kernels, "kernels"),
-                                       .on_miss = policy,
-                                       .record = record.value_or(Path())}),
-                         policy};
+  const std::vector<Path> trusted = paths_of(trust, "trust");
+  new (self) PythonCache{
+      start_engine({.dir = dir.value_or(Path()),
+                    .bundles = paths_of(bundles, "bundles"),
+                    .kernels = paths_of(kernels, "kernels"),
+                    .on_miss = policy,
+                    .record = record.value_or(Path()),
+                    .max_cache_bytes = static_cast<std::uint64_t>(max_cache_bytes.value_or(0)),
+                    .remote = remote.value_or(""),
+                    .trust = {trusted.begin(), trusted.end()},
+                    .sign = sign.value_or(Path())}),
+      policy};
 }
 
 nb::object op_named(PythonCache& cache, const nb::str& name) {
@@ -101,7 +107,8 @@ void define_cache(nb::module_& module) {
                           "Finds, loads and builds kernels. Any number of threads may use one.")
       .def("__init__", construct, "dir"_a = nb::none(), "bundles"_a = nb::tuple(),
            "kernels"_a = nb::tuple(), "on_miss"_a = "compile", "remote"_a = nb::none(),
-           nb::kw_only(), "record"_a = nb::none())
+           nb::kw_only(), "record"_a = nb::none(), "trust"_a = nb::tuple(), "sign"_a = nb::none(),
+           "max_cache_bytes"_a = nb::none())
       .def("op", op_named, "name"_a, "Raises if there is no such op.")
       .def("explain", explain, "call"_a,
            "Looks up a call in the notation. Compiles, loads and runs nothing.")
@@ -113,7 +120,7 @@ void define_cache(nb::module_& module) {
             const ReleasedGil released;
             cache.engine->wait();
           },
-          "Returns when no background build is left.")
+          "Returns when no background build or upload is left.")
       .def("stats", stats, "Counts since the cache was made.");
 }
 

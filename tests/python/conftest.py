@@ -20,8 +20,8 @@ def pytest_runtest_setup(item):
 def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERNARY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for name in ("KERNARY_BUNDLES", "KERNARY_RECORD", "KERNARY_LOG"):
-            patch.delenv(name, raising=False)
+        for name in ("BUNDLES", "RECORD", "LOG", "REMOTE", "TRUST", "SIGN"):
+            patch.delenv(f"KERNARY_{name}", raising=False)
         yield
 
 

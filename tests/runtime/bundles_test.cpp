@@ -156,6 +156,15 @@ TEST_F(Bundles, KeepServingABuiltInUntilItsRevisionIsRaised) {
               Fails<MissError>("source is revision"));
 }
 
+TEST_F(Bundles, NeverServeAUsersOpAsTheBuiltInOfItsName) {
+  write("neg.cpp",
+        "#pragma kernary elementwise neg(Tensor self)\nfloat neg(float x) { return x; }");
+  for (const char* damage : {"DELETE FROM ops", "UPDATE ops SET built_in = 1"}) {
+    execute_sql(bundle("neg(f32[N])", "own", {"--kernels", "neg.cpp"}), damage);
+    EXPECT_THAT(values_of(Cache({.bundles = {"own"}}).op("neg")(x)), ElementsAre(-1, -2));
+  }
+}
+
 TEST_F(Bundles, SkipEntriesWithNamesFromALaterRelease) {
   const std::vector<std::function<void(Entry&)>> changes = {
       [](Entry& entry) { entry.target = "riscv64"; },

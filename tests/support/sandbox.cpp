@@ -47,8 +47,9 @@ Sandbox::Sandbox() {
   fs::current_path(root_);
   set_env("KERNARY_CACHE_DIR", (root_ / "cache").string());
   for (const char* name :
-       {"KERNARY_BUNDLES", "KERNARY_RECORD", "KERNARY_LOG", "KERNARY_NUM_THREADS",
-        "KERNARY_MAX_CPU_TARGET", "KERNARY_COMPILE_TIMEOUT", "KERNARY_CACHE_SIZE"}) {
+       {"KERNARY_BUNDLES", "KERNARY_REMOTE", "KERNARY_TRUST", "KERNARY_SIGN", "KERNARY_RECORD",
+        "KERNARY_LOG", "KERNARY_NUM_THREADS", "KERNARY_MAX_CPU_TARGET", "KERNARY_COMPILE_TIMEOUT",
+        "KERNARY_CACHE_SIZE"}) {
     set_env(name, std::nullopt);
   }
 }

@@ -1,5 +1,6 @@
 #include "compiler/nvrtc_search.h"
 #include "tests/support/sandbox.h"
+#include "tools/bench/redis_server.h"
 
 namespace kernary::test {
 namespace {
@@ -40,6 +41,20 @@ TEST_F(Manual, TheExamplesOfGeneralOpsRun) {
   const Output output = follow("general.md");
   EXPECT_EQ(output.status, 0) << output.err;
   EXPECT_THAT(output.out, AllOf(HasSubstr("-> f16[5,7]"), HasSubstr("gpu.kbundle: 1 entry")));
+}
+
+TEST_F(Manual, TheExamplesOfAFleetRun) {
+  const bench::RedisServer server;
+  set_env("KERNARY_REMOTE", server.url() + "?timeout=60s");
+  const Output output = follow("fleet.md");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, AllOf(HasSubstr("from " + server.url()), HasSubstr("3 entries")));
+}
+
+TEST_F(Manual, TheExamplesOfSigningRun) {
+  const Output output = follow("trust.md");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, AllOf(HasSubstr("is signed by"), HasSubstr("hit: tanh")));
 }
 
 }  // namespace

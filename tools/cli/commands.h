@@ -43,6 +43,7 @@ struct PrecompileOptions {
   std::vector<std::string> ignore;
   int jobs = 0;
   std::filesystem::path depfile;
+  std::optional<std::string> shard;
 };
 Exit precompile(const Common& common, const PrecompileOptions& options);
 
@@ -59,6 +60,9 @@ struct VerifyOptions {
   std::filesystem::path covers;
 };
 Exit verify(const Common& common, const VerifyOptions& options);
+
+/// Writes NAME.key and NAME.pub.
+Exit keygen(const Common& common, const std::string& name);
 
 struct ShowOptions {
   std::string what;

@@ -8,6 +8,7 @@
 #include "cache/environment.h"
 #include "cache/files.h"
 #include "cache/quantities.h"
+#include "cache/remote/address.h"
 #include "cache/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
@@ -23,6 +24,10 @@ constexpr const char* overview =
 
 Exit status: 0 yes; 1 no (no match, not covered, damaged, a miss under --on-miss error);
 2 bad input or failure. See `kernary COMMAND --help` for each command's options.)";
+
+std::string is_not_empty(const std::string& path) {
+  return path.empty() ? "the path is empty" : "";
+}
 
 class CommandLine {
  public:
@@ -122,6 +127,8 @@ class CommandLine {
         ->check(CLI::Range(1, 1024));
     build.add_option("--depfile", precompile_.depfile, "List the inputs here, for Make or Ninja")
         ->type_name("FILE");
+    build.add_option("--shard", precompile_.shard, "Build only part I of N, counting from 1")
+        ->type_name("I/N");
 
     CLI::App& widen = add("generalize", "Turn recordings into a short manifest with symbolic sizes",
                           "kernary generalize calls.txt -o kernels.json",
@@ -138,7 +145,7 @@ class CommandLine {
     check.add_option("BUNDLE", verify_.bundle)->required();
     check.add_option("--covers", verify_.covers, "A file of calls that every target must serve")
         ->type_name("CALLS")
-        ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
+        ->check(is_not_empty);
 
     CLI::App& join =
         add("merge", "Combine bundles into one", "kernary merge a.kbundle b.kbundle -o all.kbundle",
@@ -147,6 +154,11 @@ class CommandLine {
     join.add_option("-o,--output", combine_.output, "May be one of the inputs")
         ->required()
         ->type_name("BUNDLE");
+
+    add("keygen", "Make a pair of keys, to sign with and to trust", "kernary keygen release",
+        [this] { return keygen(common_, key_name_); })
+        .add_option("NAME", key_name_, "Writes NAME.key and NAME.pub")
+        ->required();
   }
 
   void add_inspection_commands() {
@@ -194,6 +206,19 @@ class CommandLine {
                    "A kernel file, or a folder of them"),
         command.add_option("--on-miss", on_miss_, "Default: compile")
             ->check(CLI::IsMember({"compile", "background", "error"})),
+        command
+            .add_option("--remote", common_.cache.remote,
+                        "redis://HOST:PORT. Default: KERNARY_REMOTE")
+            ->type_name("URL"),
+        repeatable(
+            command, "--trust", common_.cache.trust, "PUBLIC_KEY",
+            "Refuse bundles and remote kernels that no such key signed. Default: KERNARY_TRUST")
+            ->check(is_not_empty),
+        command
+            .add_option("--sign", common_.cache.sign,
+                        "Sign new bundles and uploads. Default: KERNARY_SIGN")
+            ->type_name("SECRET_KEY")
+            ->check(is_not_empty),
         command.add_flag("--log", logs_, "Show each miss and compile on standard error"),
         command.add_flag("--json", common_.json, "Print JSON")};
     for (CLI::Option* option : options) option->group("Options of every command");
@@ -230,7 +255,9 @@ class CommandLine {
     return actions_.at(command)();
   }
 
-  [[nodiscard]] Exit report(std::string_view message) const {
+  [[nodiscard]] Exit report(std::string cause) const {
+    // A remote's URL that was typed in the wrong place is quoted as a path or an extra word.
+    const std::string message = remote::without_credentials(std::move(cause));
     print_diagnostic(message);
     if (common_.json && std::ferror(stdout) == 0) say_json({{"error", message}});
     return Exit::failure;
@@ -244,6 +271,7 @@ class CommandLine {
   bool logs_ = false;
   RunOptions run_;
   std::string explained_;
+  std::string key_name_;
   MatchOptions match_;
   PrecompileOptions precompile_;
   CombineOptions combine_;

@@ -16,10 +16,12 @@ auto rank(const OpRecord& op) {
 }  // namespace
 
 Exit merge(const Common& common, const CombineOptions& options) {
+  const Trust trust = Trust::chosen(common.cache.trust);
+  const std::optional<SecretKey> signer = SecretKey::chosen(common.cache.sign);
   BundleContents contents;
   std::map<std::string, std::string> first_seen_in;
   for (const auto& path : options.inputs) {
-    const auto bundle = Store::open_bundle(path);
+    const auto bundle = Store::open_bundle(path, trust);
     if (const auto damage = find_damage(*bundle); !damage.empty()) {
       fail("{} is damaged: {}", path.string(), damage.front());
     }
@@ -34,7 +36,7 @@ Exit merge(const Common& common, const CombineOptions& options) {
     }
     bundle->for_each_entry([&](const Entry& entry) { contents.entries.push_back(entry); });
   }
-  const BundleSize size = write_bundle(options.output, std::move(contents));
+  const BundleSize size = write_bundle(options.output, std::move(contents), signer);
   if (common.json) {
     say_json({{"entries", size.entries}, {"artifacts", size.artifacts}});
   } else {

@@ -11,6 +11,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
+#include "tools/cli/shard.h"
 
 namespace kernary::cli {
 namespace {
@@ -94,11 +95,16 @@ std::string in_make_syntax(const fs::path& path) {
 }  // namespace
 
 Exit precompile(const Common& common, const PrecompileOptions& options) {
+  const Shard shard(options.shard.value_or("1/1"));
+  const std::optional<SecretKey> signer = SecretKey::chosen(common.cache.sign);
+  const auto remote =
+      Remote::chosen(common.cache.remote, Trust::chosen(common.cache.trust), signer);
   const Manifest manifest = manifest_with_options(common, options);
   static_cast<void>(Replacement(options.output));  // An output that cannot be written fails early.
   OpsByName ops(Catalog(manifest.kernels, {}));
   Problems problems;
   BundlePlan plan = plan_bundle(manifest, ops, problems);
+  shard.narrow(plan);
   const std::set<fs::path> inputs = inputs_of(manifest, ops);
   for (const fs::path& input : inputs) refuse_to_overwrite(input, options.output);
 
@@ -108,8 +114,8 @@ Exit precompile(const Common& common, const PrecompileOptions& options) {
     if (!problems.any() || !ops[job.program.op].is_built_in()) outcomes.push_back({&job, {}, {}});
   }
   Driver driver;
-  LocalCache cache(common.cache.dir);
-  Builder builder(driver, cache, {}, common.cache.log);
+  LocalCache cache(common.cache.dir, common.cache.max_cache_bytes);
+  Builder builder(driver, cache, {}, remote.get(), common.cache.log);
   build_all(outcomes, builder, options.jobs > 0 ? options.jobs : cpu::allowed_cores());
   report_failures(outcomes, manifest, problems);
   problems.throw_if_any();
@@ -130,7 +136,7 @@ Exit precompile(const Common& common, const PrecompileOptions& options) {
     replace_file(options.depfile, fmt::format("{}: {}\n", in_make_syntax(options.output),
                                               join(inputs, " ", in_make_syntax)));
   }
-  const BundleSize size = write_bundle(options.output, std::move(contents));
+  const BundleSize size = write_bundle(options.output, std::move(contents), signer);
 
   if (common.json) {
     say_json({{"entries", size.entries},

@@ -2,13 +2,15 @@
 
 #include <set>
 
-#include "cache/hash.h"
+#include "cache/columns.h"
 #include "cache/local_cache.h"
 #include "cache/text.h"
 
 namespace kernary::cli {
 
-Stores open_bundles(const Common& common) { return Store::open_bundles(common.cache.bundles); }
+Stores open_bundles(const Common& common) {
+  return Store::open_bundles(common.cache.bundles, Trust::chosen(common.cache.trust));
+}
 
 void add_writable_cache(const Common& common, Stores& stores) {
   const std::filesystem::path file = LocalCache(common.cache.dir).file();
@@ -20,6 +22,7 @@ std::vector<std::string> find_damage(Store& bundle) {
   std::vector<std::string> findings;
   try {
     findings = bundle.structural_damage();
+    const auto signature = bundle.check_signature();
     std::set<std::string> ops;
     for (const OpRecord& op : bundle.ops()) {
       if (op.damaged) findings.push_back(fmt::format("the declaration of {} is damaged", op.name));
@@ -33,7 +36,9 @@ std::vector<std::string> find_damage(Store& bundle) {
       }
       artifacts.insert(key);
     }
+    std::set<Digest> entries;
     bundle.for_each_entry([&](const Entry& entry) {
+      if (signature) entries.insert(encoded(entry).raw_digest());
       if (entry.damaged) {
         findings.push_back(fmt::format("the entry {} is damaged", entry.guard));
       } else if (!artifacts.contains(entry.artifact) || !ops.contains(entry.op)) {
@@ -41,8 +46,13 @@ std::vector<std::string> find_damage(Store& bundle) {
             fmt::format("the entry {} has lost its artifact or its op", entry.guard));
       }
     });
+    if (signature && signature->rows != ops.size() + (artifacts.size() - 1) + entries.size()) {
+      findings.emplace_back("rows have been removed since it was signed");
+    }
   } catch (const sqlite::Failure& failure) {
     findings.emplace_back(failure.what());
+  } catch (const Untrusted& refusal) {
+    findings.emplace_back(refusal.what());
   }
   return findings;
 }

@@ -16,7 +16,8 @@ Stores open_bundles(const Common& common);
 /// Adds the writable cache, if it has a file yet.
 void add_writable_cache(const Common& common, Stores& stores);
 
-/// Reads every row, and says what is wrong. Empty for a sound bundle.
+/// Reads every row, checks it against any signature, and says what is wrong. Empty for a sound
+/// bundle.
 std::vector<std::string> find_damage(Store& bundle);
 
 }  // namespace kernary::cli

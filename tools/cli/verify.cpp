@@ -13,6 +13,8 @@ namespace {
 
 struct Report {
   std::vector<std::string> damage;
+  std::optional<std::string> signer;
+  bool is_trusted = true;
   std::size_t checked = 0;
   std::vector<std::pair<std::string, Coverage::Verdict>> uncovered;  ///< With the call as written.
   std::vector<std::string> unused;
@@ -20,12 +22,18 @@ struct Report {
   [[nodiscard]] bool ok() const { return damage.empty() && uncovered.empty(); }
 };
 
-std::vector<std::string> damage_in(const std::filesystem::path& bundle) {
+Report examine(const std::filesystem::path& path, const Trust& trust) {
   try {
-    return find_damage(*Store::open_bundle(bundle));
+    const auto bundle = Store::open_bundle(path, trust);
+    Report report{.damage = find_damage(*bundle)};
+    const auto signature = report.damage.empty() ? bundle->check_signature() : std::nullopt;
+    if (signature) report.signer = signature->signer.text();
+    return report;
   } catch (const sqlite::Failure& failure) {
     if (failure.cause() != sqlite::Failure::Cause::corrupt) throw;
-    return {failure.what()};
+    return {.damage = {failure.what()}};
+  } catch (const Untrusted& refusal) {
+    return {.damage = {refusal.what()}, .is_trusted = false};
   }
 }
 
@@ -67,13 +75,14 @@ Json as_json(const Report& report) {
           {"uncovered", uncovered},
           {"gaps", gaps},
           {"unused", report.unused},
-          {"damage", report.damage}};
+          {"damage", report.damage},
+          {"signer", report.signer ? Json(*report.signer) : Json()}};
 }
 
 }  // namespace
 
 Exit verify(const Common& common, const VerifyOptions& options) {
-  Report report{.damage = damage_in(options.bundle)};
+  Report report = examine(options.bundle, Trust::chosen(common.cache.trust));
   const bool checks_calls = !options.covers.empty() && report.damage.empty();
   if (checks_calls) check_coverage(common, options, report);
   if (common.json) {
@@ -83,6 +92,8 @@ Exit verify(const Common& common, const VerifyOptions& options) {
     for (const auto& [call, verdict] : report.uncovered) say(describe(verdict));
     for (const std::string& guard : report.unused) say("unused: " + guard);
     std::string verdict = report.damage.empty() ? "is intact" : "is damaged; build it again";
+    if (!report.is_trusted) verdict = "is not trusted";
+    if (report.signer) verdict += ", is signed by " + *report.signer;
     if (checks_calls) {
       verdict += fmt::format(", and covers {} of {}", report.checked - report.uncovered.size(),
                              counted(report.checked, "call", "calls"));

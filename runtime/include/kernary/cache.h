@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -55,6 +56,13 @@ struct CacheOptions {
   /// Past this the writable cache drops what was least recently used. Default: KERNARY_CACHE_SIZE,
   /// else 2 GB.
   std::uint64_t max_cache_bytes = 0;
+  /// A server that machines share: "redis://HOST:PORT". Default: KERNARY_REMOTE.
+  std::string remote{};
+  /// Public keys, each a file or its text. With any, every bundle and all that comes from the
+  /// remote must be signed by one of them. Default: KERNARY_TRUST.
+  std::vector<std::string> trust{};
+  /// The secret key for uploads to the remote, as a file or its text. Default: KERNARY_SIGN.
+  std::string sign{};
 };
 
 /// Counts since the cache was made. Calls through a `Launcher` are not counted.
@@ -70,7 +78,8 @@ struct Stats {
 /// so may a forked child.
 class KERNARY_API Cache {
  public:
-  /// Throws if a bundle or a kernel file cannot be read. Does not touch the writable cache.
+  /// Throws if a bundle, a kernel file or a key cannot be read, or a bundle is not trusted. Touches
+  /// neither the writable cache nor the remote.
   explicit Cache(CacheOptions options = {});
 
   /// Throws if there is no such op.
@@ -84,7 +93,7 @@ class KERNARY_API Cache {
   /// Loads every entry of every bundle that the device can run.
   void preload(Device device = Device::cpu()) const;
 
-  /// Returns when no background build is left.
+  /// Returns when no background build or upload is left.
   void wait() const;
 
   [[nodiscard]] Stats stats() const;

@@ -21,7 +21,7 @@ struct Explanation {
   std::vector<TensorMeta> outputs;
   bool hit = false;
   std::string guard;   ///< The one that matched, else the nearest. Empty if the op has no entry.
-  std::string origin;  ///< The bundle or cache file that holds it.
+  std::string origin;  ///< The bundle, cache file or remote that holds it.
   std::vector<Difference> differences;
 };
 

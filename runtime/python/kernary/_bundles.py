@@ -23,6 +23,10 @@ def precompile(
     ignore: str | Iterable[str] = (),
     jobs: int | None = None,
     dir: StrPath | None = None,
+    shard: str | None = None,
+    remote: str | None = None,
+    trust: Paths = (),
+    sign: StrPath | None = None,
 ) -> dict[str, int]:
     """Builds a bundle, and gives its "entries" and "artifacts", and the "compiles" that it took.
 
@@ -36,16 +40,23 @@ def precompile(
         *_options("ignore", ignore),
         *_options("jobs", () if jobs is None else str(jobs)),
         *_options("cache", () if dir is None else dir),
+        *_options("shard", () if shard is None else shard),
+        *_options("trust", trust),
     ]
+    if sign == "":
+        raise Error("the path of a secret key is empty")
+    # Other users can read a command's words, but not its environment.
+    secrets = {"KERNARY_REMOTE": remote, "KERNARY_SIGN": sign}
+    settings = {name: os.fspath(value) for name, value in secrets.items() if value}
     if isinstance(manifest, str | os.PathLike):
-        return _run("precompile", options, [manifest])
+        return _run("precompile", options, [manifest], **settings)
     content = dict(manifest) if isinstance(manifest, Mapping) else {"calls": list(manifest)}
     # In a file these would be relative to the file, and here they are to the working folder.
     options += _options("kernels", content.pop("kernels", ()))
     with tempfile.TemporaryDirectory(prefix="kernary-") as folder:
         path = Path(folder, "manifest.json")
         path.write_text(json.dumps(content, indent=1), encoding="utf-8")
-        return _run("precompile", options, [path])
+        return _run("precompile", options, [path], **settings)
 
 
 def generalize(recordings: Paths, *, kernels: Paths = ()) -> dict[str, Any]:
@@ -61,9 +72,15 @@ def _options(name: str, values: Paths) -> list[str]:
     return [f"--{name}={os.fspath(value)}" for value in _several(values)]
 
 
-def _run(command: str, options: list[str], files: list[StrPath]) -> dict[str, Any]:
+def _run(command: str, options: list[str], files: list[StrPath], **settings: str) -> dict[str, Any]:
     words = [COMMAND, command, "--json", *options, *(os.path.abspath(file) for file in files)]
-    done = subprocess.run(words, capture_output=True, encoding="utf-8", errors="backslashreplace")
+    done = subprocess.run(
+        words,
+        capture_output=True,
+        encoding="utf-8",
+        errors="backslashreplace",
+        env=os.environ | settings,
+    )
     if done.returncode != 0:
         said = done.stderr.strip().removeprefix("kernary: ")
         raise Error(said or f"kernary {command} ended with status {done.returncode}")

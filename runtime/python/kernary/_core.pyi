@@ -22,9 +22,12 @@ class Cache:
         bundles: Paths = (),
         kernels: Paths = (),
         on_miss: Literal["compile", "background", "error"] = "compile",
-        remote: None = None,
+        remote: str | None = None,
         *,
         record: StrPath | None = None,
+        trust: Paths = (),
+        sign: StrPath | None = None,
+        max_cache_bytes: int | None = None,
     ) -> None: ...
     def op(self, name: str) -> Op: ...
     def explain(self, call: str) -> Explanation: ...

@@ -1,0 +1,129 @@
+#include "cache/remote/address.h"
+
+#include <algorithm>
+#include <charconv>
+#include <optional>
+
+#include "cache/quantities.h"
+#include "cache/text.h"
+
+namespace kernary::remote {
+namespace {
+
+[[noreturn]] void fail_on_url(std::string_view cause) {
+  fail(
+      "the remote's URL {}. Its form is redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?OPTIONS]",
+      cause);
+}
+
+std::optional<int> whole_number(std::string_view digits, int base = 10) {
+  int value = 0;
+  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
+  const bool is_whole = error == std::errc() && end == digits.end() && digits.front() != '-';
+  return is_whole ? std::optional(value) : std::nullopt;
+}
+
+/// A % that starts no escape stands for itself, as it does in a password that was pasted in.
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const bool may_escape = text[i] == '%' && i + 2 < text.size();
+    const auto code = may_escape ? whole_number(text.substr(i + 1, 2), 16) : std::nullopt;
+    decoded += code ? static_cast<char>(*code) : text[i];
+    if (code) i += 2;
+  }
+  return decoded;
+}
+
+/// Removes the first separator and all after it from `text`, and returns what was after it.
+std::optional<std::string_view> cut_after(std::string_view& text, char separator,
+                                          std::size_t from = 0) {
+  const std::size_t at = text.find(separator, from);
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view rest = text.substr(at + 1);
+  text = text.substr(0, at);
+  return rest;
+}
+
+void read_option(std::string_view name, Address& address) {
+  const std::string_view value = cut_after(name, '=').value_or("");
+  if (name == "read_only") {
+    address.read_only = value.empty() || value == "true" || value == "1";
+    if (!address.read_only && value != "false" && value != "0") {
+      fail("the remote's option read_only must be true or false");
+    }
+    return;
+  }
+  std::chrono::milliseconds* time = name == "expiry"    ? &address.expiry
+                                    : name == "timeout" ? &address.timeout
+                                    : name == "retry"   ? &address.retry
+                                                        : nullptr;
+  if (time == nullptr) {
+    fail("the remote's URL has an unknown option; there are read_only, expiry, timeout and retry");
+  }
+  *time = std::chrono::ceil<std::chrono::milliseconds>(
+      parse_duration(value, fmt::format("the remote's {}", name)));
+  if (time->count() <= 0 || *time > std::chrono::years(100)) {
+    fail("the remote's {} must be from 1ms to 100 years", name);
+  }
+}
+
+void read_host_and_port(std::string_view text, Address& address) {
+  const bool is_ipv6 = text.starts_with('[') && text.find(']') != std::string_view::npos;
+  if (const auto port = cut_after(text, ':', is_ipv6 ? text.find(']') : 0)) {
+    address.port = whole_number(*port).value_or(0);
+    if (address.port < 1 || address.port > 65535) fail_on_url("needs a port from 1 to 65535");
+  }
+  address.host = is_ipv6 ? text.substr(1, text.size() - 2) : text;
+  const auto is_of_a_host = [](char c) {
+    return is_word_part(c) || c == '.' || c == '-' || c == ':' || c == '%';
+  };
+  if (address.host.empty() || !std::ranges::all_of(address.host, is_of_a_host)) {
+    fail_on_url("needs a host's name or address");
+  }
+}
+
+}  // namespace
+
+Address Address::parse(std::string_view url) {
+  url = trim(url);
+  if (url.starts_with("rediss://") || url.starts_with("valkeys://")) {
+    fail("a remote cannot use TLS; reach it through a tunnel, and sign what is in it");
+  }
+  if (!url.starts_with("redis://") && !url.starts_with("valkey://")) {
+    fail_on_url("must start with redis://");
+  }
+  url.remove_prefix(url.find("://") + 3);
+
+  Address address;
+  // The last one, so that a password needs no escapes.
+  if (const std::size_t at = url.rfind('@'); at != std::string_view::npos) {
+    std::string_view user = url.substr(0, at);
+    const auto password = cut_after(user, ':');
+    address.password = percent_decoded(password.value_or(user));
+    if (password) address.user = percent_decoded(user);
+    url.remove_prefix(at + 1);
+  }
+  const std::string_view options = cut_after(url, '?').value_or("");
+  const std::string_view database = cut_after(url, '/').value_or("");
+  read_host_and_port(url, address);
+  if (!database.empty()) address.database = whole_number(database).value_or(-1);
+  if (address.database < 0) fail_on_url("needs a number for its database");
+  for (const std::string_view option : split(options, '&')) read_option(option, address);
+  return address;
+}
+
+std::string Address::name() const {
+  const bool is_ipv6 = host.find(':') != std::string::npos;
+  return fmt::format("redis://{}:{}{}", is_ipv6 ? "[" + host + "]" : host, port,
+                     database != 0 ? fmt::format("/{}", database) : "");
+}
+
+std::string without_credentials(std::string text) {
+  const std::size_t scheme = text.find("://");
+  const std::size_t at = text.rfind('@');
+  if (scheme == std::string::npos || at == std::string::npos || at < scheme) return text;
+  return text.replace(scheme + 3, at - scheme - 3, "***");
+}
+
+}  // namespace kernary::remote

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <kernary/error.h>
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cache/files.h"
+#include "cache/remote/address.h"
+
+struct redisReader;
+
+namespace kernary::remote {
+
+using Deadline = std::chrono::steady_clock::time_point;
+
+/// The server is slow, is down, or does not answer as Redis does.
+class Outage : public Error {
+ public:
+  using Error::Error;
+};
+
+using Command = std::vector<std::string>;
+
+struct Reply {
+  std::optional<std::string> value;  ///< Nothing for nil, or for an error.
+  /// An error's first word, such as WRONGPASS. The rest is dropped, as it may quote a password.
+  std::string error;
+};
+
+/// One connection to a Redis server, for one thread at a time. All that fails throws an `Outage`.
+///
+/// hiredis writes and reads the protocol. The socket is our own, because hiredis's has no deadline
+/// for a name lookup or a trickling reply, and raises SIGPIPE in the host.
+class Connection {
+ public:
+  /// Connects, logs in and selects the database.
+  Connection(const Address& address, Deadline deadline);
+
+  /// Sends all of the commands at once, and gives a reply for each. None may give an array.
+  std::vector<Reply> exchange(std::span<const Command> commands, Deadline deadline);
+
+ private:
+  void send(std::string_view bytes, Deadline deadline);
+  Reply receive(Deadline deadline);
+
+  Descriptor socket_;
+  std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
+};
+
+}  // namespace kernary::remote

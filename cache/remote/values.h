@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "cache/records.h"
+#include "cache/signing.h"
+
+// Records as a remote holds them: a checksum, a signature that may be empty, and the record.
+
+namespace kernary::remote {
+
+template <class Record>
+std::string pack(const Record& record, const std::optional<SecretKey>& signer);
+
+/// Throws if the value is damaged or the trust refuses it. `what` names it in the message.
+template <class Record>
+Record unpack(std::string_view value, const Trust& trust, std::string_view what);
+
+}  // namespace kernary::remote

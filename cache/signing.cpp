@@ -1,0 +1,140 @@
+#include "cache/signing.h"
+
+#include <sodium.h>
+
+#include <algorithm>
+
+#include "cache/environment.h"
+#include "cache/files.h"
+#include "cache/text.h"
+
+namespace kernary {
+namespace {
+
+using KeyBytes = std::array<unsigned char, 32>;
+
+static_assert(signature_bytes == crypto_sign_PUBLICKEYBYTES + crypto_sign_BYTES);
+
+constexpr std::string_view public_prefix = "kernary-public-";
+constexpr std::string_view secret_prefix = "kernary-secret-";
+
+const unsigned char* unsigned_bytes(std::string_view text) {
+  return reinterpret_cast<const unsigned char*>(text.data());
+}
+
+std::string key_text(std::string_view prefix, std::span<const unsigned char> bytes) {
+  return fmt::format("{}{:02x}", prefix, fmt::join(bytes, ""));
+}
+
+/// No message quotes the text, which may be a secret in the wrong place.
+KeyBytes read_key(std::string_view given, std::string_view prefix) {
+  const bool wants_public = prefix == public_prefix;
+  const std::string_view wanted = wants_public ? "public" : "secret";
+  if (trim(given).empty()) fail("the path of a {} key is empty", wanted);
+  std::error_code ignored;
+  const bool is_text =
+      (trim(given).starts_with(public_prefix) || trim(given).starts_with(secret_prefix)) &&
+      !std::filesystem::exists(given, ignored);
+  const std::string content = is_text ? std::string(given) : read_text_file(given);
+  const std::string_view name = is_text ? "the key that was given" : given;
+
+  std::string_view text = trim(content);
+  if (text.starts_with(wants_public ? secret_prefix : public_prefix)) {
+    fail("{} is a {} key, and a {} one is needed here: NAME.{}", name,
+         wants_public ? "secret" : "public", wanted, wants_public ? "pub" : "key");
+  }
+  KeyBytes bytes{};
+  const bool is_laid_out = text.starts_with(prefix) && text.size() == prefix.size() + 64;
+  text.remove_prefix(is_laid_out ? prefix.size() : 0);
+  if (!is_laid_out || sodium_hex2bin(bytes.data(), bytes.size(), text.data(), text.size(), nullptr,
+                                     nullptr, nullptr) != 0) {
+    fail("{} is not a {} key from `kernary keygen`, which is {} and 64 hex digits", name, wanted,
+         prefix);
+  }
+  return bytes;
+}
+
+}  // namespace
+
+PublicKey PublicKey::read(std::string_view given) { return {read_key(given, public_prefix)}; }
+
+std::string PublicKey::text() const { return key_text(public_prefix, bytes); }
+
+SecretKey::SecretKey(const KeyBytes& seed) {
+  PublicKey unused;
+  crypto_sign_seed_keypair(unused.bytes.data(), bytes_.data(), seed.data());
+}
+
+SecretKey SecretKey::generate() {
+  if (sodium_init() < 0) fail("this machine has no source of random numbers");
+  KeyBytes seed{};
+  randombytes_buf(seed.data(), seed.size());
+  return SecretKey(seed);
+}
+
+SecretKey SecretKey::read(std::string_view given) {
+  return SecretKey(read_key(given, secret_prefix));
+}
+
+std::optional<SecretKey> SecretKey::chosen(const std::string& given) {
+  const auto named = given.empty() ? environment("KERNARY_SIGN") : given;
+  return named ? std::optional(read(*named)) : std::nullopt;
+}
+
+std::string SecretKey::text() const {
+  KeyBytes seed{};
+  crypto_sign_ed25519_sk_to_seed(seed.data(), bytes_.data());
+  return key_text(secret_prefix, seed);
+}
+
+PublicKey SecretKey::public_key() const {
+  PublicKey key;
+  crypto_sign_ed25519_sk_to_pk(key.bytes.data(), bytes_.data());
+  return key;
+}
+
+std::string SecretKey::sign(std::string_view message) const {
+  std::array<unsigned char, signature_bytes> signature{};
+  std::ranges::copy(public_key().bytes, signature.begin());
+  crypto_sign_detached(&signature[crypto_sign_PUBLICKEYBYTES], nullptr, unsigned_bytes(message),
+                       message.size(), bytes_.data());
+  return {signature.begin(), signature.end()};
+}
+
+std::optional<PublicKey> signer_of(std::string_view message, std::string_view signature) {
+  if (signature.size() != signature_bytes) return std::nullopt;
+  PublicKey key;
+  std::copy_n(signature.begin(), key.bytes.size(), key.bytes.begin());
+  const bool is_valid =
+      crypto_sign_verify_detached(unsigned_bytes(signature.substr(key.bytes.size())),
+                                  unsigned_bytes(message), message.size(), key.bytes.data()) == 0;
+  return is_valid ? std::optional(key) : std::nullopt;
+}
+
+Trust Trust::chosen(std::span<const std::string> given) {
+  Trust trust;
+  for (const std::string& key : given) trust.add(PublicKey::read(key));
+  if (const auto listed = given.empty() ? environment("KERNARY_TRUST") : std::nullopt) {
+    for (const std::string_view key : split(*listed, ':')) trust.add(PublicKey::read(key));
+    if (!trust.demands_signatures()) fail("KERNARY_TRUST is set, but names no key");
+  }
+  return trust;
+}
+
+void Trust::check(std::string_view what, std::string_view message,
+                  std::string_view signature) const {
+  if (!demands_signatures()) return;
+  if (signature.empty()) fail<Untrusted>("{} is refused: it is unsigned", what);
+  const auto signer = signer_of(message, signature);
+  if (!signer) fail_as_altered(what);
+  if (std::ranges::count(keys_, *signer) == 0) {
+    fail<Untrusted>("{} is refused: it is signed by a key that is not trusted, {}", what,
+                    signer->text());
+  }
+}
+
+void fail_as_altered(std::string_view what) {
+  fail<Untrusted>("{} is refused: it was altered or damaged after it was signed", what);
+}
+
+}  // namespace kernary

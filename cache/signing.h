@@ -1,0 +1,73 @@
+#pragma once
+
+#include <kernary/error.h>
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// Ed25519 keys. Where one is `given`, that is the path of its file, or else the file's one line.
+
+namespace kernary {
+
+/// Something is unsigned, altered, or signed by a key that is not trusted.
+class Untrusted : public Error {
+ public:
+  using Error::Error;
+};
+
+struct PublicKey {
+  std::array<unsigned char, 32> bytes{};
+
+  static PublicKey read(std::string_view given);
+  [[nodiscard]] std::string text() const;
+
+  friend bool operator==(const PublicKey&, const PublicKey&) = default;
+};
+
+/// A signature is the signer's public key, then the Ed25519 signature of the message.
+inline constexpr std::size_t signature_bytes = 96;
+
+class SecretKey {
+ public:
+  static SecretKey generate();
+  static SecretKey read(std::string_view given);
+  /// `given`, else KERNARY_SIGN, else nothing.
+  static std::optional<SecretKey> chosen(const std::string& given);
+
+  [[nodiscard]] std::string text() const;
+  [[nodiscard]] PublicKey public_key() const;
+  [[nodiscard]] std::string sign(std::string_view message) const;
+
+ private:
+  explicit SecretKey(const std::array<unsigned char, 32>& seed);
+
+  std::array<unsigned char, 64> bytes_{};
+};
+
+/// Who made the signature. Nothing if it is not one of this message.
+std::optional<PublicKey> signer_of(std::string_view message, std::string_view signature);
+
+/// The keys whose signatures are accepted.
+class Trust {
+ public:
+  /// Demands no signature.
+  Trust() = default;
+  /// `given`, else KERNARY_TRUST.
+  static Trust chosen(std::span<const std::string> given);
+
+  void add(const PublicKey& key) { keys_.push_back(key); }
+  [[nodiscard]] bool demands_signatures() const { return !keys_.empty(); }
+  /// Throws an `Untrusted` about `what`, if signatures are demanded and this one will not do.
+  void check(std::string_view what, std::string_view message, std::string_view signature) const;
+
+ private:
+  std::vector<PublicKey> keys_;
+};
+
+[[noreturn]] void fail_as_altered(std::string_view what);
+
+}  // namespace kernary

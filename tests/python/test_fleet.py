@@ -1,0 +1,73 @@
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import kernary
+
+
+@pytest.fixture
+def remote():
+    with socket.socket() as port:
+        port.bind(("127.0.0.1", 0))
+        port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        number = str(port.getsockname()[1])
+        words = ["redis-server", "--bind", "127.0.0.1", "--port", number, "--save", ""]
+        with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+            try:
+                assert any("Ready to accept" in line for line in server.stdout)
+                yield f"redis://127.0.0.1:{number}?timeout=60s"
+            finally:
+                server.kill()
+
+
+@pytest.fixture
+def keys(tmp_path):
+    subprocess.run([sys.executable, "-m", "kernary", "keygen", tmp_path / "ours"], check=True)
+    return tmp_path / "ours.key", tmp_path / "ours.pub"
+
+
+def test_a_program_that_just_ends_has_uploaded_its_signed_kernel(
+    remote, keys, run_python, tmp_path
+):
+    program = """
+        import sys, kernary, numpy
+        cache = kernary.Cache(sys.argv[1], remote=sys.argv[2], sign=sys.argv[3])
+        cache.op("neg")(numpy.ones(3))
+    """
+    run_python(program, tmp_path / "first", remote, keys[0])
+    cache = kernary.Cache(tmp_path / "second", on_miss="error", remote=remote, trust=keys[1])
+    assert cache.op("neg")(np.arange(3.0)).tolist() == [0, -1, -2]
+
+
+def test_only_a_signed_bundle_is_trusted(keys, tmp_path):
+    secret, public = keys
+    kernary.precompile(["neg(f64[N])"], tmp_path / "signed", sign=secret)
+    kernary.precompile(["neg(f64[N])"], tmp_path / "plain")
+    cache = kernary.Cache(bundles=tmp_path / "signed", on_miss="error", trust=public.read_text())
+    assert cache.op("neg")(np.ones(2)).tolist() == [-1, -1]
+    with pytest.raises(kernary.Error, match="unsigned"):
+        kernary.Cache(bundles=tmp_path / "plain", trust=[public])
+
+
+def test_shards_share_out_the_artifacts(tmp_path):
+    calls = ["neg(f64[N])", "abs(f64[N])"]
+    parts = [kernary.precompile(calls, tmp_path / "part", shard=f"{i}/2") for i in (1, 2)]
+    assert [part["artifacts"] for part in parts] == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"remote": "http://:hunter2@host"}, "redis://"),
+        ({"trust": ""}, "empty"),
+        ({"sign": ""}, "empty"),
+        ({"max_cache_bytes": 0}, "more than 0"),
+    ],
+)
+def test_a_bad_option_is_named(options, cause):
+    with pytest.raises(kernary.Error, match=cause) as raised:
+        kernary.Cache(**options)
+    assert "hunter2" not in str(raised.value)
