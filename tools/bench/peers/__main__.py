@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from peers.section import ROOT, Options, Section
 
-SECTIONS = ["kernels", "gpt2"]
+SECTIONS = ["latency", "kernels", "gpt2"]
 
 
 def load(name: str) -> Section:
