@@ -9,6 +9,7 @@
 #include "cache/immortal.h"
 #include "cache/text.h"
 #include "runtime/cpu/memory.h"
+#include "runtime/python/view_maker.h"
 
 namespace kernary::python {
 namespace {
@@ -92,11 +93,13 @@ class Numpy final : public Framework {
     auto* array = reinterpret_cast<PyArrayObject*>(tensor);
     const DType dtype = dtype_of(array);
     const std::span sizes(PyArray_DIMS(array), PyArray_NDIM(array));
+    const auto view = [&](const TensorOptions& options) {
+      return ViewMaker::make(PyArray_DATA(array), !PyArray_ISWRITEABLE(array), dtype, sizes,
+                             options);
+    };
     // NumPy leaves any stride on a dimension of size 1, and guards would miss on it.
-    const TensorMeta meta =
-        PyArray_IS_C_CONTIGUOUS(array) ? TensorMeta(dtype, sizes) : strided(array, dtype, sizes);
-    if (PyArray_ISWRITEABLE(array)) return {PyArray_DATA(array), meta};
-    return {static_cast<const void*>(PyArray_DATA(array)), meta};
+    if (PyArray_IS_C_CONTIGUOUS(array)) return view(contiguous_);
+    return view({.strides = strides_of(array, dtype, sizes)});
   }
 
   PyObject* allocate(const TensorMeta& meta, void*& data) const override {
@@ -118,7 +121,7 @@ class Numpy final : public Framework {
   }
 
  private:
-  static TensorMeta strided(PyArrayObject* array, DType dtype, Ints sizes) {
+  static Strides strides_of(PyArrayObject* array, DType dtype, Ints sizes) {
     const auto bytes = static_cast<std::int64_t>(size_of(dtype));
     std::array<std::int64_t, max_rank> strides;
     const std::size_t rank = std::min(sizes.size(), max_rank);
@@ -129,8 +132,10 @@ class Numpy final : public Framework {
       }
       strides[dim] = step / bytes;
     }
-    return {dtype, sizes, {.strides = std::span(strides).first(rank)}};
+    return std::span(strides).first(rank);
   }
+
+  const TensorOptions contiguous_;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "runtime/host.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/libtorch.h"
+#include "runtime/python/view_maker.h"
 
 namespace kernary::python {
 namespace {
@@ -34,22 +35,22 @@ class Torch final : public TorchFramework {
         torch_.get_strides(tensor, &strides) != 0) {
       fail("PyTorch cannot give its sizes");
     }
-    const TensorMeta meta(dtype_of(object), std::span(sizes, rank),
-                          {.strides = std::span(strides, rank),
-                           .device = {keys.device, static_cast<decltype(Device::index)>(index)},
-                           .keys = keys.ours,
-                           .requires_grad = torch_.requires_grad(tensor->implementation)});
+    const std::span shape(sizes, rank);
     // As sharded training leaves a parameter between uses.
     std::int64_t bytes = 0;
     torch_.get_storage_size(tensor, &bytes);
-    if (bytes == 0 && meta.numel() > 0 && keys.device != DeviceType::meta) {
+    if (bytes == 0 && std::ranges::count(shape, 0) == 0 && keys.device != DeviceType::meta) {
       fail("its storage has been freed");
     }
     void* data = nullptr;
     if ((is_written ? torch_.get_mutable_data : torch_.get_const_data)(tensor, &data) != 0) {
       fail("PyTorch cannot give its memory");
     }
-    return {data, meta};
+    return ViewMaker::make(data, false, dtype_of(object), shape,
+                           {.strides = std::span(strides, rank),
+                            .device = {keys.device, static_cast<std::int16_t>(index)},
+                            .keys = keys.ours,
+                            .requires_grad = torch_.requires_grad(tensor->implementation)});
   }
 
   PyObject* allocate(const TensorMeta& meta, void*& data) const override {

@@ -17,7 +17,7 @@ class KERNARY_API TensorView : public TensorMeta {
   /// `data` is the address of the first element, and needs no alignment.
   template <class Element>
   TensorView(Element* data, Ints sizes, const TensorOptions& options = {})
-      : TensorView(data, TensorMeta(dtype_of<Element>(), sizes, options)) {}
+      : TensorView(data, std::is_const_v<Element>, dtype_of<Element>(), sizes, options) {}
 
   /// For a dtype that C++ lacks, or that is known only at run time.
   template <class Bytes>
@@ -40,6 +40,15 @@ class KERNARY_API TensorView : public TensorMeta {
   [[nodiscard]] bool read_only() const { return read_only_; }
 
  private:
+  friend struct ViewMaker;
+
+  // The metadata is made in place, because a copy of it costs as much as a hit.
+  TensorView(const void* data, bool read_only, DType dtype, Ints sizes,
+             const TensorOptions& options)
+      : TensorMeta(dtype, sizes, options),
+        data_(const_cast<void*>(data)),  // NOLINT(*-const-cast)
+        read_only_(read_only) {}
+
   void require_dtype(DType wanted) const;
 
   void* data_;
