@@ -71,43 +71,46 @@ void CacheFile::note_use(const Artifact& artifact) { note_use(0, artifact.key); 
 
 void CacheFile::note_use(std::int64_t entry, std::string_view artifact) {
   const std::int64_t now = microseconds_since_1970();
-  const bool is_due =
-      !is_snapshot() &&
-      database_.integer(
-          "SELECT 1 FROM uses, last_insert WHERE item IN (?1, ?2)"
-          " AND (uses.time < ?3 OR uses.time < last_insert.time AND last_insert.time <= ?4)",
-          entry, artifact, now - use_resolution.count(), now) != 0;
-  if (!is_due) return;
   try {
     database_.without_waiting([&] {
+      if (is_snapshot() ||
+          database_.integer(
+              "SELECT 1 FROM uses, last_insert WHERE item IN (?1, ?2)"
+              " AND (uses.time < ?3 OR uses.time < last_insert.time AND last_insert.time <= ?4)",
+              entry, artifact, now - use_resolution.count(), now) == 0) {
+        return;
+      }
       database_.change("UPDATE uses SET time = ? WHERE item IN (?, ?)", now, entry, artifact);
     });
-  } catch (const sqlite::Failure& failure) {
-    // A use that goes unrecorded can cost no more than a compile.
-    if (failure.is_damage()) throw;
+  } catch (const sqlite::Failure&) {  // NOLINT(bugprone-empty-catch)
+    // It can cost no more than a compile. Damage here is left for the next insert to find.
   }
 }
 
-void CacheFile::remove_damaged_entry(std::int64_t id) {
+bool CacheFile::remove_damaged_entry(std::int64_t id) {
+  bool is_damaged = false;
   write([&] {
-    if (auto row = database_.query("SELECT * FROM entries WHERE id = ?", id);
-        row.next() && !tables::read_entry(row).damaged) {
-      return;
+    if (auto row = database_.query("SELECT * FROM entries WHERE id = ?", id); row.next()) {
+      is_damaged = tables::read_entry(row).damaged;
     }
-    database_.change("DELETE FROM entries WHERE id = ?", id);
+    if (is_damaged) database_.change("DELETE FROM entries WHERE id = ?", id);
   });
+  return is_damaged;
 }
 
-void CacheFile::remove_damaged_artifact(std::string_view key) {
+bool CacheFile::remove_damaged_artifact(std::string_view key) {
+  bool is_damaged = false;
   write([&] {
     const std::optional<Artifact> artifact = store_->artifact(key);
-    if (!artifact || !artifact->damaged) return;
+    is_damaged = artifact && artifact->damaged;
+    if (!is_damaged) return;
     if (artifact->key != key) {
       throw sqlite::Failure(store_->name() + ": an index leads to the wrong row",
                             sqlite::Failure::Cause::corrupt);
     }
     database_.change("DELETE FROM artifacts WHERE key = ?", key);
   });
+  return is_damaged;
 }
 
 Removal CacheFile::trim(std::int64_t max_bytes, std::optional<std::chrono::microseconds> max_age) {
@@ -122,13 +125,22 @@ Removal CacheFile::trim(std::int64_t max_bytes, std::optional<std::chrono::micro
 
 Removal CacheFile::clear() {
   Removal removal;
-  // Most goes in batches, because emptying a large file at once would lock others out.
-  evict({.used_since = microseconds_since_1970()}, removal);
-  write([&] {
-    removal.entries += database_.change("DELETE FROM entries");
-    removal.artifacts += database_.change("DELETE FROM artifacts");
-    database_.change("DELETE FROM uses");
-  });
+  try {
+    // Most goes in batches, because emptying a large file at once would lock others out.
+    evict({.used_since = microseconds_since_1970()}, removal);
+    write([&] {
+      removal.entries += database_.change("DELETE FROM entries");
+      removal.artifacts += database_.change("DELETE FROM artifacts");
+      database_.change("DELETE FROM uses");
+    });
+  } catch (const sqlite::Failure& failure) {
+    // On a full disk even deleting a row fails, so the whole file goes.
+    if (failure.cause() != sqlite::Failure::Cause::other) throw;
+    removal.entries += database_.integer("SELECT count(*) FROM entries");
+    removal.artifacts += database_.integer("SELECT count(*) FROM artifacts");
+    if (!remove(store_->name())) throw;
+    return removal;
+  }
   shrink();
   removal.bytes_left = used_bytes();
   return removal;

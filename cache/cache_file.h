@@ -17,7 +17,7 @@ struct Removal {
 };
 
 /// The file of a writable cache: a store that knows when each row was last used, and keeps to a
-/// size. For one thread at a time. Every method may throw `sqlite::Failure`.
+/// size. For one thread at a time. Methods may throw `sqlite::Failure`.
 class CacheFile {
  public:
   /// Null if there is no file. Throws an `Error` if it is not private or is from a newer format.
@@ -39,13 +39,13 @@ class CacheFile {
   void insert(const Entry& entry, const Artifact* artifact);
   void insert(const Artifact& artifact);
 
-  // These two seldom write and never wait.
+  // These two seldom write, and never wait or throw.
   void note_use(const Entry& entry);
   void note_use(const Artifact& artifact);
 
-  // These two do nothing if another process has mended the row.
-  void remove_damaged_entry(std::int64_t id);
-  void remove_damaged_artifact(std::string_view key);
+  // These two return false if another process has already removed or mended the row.
+  bool remove_damaged_entry(std::int64_t id);
+  bool remove_damaged_artifact(std::string_view key);
 
   /// Removes what has gone unused for `max_age`, then the least recently used down to `max_bytes`.
   Removal trim(std::int64_t max_bytes, std::optional<std::chrono::microseconds> max_age);
@@ -61,6 +61,9 @@ class CacheFile {
 
   CacheFile(std::unique_ptr<Store> store, std::int64_t max_bytes,
             std::optional<std::string> read_only_cause);
+
+  /// With its journals. Returns whether there was a file, and it could be removed.
+  static bool remove(const std::filesystem::path& path);
 
   void write(const std::function<void()>& work);
   void grow(std::string_view artifact, const std::function<void(std::int64_t time)>& insert);

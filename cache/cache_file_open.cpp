@@ -17,10 +17,9 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// The database first, so that nobody can open it once its journals are going.
-std::array<fs::path, 4> with_journals(const fs::path& path) {
+std::array<fs::path, 3> journals_of(const fs::path& path) {
   const std::string& name = path.native();
-  return {name, name + "-wal", name + "-shm", name + "-journal"};
+  return {name + "-wal", name + "-shm", name + "-journal"};
 }
 
 /// 0 if there is no file.
@@ -91,7 +90,8 @@ std::unique_ptr<CacheFile> CacheFile::open(const fs::path& path, std::int64_t ma
   const ino_t inode = inode_of_regular_file(path);
   if (inode == 0) return nullptr;
   require_private(path.parent_path());
-  for (const fs::path& file : with_journals(path)) require_private(file);
+  require_private(path);
+  for (const fs::path& journal : journals_of(path)) require_private(journal);
   std::unique_ptr<Store> store;
   std::optional<std::string> read_only_cause;
   try {
@@ -112,11 +112,15 @@ std::unique_ptr<CacheFile> CacheFile::open(const fs::path& path, std::int64_t ma
       new CacheFile(std::move(store), max_bytes, std::move(read_only_cause)));
 }
 
+bool CacheFile::remove(const fs::path& path) {
+  // The database first, so that nobody can open it once its journals are going.
+  const bool is_removed = ::unlink(path.c_str()) == 0;
+  for (const fs::path& journal : journals_of(path)) ::unlink(journal.c_str());
+  return is_removed;
+}
+
 void CacheFile::create(const fs::path& path) {
   const fs::path draft = path.native() + "-new";
-  const auto remove = [](const fs::path& database) {
-    for (const fs::path& file : with_journals(database)) ::unlink(file.c_str());
-  };
   remove(draft);
   try {
     write_empty_cache(draft);

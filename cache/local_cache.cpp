@@ -49,7 +49,8 @@ std::vector<Entry> LocalCache::entries(const std::function<std::vector<Entry>(St
   std::vector<Entry> found;
   use(Access::read, [&](CacheFile& file) { found = query(file.store()); });
   for (const Entry& entry : found) {
-    if (entry.damaged) remove_damage([&](CacheFile& file) { file.remove_damaged_entry(entry.id); });
+    if (entry.damaged)
+      remove_damage([&](CacheFile& file) { return file.remove_damaged_entry(entry.id); });
   }
   std::erase_if(found, [](const Entry& entry) { return entry.damaged; });
   return found;
@@ -59,7 +60,7 @@ std::optional<Artifact> LocalCache::artifact(std::string_view key) {
   std::optional<Artifact> found;
   use(Access::read, [&](CacheFile& file) { found = file.store().artifact(key); });
   if (!found || !found->damaged) return found;
-  remove_damage([&](CacheFile& file) { file.remove_damaged_artifact(key); });
+  remove_damage([&](CacheFile& file) { return file.remove_damaged_artifact(key); });
   return std::nullopt;
 }
 
@@ -174,15 +175,15 @@ void LocalCache::renew(std::optional<std::string> damage) {
   CacheFile::create(path_);
   if (damage) {
     warn_once(warned_of_damage_,
-              fmt::format("the cache was damaged, and starts again empty: {}", *damage));
+              fmt::format("the cache was damaged, and starts again empty ({})", *damage));
   }
   file_ = CacheFile::open(path_, max_bytes_);
   if (!file_) fail("{} was removed as soon as it was made", path_.string());
 }
 
-void LocalCache::remove_damage(const Action& removal) {
+void LocalCache::remove_damage(const std::function<bool(CacheFile&)>& remove) {
   use(Access::write, [&](CacheFile& file) {
-    removal(file);
+    if (!remove(file)) return;
     warn_once(warned_of_damage_,
               fmt::format("part of {} was damaged, and will be built again", path_.string()));
   });

@@ -59,7 +59,7 @@ class LocalCache {
   bool use(Access access, const Action& action);
   void use_or_throw(Access access, const Action& action);
   void renew(std::optional<std::string> damage);
-  void remove_damage(const Action& removal);
+  void remove_damage(const std::function<bool(CacheFile&)>& remove);
   [[nodiscard]] std::filesystem::path lock_file() const;
 
   std::filesystem::path path_;

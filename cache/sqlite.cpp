@@ -2,6 +2,9 @@
 
 #include <sqlite3.h>
 
+#include <chrono>
+#include <thread>
+
 #include "cache/fork.h"
 #include "cache/text.h"
 
@@ -9,7 +12,19 @@ namespace kernary::sqlite {
 namespace {
 
 /// How long to wait for another process's lock before going on without the file.
-constexpr int busy_milliseconds = 3000;
+constexpr std::chrono::seconds patience_when_busy{3};
+
+/// SQLite's own handler soon tries only ten times a second, and then loses to busy writers.
+int nap_while_busy(void* /*context*/, int naps_taken) {
+  constexpr std::chrono::milliseconds nap{2};
+  if (naps_taken * nap >= patience_when_busy) return 0;
+  std::this_thread::sleep_for(nap);
+  return 1;
+}
+
+void wait_when_busy(sqlite3* connection) {
+  sqlite3_busy_handler(connection, nap_while_busy, nullptr);
+}
 
 std::string uri_of(const std::filesystem::path& path) {
   std::string uri = "file://";
@@ -108,7 +123,7 @@ void Database::open(const std::string& uri, int flags) {
                                      flags | SQLITE_OPEN_URI | SQLITE_OPEN_NOMUTEX, nullptr);
   connection_.reset(connection);
   check(status);
-  sqlite3_busy_timeout(connection, busy_milliseconds);
+  wait_when_busy(connection);
   // The file may come from anywhere, so its schema gets no say.
   sqlite3_db_config(connection, SQLITE_DBCONFIG_DEFENSIVE, 1, nullptr);
   sqlite3_db_config(connection, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
@@ -118,7 +133,12 @@ void Database::open(const std::string& uri, int flags) {
 
 void Database::check(int status) const {
   if (status == SQLITE_OK) return;
-  throw Failure(fmt::format("{}: {}", name_, sqlite3_errmsg(connection_.get())), cause_of(status));
+  std::string message = fmt::format("{}: {}", name_, sqlite3_errmsg(connection_.get()));
+  const int system_error = sqlite3_system_errno(connection_.get());
+  if ((status == SQLITE_IOERR || status == SQLITE_CANTOPEN) && system_error != 0) {
+    message += fmt::format(" ({})", std::generic_category().message(system_error));
+  }
+  throw Failure(message, cause_of(status));
 }
 
 void Database::execute(const std::string& sql) {
@@ -148,11 +168,8 @@ void Database::transaction(const std::function<void()>& work) {
 }
 
 void Database::without_waiting(const std::function<void()>& work) {
-  const auto wait_again = [](sqlite3* connection) {
-    sqlite3_busy_timeout(connection, busy_milliseconds);
-  };
-  const std::unique_ptr<sqlite3, decltype(wait_again)> restorer(connection_.get());
-  sqlite3_busy_timeout(connection_.get(), 0);
+  const std::unique_ptr<sqlite3, void (*)(sqlite3*)> restorer(connection_.get(), wait_when_busy);
+  sqlite3_busy_handler(connection_.get(), nullptr, nullptr);
   work();
 }
 

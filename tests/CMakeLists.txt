@@ -25,3 +25,5 @@ gtest_discover_tests(kernary_tests DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 
 add_test(NAME Install.ServesTheManualsExamples
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
+
+add_test(NAME Stress.SurvivesRandomKillsBesideGc COMMAND kernary_stress 60)

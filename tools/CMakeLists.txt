@@ -22,6 +22,9 @@ install(FILES cmake/kernaryConfig.cmake cmake/kernaryBundle.cmake
         DESTINATION lib/cmake/kernary)
 include(cmake/kernaryBundle.cmake)
 
+if(KERNARY_BUILD_TESTS)
+  add_subdirectory(stress)
+endif()
 if(KERNARY_BUILD_TESTS AND KERNARY_WITH_LLVM)
   add_subdirectory(bench)
 endif()

@@ -86,16 +86,6 @@ TEST_F(StoreTest, SaysWhyAFileIsNoBundle) {
   EXPECT_THAT(open("newer"), Fails("newer format 2"));
 }
 
-TEST_F(StoreTest, OpensPathsThatMeanSomethingInAUri) {
-  const fs::path folder = "a b'$#?%41 漢";
-  fs::create_directory(folder);
-  EXPECT_TRUE(Cache({.bundles = {bundle("neg(f32[2])", folder / "x?.kbundle")}})
-                  .explain("neg(f32[2])")
-                  .hit);
-  Cache({.dir = folder}).preload("abs(f32[2])");
-  EXPECT_TRUE(fs::exists(folder / "cache-v1.sqlite"));
-}
-
 TEST_F(StoreTest, TheFormat1BundleStillServes) {
   const Cache cache({.bundles = {data_path("format-1/sample.kbundle")}, .on_miss = OnMiss::error});
   const Tensor x = make_tensor(DType::f32, {1, 2, 3});

@@ -130,18 +130,41 @@ def test_exit_is_clean_while_daemon_threads_call_and_a_build_runs(run_python, tm
     assert run_python(program, tmp_path) == ""
 
 
-def test_a_forked_child_can_exit_and_can_make_its_own_cache(run_python, tmp_path):
+def test_a_forked_child_can_use_an_inherited_cache_or_its_own_and_exit(run_python, tmp_path):
     program = """
         import kernary, numpy, os, sys, warnings
         warnings.simplefilter("ignore")
         large = numpy.ones(300_000)
         inherited = kernary.Cache(sys.argv[1], on_miss="background")
         inherited.op("neg").ready(large)
-        inherited.wait()
-        inherited.op("neg")(large)
         if os.fork() == 0:
-            print(kernary.Cache().op("mul")(large, 2).sum())
+            inherited.op("neg").ready(large)
+            inherited.wait()
+            print(inherited.op("neg")(large).sum(), kernary.Cache().op("mul")(large, 2).sum())
             sys.exit()
         sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
     """
-    assert run_python(program, tmp_path) == "600000.0\n"
+    assert run_python(program, tmp_path) == "-300000.0 600000.0\n"
+
+
+def test_a_pool_forked_during_a_compile_hits_misses_and_launches(run_python, tmp_path):
+    program = """
+        import kernary, multiprocessing, numpy, sys, threading, time, warnings
+        warnings.simplefilter("ignore")
+        cache = kernary.Cache(sys.argv[1], kernels=kernary.source(sys.argv[2]))
+        large = numpy.ones(300_000)
+        cache.op("neg")(large)
+        compiles = kernary._core.CompileCounter()
+        threading.Thread(target=cache.op("endless"), args=[large], daemon=True).start()
+        while compiles.count() == 0:
+            time.sleep(0.01)
+
+        def work(factor):
+            return int(cache.op("mul")(cache.op("neg")(large), factor).sum())
+
+        with multiprocessing.get_context("fork").Pool(4) as pool:
+            print(pool.map(work, range(1, 5)))
+        print(work(5), cache.stats()["compiles"])
+    """
+    output = run_python(program, tmp_path, ENDLESS, KERNARY_COMPILE_TIMEOUT=3600)
+    assert output == "[-300000, -600000, -900000, -1200000]\n-1500000 1\n"

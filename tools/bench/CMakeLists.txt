@@ -14,3 +14,6 @@ add_dependencies(kernary_bench kernary_product)
 add_executable(kernary_gpu_bench gpu.cpp)
 target_link_libraries(kernary_gpu_bench PRIVATE kernary_runtime kernary_bench_support)
 add_dependencies(kernary_gpu_bench kernary_product)
+
+add_executable(kernary_store_bench stores.cpp)
+target_link_libraries(kernary_store_bench PRIVATE kernary_cache kernary_bench_support)

@@ -1,0 +1,4 @@
+add_executable(kernary_stress main.cpp jobs.cpp)
+kernary_expose_folder(kernary_stress PRIVATE tools)
+target_link_libraries(kernary_stress PRIVATE kernary_runtime)
+add_dependencies(kernary_stress kernary_product)
