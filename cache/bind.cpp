@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "cache/limits.h"
 #include "cache/schema.h"
 #include "cache/text.h"
 
@@ -29,7 +30,7 @@ Problem assign(const Guard& given, const Schema& schema, Assignment& assignment)
         for (const Parameter& parameter : schema) names.emplace_back(parameter.name);
         const std::string hint = suggestion(name, names);
         return fmt::format(
-            "unknown argument '{}'{}", name,
+            "unknown argument '{}'{}", printable(name),
             hint.empty() ? fmt::format("; the arguments are {}", fmt::join(names, ", ")) : hint);
       }
     } else if (position >= schema.size() || schema[position].keyword_only) {
@@ -83,6 +84,52 @@ Binding arrange(Guard given, const Schema& schema, const Assignment& assignment)
   return binding;
 }
 
+/// Makes a parameter take all that its namesake in another overload does.
+void widen(Parameter& parameter, const Parameter& other) {
+  parameter.dtypes |= other.dtypes;
+  parameter.least_rank = std::min(parameter.least_rank, other.least_rank);
+  parameter.most_rank = std::max(parameter.most_rank, other.most_rank);
+  if (other.choices.empty()) parameter.choices.clear();
+  for (const std::string& choice : other.choices) {
+    if (parameter.choices.empty() || std::ranges::count(parameter.choices, choice) != 0) continue;
+    parameter.choices.push_back(choice);
+  }
+}
+
+/// Why no overload binds. Those that got furthest have the most useful complaint, and if they
+/// stop at one argument, it says what any of them would take.
+std::string why_unbound(const Guard& given, std::span<const Schema> overloads) {
+  std::string complaint;
+  std::size_t furthest = 0;
+  std::optional<Parameter> widest;
+  Assignment assignment;
+  for (const Schema& schema : overloads) {
+    std::size_t suited = 0;
+    Problem problem = assign(given, schema, assignment);
+    const bool assigned = !problem;
+    if (assigned) problem = check(given, schema, assignment, suited);
+    const std::size_t progress = assigned ? suited + 1 : 0;
+    if (progress < furthest) continue;
+    if (std::exchange(furthest, progress) != progress) widest.reset();
+    complaint = std::move(problem).value();
+    if (!assigned || !assignment[suited]) continue;
+    const Parameter& refuser = schema[suited];
+    if (!widest || widest->name != refuser.name || widest->type != refuser.type) widest = refuser;
+    widen(*widest, refuser);
+    Value value = given.arguments[*assignment[suited]].value;
+    complaint = conform(value, *widest).value_or(complaint);
+  }
+  return complaint;
+}
+
+void check_list_items(const Guard& guard) {
+  std::size_t count = 0;
+  for (const NamedValue& argument : guard.arguments) {
+    if (const auto* list = argument.value.as<List>()) count += list->size();
+  }
+  limits::list_items.check(count);
+}
+
 /// Numbers each `*` by its place in the bound guard, which is where its canonical text has it.
 void renumber_wildcards(Guard& guard) {
   std::map<std::string, std::string> names;
@@ -112,31 +159,21 @@ Binding bind(Guard given, std::span<const Schema> overloads) {
            tensor.file);
     }
   });
-  // If none binds, the overload that got furthest has the most useful complaint.
-  std::string best_problem;
-  std::size_t best_progress = 0;
   Assignment assignment;
   for (std::size_t overload = 0; overload < overloads.size(); ++overload) {
     const Schema& schema = overloads[overload];
     std::size_t suited = 0;
-    Problem problem = assign(given, schema, assignment);
-    const bool assigned = !problem;
-    if (assigned) problem = check(given, schema, assignment, suited);
-    if (!problem) {
-      Binding binding = arrange(std::move(given), schema, assignment);
-      binding.overload = overload;
-      if (has_symbols(binding.guard) || !binding.guard.constraints.empty()) {
-        renumber_wildcards(binding.guard);
-        check_matchable(binding.guard);
-      }
-      return binding;
+    if (assign(given, schema, assignment) || check(given, schema, assignment, suited)) continue;
+    Binding binding = arrange(std::move(given), schema, assignment);
+    binding.overload = overload;
+    check_list_items(binding.guard);
+    if (has_symbols(binding.guard) || !binding.guard.constraints.empty()) {
+      renumber_wildcards(binding.guard);
+      check_matchable(binding.guard);
     }
-    if (const std::size_t progress = assigned ? suited + 1 : 0; progress >= best_progress) {
-      best_progress = progress;
-      best_problem = std::move(*problem);
-    }
+    return binding;
   }
-  fail("{}: {}", given.op, best_problem);
+  fail("{}: {}", given.op, why_unbound(given, overloads));
 }
 
 Guard with_number_kinds(Guard guard, const Schema& schema) {

@@ -69,12 +69,24 @@ std::optional<std::string> why_unsuited(const TensorPattern& tensor, std::string
   if (!parameter.dtypes.has(tensor.dtype)) {
     return fmt::format("{} dtype must be one of {}", start, to_string(parameter.dtypes));
   }
-  const bool is_low = tensor.sizes.size() < parameter.least_rank;
-  return fmt::format("{} rank must be {}{}", start,
-                     is_low ? parameter.least_rank : parameter.most_rank,
-                     parameter.least_rank == parameter.most_rank ? ""
-                     : is_low                                    ? " or more"
-                                                                 : " or less");
+  const std::size_t least = parameter.least_rank;
+  const std::size_t most = parameter.most_rank;
+  const std::string wanted = least == most       ? std::to_string(least)
+                             : most == max_rank  ? fmt::format("{} or more", least)
+                             : most == least + 1 ? fmt::format("{} or {}", least, most)
+                                                 : fmt::format("from {} to {}", least, most);
+  return fmt::format("{} rank must be {}, not {}", start, wanted, tensor.sizes.size());
+}
+
+std::optional<std::string> why_unsuited(const std::string& text, const Parameter& parameter) {
+  if (text.size() > limits::string_bytes.most) return limits::string_bytes.complaint();
+  if (text.find('\0') != std::string::npos) return parameter.name + " cannot hold a NUL";
+  if (parameter.choices.empty() || std::ranges::count(parameter.choices, text) != 0) {
+    return std::nullopt;
+  }
+  const auto quoted = [](const std::string& each) { return to_string(Value(each)); };
+  return fmt::format("{} must be {}, not {}", parameter.name,
+                     join(parameter.choices, " or ", quoted), quoted(text));
 }
 
 }  // namespace
@@ -108,12 +120,7 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
     return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value),
                        to_string(number->kind));
   }
-  const auto* text = value.as<std::string>();
-  if (text != nullptr && !parameter.choices.empty() &&
-      std::ranges::count(parameter.choices, *text) == 0) {
-    return fmt::format("{} must be \"{}\", not {}", parameter.name,
-                       fmt::join(parameter.choices, "\" or \""), to_string(value));
-  }
+  if (const auto* text = value.as<std::string>()) return why_unsuited(*text, parameter);
   return std::nullopt;
 }
 

@@ -16,6 +16,17 @@ std::int64_t modulo(std::int64_t value, std::int64_t modulus) {
   return rest < 0 ? rest + modulus : rest;
 }
 
+/// The x from 0 to `modulus` - 1 for which `value` * x leaves 1. The two must share no factor.
+std::int64_t modular_inverse(std::int64_t value, std::int64_t modulus) {
+  std::int64_t inverse = 1;
+  std::int64_t next = 0;
+  for (std::int64_t divisor = modulus; divisor != 0;) {
+    inverse = std::exchange(next, inverse - (value / divisor * next));
+    value = std::exchange(divisor, value % divisor);
+  }
+  return modulo(inverse, modulus);
+}
+
 std::string remainder_text(const Constraint& constraint) {
   return fmt::format("{}%{}=={}", constraint.symbol, constraint.modulus, constraint.remainder);
 }
@@ -31,11 +42,12 @@ void Constraint::require_remainder(std::int64_t divisor, std::int64_t rest) {
     fail("no value has both {} and {}%{}=={}", remainder_text(*this), symbol, divisor, rest);
   }
   const std::int64_t combined = checked_multiply(modulus / shared, divisor);
-  if (divisor > modulus) {  // Taking the longer step keeps the search short.
-    std::swap(divisor, modulus);
-    std::swap(rest, remainder);
-  }
-  while (remainder % divisor != rest) remainder += modulus;
+  // The Chinese remainder theorem says how many steps of `modulus` lead to a value with both.
+  __extension__ using Wide = __int128;
+  const std::int64_t period = divisor / shared;
+  const Wide gap = modulo((rest - remainder) / shared, period);
+  const Wide steps = gap * modular_inverse(modulus / shared, period) % period;
+  remainder += static_cast<std::int64_t>(steps) * modulus;
   modulus = combined;
 }
 

@@ -1,5 +1,6 @@
 #include "cache/dtypes.h"
 
+#include <algorithm>
 #include <ostream>
 #include <vector>
 
@@ -51,6 +52,11 @@ std::string_view to_string(Kind kind) {
 std::optional<DType> find_dtype(std::string_view name) {
   for (const DType dtype : all_dtypes) {
     if (name == describe(dtype).name) return dtype;
+  }
+  if (std::ranges::any_of(name, is_capital)) {
+    std::string lower(name);
+    std::ranges::transform(lower, lower.begin(), to_lower);
+    return find_dtype(lower);
   }
   for (const std::string_view prefix : {"torch.", "np."}) {
     if (name.starts_with(prefix)) {

@@ -1,8 +1,10 @@
 #include "cache/expr.h"
 
 #include <algorithm>
+#include <map>
 
 #include "cache/checked.h"
+#include "cache/limits.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -27,11 +29,29 @@ std::int64_t compute(Expr::Operator op, std::int64_t a, std::int64_t b) {
       return std::max(a, b);
     case less:
       return a < b ? 1 : 0;
+    case equal:
+      return a == b ? 1 : 0;
   }
   return 0;
 }
 
+Expr balanced_sum(std::span<Expr> terms) {
+  if (terms.size() < 2) return terms.empty() ? 0 : std::move(terms.front());
+  const std::size_t half = terms.size() / 2;
+  return balanced_sum(terms.first(half)) + balanced_sum(terms.subspan(half));
+}
+
 }  // namespace
+
+void Symbols::set_among_many(std::string_view name, std::int64_t value) {
+  if (!others_) others_.emplace();
+  others_->emplace(name, value);
+}
+
+const std::int64_t* Symbols::find_among_many(std::string_view name) const {
+  const auto found = others_->find(name);
+  return found == others_->end() ? nullptr : &found->second;
+}
 
 Expr::Expr(const Product& product) : number_(product.factor()) {
   for (const std::string& name : product.symbols()) *this = *this * symbol(name);
@@ -51,6 +71,9 @@ Expr Expr::apply(Operator op, Expr a, Expr b) {
   if (op == Operator::ceil_divide && b == 1) return a;
   Expr expr;
   expr.op_ = op;
+  expr.depth_ = std::max(a.depth_, b.depth_) + 1;
+  limits::expression_depth.check(expr.depth_);
+  expr.operands_.reserve(2);
   expr.operands_.push_back(std::move(a));
   expr.operands_.push_back(std::move(b));
   return expr;
@@ -71,11 +94,26 @@ Expr larger(Expr a, Expr b) { return Expr::apply(Expr::Operator::max, std::move(
 Expr is_less(Expr a, Expr b) {
   return a == b ? 0 : Expr::apply(Expr::Operator::less, std::move(a), std::move(b));
 }
-Expr is_equal(const Expr& a, const Expr& b) { return is_less(is_less(a, b) + is_less(b, a), 1); }
+Expr is_equal(Expr a, Expr b) {
+  return a == b ? 1 : Expr::apply(Expr::Operator::equal, std::move(a), std::move(b));
+}
 
 Expr sum_of(std::span<const Expr> terms) {
-  if (terms.size() < 2) return terms.empty() ? 0 : terms.front();
-  return sum_of(terms.first(terms.size() / 2)) + sum_of(terms.subspan(terms.size() / 2));
+  std::int64_t constant = 0;
+  std::map<std::string_view, std::int64_t> counts;
+  std::vector<Expr> gathered;
+  for (const Expr& term : terms) {
+    if (term.is_number()) {
+      constant = checked_add(constant, term.number());
+    } else if (term.operands().empty()) {
+      ++counts[term.symbol_name()];
+    } else {
+      gathered.push_back(term);
+    }
+  }
+  for (const auto& [name, count] : counts)
+    gathered.push_back(Expr::symbol(std::string(name)) * count);
+  return balanced_sum(gathered) + constant;
 }
 
 std::int64_t Expr::evaluate_symbolic(const Symbols& symbols) const {

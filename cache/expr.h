@@ -2,8 +2,10 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -15,32 +17,41 @@ namespace kernary {
 class Symbols {
  public:
   void set(std::string_view name, std::int64_t value) {
-    if (values_.empty()) values_.reserve(8);
-    values_.emplace_back(name, value);
+    if (first_.size() == few) return set_among_many(name, value);
+    if (first_.empty()) first_.reserve(8);
+    first_.emplace_back(name, value);
   }
-  [[nodiscard]] bool empty() const { return values_.empty(); }
+  [[nodiscard]] bool empty() const { return first_.empty(); }
   /// Null if the symbol has no value.
   [[nodiscard]] const std::int64_t* find(std::string_view name) const {
-    for (const auto& [known, value] : values_) {
+    for (const auto& [known, value] : first_) {
       // Most names are one letter, for which a call to memcmp would be most of the time.
       if (known[0] == name[0] && (known.size() + name.size() == 2 || known == name)) return &value;
     }
-    return nullptr;
+    return others_ ? find_among_many(name) : nullptr;
   }
 
  private:
-  std::vector<std::pair<std::string_view, std::int64_t>> values_;
+  /// A search is fastest for so many. A list of tensors may have a symbol or more for each.
+  static constexpr std::size_t few = 16;
+
+  void set_among_many(std::string_view name, std::int64_t value);
+  [[nodiscard]] const std::int64_t* find_among_many(std::string_view name) const;
+
+  std::vector<std::pair<std::string_view, std::int64_t>> first_;
+  std::optional<std::unordered_map<std::string_view, std::int64_t>> others_;
 };
 
 /// An integer expression over a guard's symbols. Constant parts are folded as it is built.
 class Expr {
  public:
-  /// Stored by name, so new ones can be added. `less` gives 0 or 1.
-  enum class Operator : std::uint8_t { add, multiply, ceil_divide, modulo, min, max, less };
+  /// Stored by name, so new ones can be added. `less` and `equal` give 0 or 1.
+  enum class Operator : std::uint8_t { add, multiply, ceil_divide, modulo, min, max, less, equal };
 
   Expr(std::int64_t number = 0) : number_(number) {}  // NOLINT(google-explicit-constructor)
   explicit Expr(const Product& product);
   static Expr symbol(std::string name);
+  /// Throws past `limits::expression_depth`, so that walking an expression cannot fill the stack.
   static Expr apply(Operator op, Expr a, Expr b);
 
   /// Throws on overflow, a divisor that is not positive, or a symbol with no value.
@@ -72,6 +83,7 @@ class Expr {
   std::int64_t number_;
   std::string symbol_;
   Operator op_ = Operator::add;
+  std::uint16_t depth_ = 0;
   std::vector<Expr> operands_;
 };
 
@@ -80,8 +92,8 @@ Expr smaller(Expr a, Expr b);
 Expr larger(Expr a, Expr b);
 /// These two give 0 or 1.
 Expr is_less(Expr a, Expr b);
-Expr is_equal(const Expr& a, const Expr& b);
-/// As a balanced tree, so that a long list makes no deep one.
+Expr is_equal(Expr a, Expr b);
+/// With each lone symbol once, and as a balanced tree, so that a long list makes no deep one.
 Expr sum_of(std::span<const Expr> terms);
 
 }  // namespace kernary

@@ -1,6 +1,8 @@
 #include "cache/files.h"
 
 #include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,6 +14,21 @@
 namespace kernary {
 
 namespace fs = std::filesystem;
+
+namespace {
+
+using ReadBuffer = std::array<char, 1 << 14>;
+
+/// Empty at the end of the file.
+std::string_view read_some(int descriptor, ReadBuffer& buffer, std::string_view name) {
+  while (true) {
+    const ssize_t count = ::read(descriptor, buffer.data(), buffer.size());
+    if (count >= 0) return {buffer.data(), static_cast<std::size_t>(count)};
+    if (errno != EINTR) fail_on_file("read", name);
+  }
+}
+
+}  // namespace
 
 Descriptor::~Descriptor() {
   if (number_ >= 0) ::close(number_);
@@ -26,23 +43,63 @@ std::string read_file(const fs::path& path) {
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file) fail_on_file("read", path);
   std::string content;
-  std::array<char, 1 << 14> buffer{};
-  while (const ssize_t count = ::read(file.get(), buffer.data(), buffer.size())) {
-    if (count < 0 && errno != EINTR) fail_on_file("read", path);
-    if (count > 0) content.append(buffer.data(), count);
+  ReadBuffer buffer;
+  while (true) {
+    const std::string_view piece = read_some(file.get(), buffer, path.native());
+    if (piece.empty()) return content;
+    content += piece;
   }
-  return content;
 }
 
-std::string read_text_file(const fs::path& path) {
-  std::string text = read_file(path);
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
-    fail("{} is in UTF-16; save it as UTF-8", path.string());
+bool TextReader::append_to(std::string& text) {
+  ReadBuffer buffer;
+  std::string_view piece = read_some(descriptor_, buffer, name_);
+  if (piece.empty()) return false;
+  if (std::exchange(is_at_start_, false) &&
+      (piece.starts_with("\xFF\xFE") || piece.starts_with("\xFE\xFF"))) {
+    fail("{} is in UTF-16; save it as UTF-8", name_);
   }
-  if (text.find('\0') != std::string::npos) fail("{} is not a text file", path.string());
+  if (piece.find('\0') != std::string_view::npos) {
+    fail("{} is not a text file, or is in UTF-16: it has a NUL byte", name_);
+  }
+  while (!piece.empty()) {
+    if (std::exchange(follows_return_, false) && piece.front() == '\n') piece.remove_prefix(1);
+    const std::size_t end = piece.find('\r');
+    text += piece.substr(0, end);
+    if (end == std::string_view::npos) break;
+    text += '\n';
+    follows_return_ = true;
+    piece.remove_prefix(end + 1);
+  }
+  return true;
+}
+
+std::string TextReader::read_all(const Limit& bytes) {
+  const auto check = [&](std::size_t size) {
+    if (size > bytes.most) fail("{}: {}", name_, bytes.complaint());
+  };
+  std::string text;
+  if (struct stat status{}; ::fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode)) {
+    check(status.st_size);
+    text.reserve(status.st_size);
+  }
+  while (append_to(text)) check(text.size());
   if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) {
     text.erase(0, mark.size());
   }
+  return text;
+}
+
+std::string read_text_file(const fs::path& path, const Limit& bytes) {
+  // A plain open of a named pipe would wait for ever for a writer. This gives one a while to come.
+  constexpr int patience_ms = 2000;
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) fail_on_file("read", path);
+  pollfd wanted{file.get(), POLLIN, 0};
+  const bool is_silent = ::poll(&wanted, 1, patience_ms) == 0;
+  if (::fcntl(file.get(), F_SETFL, 0) != 0) fail_on_file("read", path);
+  std::string text = TextReader(file.get(), path).read_all(bytes);
+  if (is_silent && text.empty()) fail("{} is a pipe that nothing writes to", path.string());
   return text;
 }
 

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <utility>
 
+#include "cache/limits.h"
+
 namespace kernary {
 
 /// Owns a file descriptor.
@@ -29,8 +31,30 @@ class Descriptor {
 [[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path);
 
 std::string read_file(const std::filesystem::path& path);
-/// As `read_file`, without a leading UTF-8 byte order mark. Refuses UTF-16 and binary files.
-std::string read_text_file(const std::filesystem::path& path);
+
+/// Reads UTF-8 text as it comes, with `\n` for each way to end a line. Refuses UTF-16 and binary
+/// files.
+class TextReader {
+ public:
+  /// The descriptor is borrowed. The name is for messages.
+  TextReader(int descriptor, std::string name) : descriptor_(descriptor), name_(std::move(name)) {}
+
+  /// Waits for more, and appends it. Returns false at the end.
+  bool append_to(std::string& text);
+  /// All the text, without a byte order mark.
+  std::string read_all(const Limit& bytes);
+
+ private:
+  int descriptor_;
+  std::string name_;
+  bool is_at_start_ = true;
+  bool follows_return_ = false;
+};
+
+/// As `TextReader::read_all`. It may be a pipe, if something writes to that.
+std::string read_text_file(const std::filesystem::path& path,
+                           const Limit& bytes = limits::file_bytes);
+
 /// Returns false, with `errno` set, if not everything could be written.
 bool write_all(int descriptor, std::string_view bytes);
 

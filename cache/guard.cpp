@@ -8,16 +8,23 @@
 namespace kernary {
 namespace {
 
-bool contains(const std::vector<std::string>& names, const std::string& name) {
-  return std::ranges::find(names, name) != names.end();
+/// The symbols in the sizes of a guard's tensors, or also in their strides: sorted and distinct.
+std::vector<std::string_view> symbols_in(const Guard& guard, bool with_strides) {
+  std::vector<std::string_view> symbols;
+  const auto add = [&](const Product& product) {
+    symbols.insert(symbols.end(), product.symbols().begin(), product.symbols().end());
+  };
+  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
+    std::ranges::for_each(tensor.sizes, add);
+    if (with_strides) std::ranges::for_each(tensor.strides, add);
+  });
+  std::ranges::sort(symbols);
+  symbols.erase(std::ranges::unique(symbols).begin(), symbols.end());
+  return symbols;
 }
 
-void add_symbols(const std::vector<Product>& products, std::vector<std::string>& symbols) {
-  for (const Product& product : products) {
-    for (const std::string& symbol : product.symbols()) {
-      if (!contains(symbols, symbol)) symbols.push_back(symbol);
-    }
-  }
+bool contains(std::span<const std::string_view> sorted, std::string_view symbol) {
+  return std::ranges::binary_search(sorted, symbol);
 }
 
 }  // namespace
@@ -29,8 +36,9 @@ const Value& Guard::operator[](std::string_view name) const {
 }
 
 const Constraint* Guard::constraint_on(std::string_view symbol) const {
-  const auto found = std::ranges::find(constraints, symbol, &Constraint::symbol);
-  return found == constraints.end() ? nullptr : &*found;
+  const auto found =
+      std::ranges::lower_bound(constraints, symbol, std::less(), &Constraint::symbol);
+  return found == constraints.end() || found->symbol != symbol ? nullptr : &*found;
 }
 
 std::string item_name(std::string_view list, std::size_t item) {
@@ -51,14 +59,7 @@ bool has_symbols(const Guard& guard) {
   return found;
 }
 
-std::vector<std::string> symbols_of(const Guard& guard) {
-  std::vector<std::string> symbols;
-  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
-    add_symbols(tensor.sizes, symbols);
-    add_symbols(tensor.strides, symbols);
-  });
-  return symbols;
-}
+std::vector<std::string_view> symbols_of(const Guard& guard) { return symbols_in(guard, true); }
 
 Looseness looseness(const Guard& guard) {
   std::size_t count = symbols_of(guard).size();
@@ -75,10 +76,7 @@ Looseness looseness(const Guard& guard) {
 }
 
 void check_matchable(const Guard& guard) {
-  std::vector<std::string> sizes;
-  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
-    add_symbols(tensor.sizes, sizes);
-  });
+  const std::vector<std::string_view> sizes = symbols_in(guard, false);
   for_each_tensor(guard, [&](const std::string& name, const TensorPattern& tensor) {
     for (const Product& stride : tensor.strides) {
       const auto unknowns = std::ranges::count_if(
@@ -90,11 +88,11 @@ void check_matchable(const Guard& guard) {
     }
   });
   if (guard.constraints.empty()) return;
-  const std::vector<std::string> symbols = symbols_of(guard);
+  const std::vector<std::string_view> symbols = symbols_of(guard);
   for (const Constraint& constraint : guard.constraints) {
     if (!contains(symbols, constraint.symbol)) {
       fail("{}: 'where' constrains {}, which is in no size or stride{}", guard.op,
-           constraint.symbol, suggestion(constraint.symbol, {symbols.begin(), symbols.end()}));
+           constraint.symbol, suggestion(constraint.symbol, symbols));
     }
     if (!constraint.least_from(contains(sizes, constraint.symbol) ? 0 : Constraint::no_min)) {
       fail("{}: nothing can match this guard: no value of {} has {}", guard.op, constraint.symbol,

@@ -54,8 +54,8 @@ std::string item_name(std::string_view list, std::size_t item);
 bool has_symbols(const TensorPattern& tensor);
 bool has_symbols(const Guard& guard);
 
-/// The distinct symbols in sizes and strides, `*` among them, in order of appearance.
-std::vector<std::string> symbols_of(const Guard& guard);
+/// The distinct symbols in sizes and strides, `*` among them, sorted. It points into the guard.
+std::vector<std::string_view> symbols_of(const Guard& guard);
 
 /// Whether it has symbols, then its symbols plus wildcards. Of guards that match, the least wins.
 using Looseness = std::pair<bool, std::size_t>;

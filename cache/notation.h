@@ -8,6 +8,9 @@
 
 namespace kernary {
 
+/// A value that is written with this ending is the path of a tensor's file.
+inline constexpr std::string_view file_suffix = ".npy";
+
 /// Reads a guard or a call, not yet bound to its op. Throws with the column of a mistake.
 Guard parse_guard(std::string_view text);
 /// Reads one argument's value from the middle of some other text.
@@ -25,6 +28,7 @@ struct Line {
 };
 
 /// The lines of a manifest or a recording that hold anything, without their `#` comments.
+/// The text is as `read_text_file` gives it.
 std::vector<Line> lines_of(std::string_view text);
 
 }  // namespace kernary

@@ -1,14 +1,12 @@
 #include <algorithm>
 #include <charconv>
-#include <limits>
+#include <map>
 
 #include "cache/notation.h"
 #include "cache/text.h"
 
 namespace kernary {
 namespace {
-
-constexpr std::string_view file_suffix = ".npy";
 
 /// Runs `read`, and adds the place where it started to any error.
 template <class Read>
@@ -30,24 +28,52 @@ class ValueParser {
       if (in_list) in_.error("a list cannot hold a list");
       in_.skip(1);
       List list;
-      in_.items_until("]", [&] { list.push_back(value(true)); });
+      in_.items_until("]", [&] {
+        in_.check(limits::list_items, ++list_items_);
+        list.push_back(value(true));
+      });
       return list;
     }
-    if (in_.peek() == '"' || in_.peek() == '\'') {
-      std::string text = in_.quoted();
-      return text.ends_with(file_suffix) ? Value(file_tensor(std::move(text))) : Value(text);
-    }
+    if (in_.peek() == '"' || in_.peek() == '\'') return quoted_value();
     const Scanner start = in_;
-    const std::string_view token =
-        in_.rest().substr(0, in_.rest().find_first_of(",()[]{}@ \t\r\n"));
-    if (token.empty()) in_.expected("a value");
-    in_.skip(token.size());
+    const std::string_view token = bare_token();
     if (token.ends_with(file_suffix)) return file_tensor(std::string(token));
     if (in_.accept("[")) return tensor(start, located(start, [&] { return parse_dtype(token); }));
     return located(start, [&] { return plain_value(token); });
   }
 
  private:
+  Value quoted_value() {
+    const std::string_view before = in_.rest();
+    std::string text = in_.quoted();
+    // As it was written, so that an escape can keep a string from being taken for a path.
+    std::string_view written = trim(before.substr(0, before.size() - in_.rest().size()));
+    written.remove_suffix(1);
+    return written.ends_with(file_suffix) ? Value(file_tensor(std::move(text))) : Value(text);
+  }
+
+  /// A number, a word or a path, of which only a path can have more than ASCII.
+  std::string_view bare_token() {
+    const std::string_view rest = in_.rest();
+    std::size_t length = 0;
+    for (; length < rest.size(); ++length) {
+      const char next = rest[length];
+      if (is_word_part(next)) continue;
+      if (next == '\0' || std::string_view(",()[]{}@").find(next) != std::string_view::npos ||
+          blank_length(rest.substr(length)) != 0) {
+        break;
+      }
+    }
+    in_.check(limits::string_bytes, length);
+    const std::string_view token = rest.substr(0, length);
+    const std::size_t usable = token.ends_with(file_suffix)
+                                   ? length
+                                   : std::ranges::find_if_not(token, is_graphic) - token.begin();
+    in_.skip(usable);
+    if (usable == 0 || usable != length) in_.expected("a value");
+    return token;
+  }
+
   static Value plain_value(std::string_view token) {
     if (token == "*") fail("to accept any number, write its kind: int, float or bool");
     if (token == "none" || token == "None") return None{};
@@ -56,7 +82,8 @@ class ValueParser {
     if (is_word_start(token.front()) && token != "inf" && token != "nan") {
       return Word{std::string(token)};
     }
-    const char* first = token.begin() + (token.front() == '+' ? 1 : 0);
+    const char* first =
+        token.begin() + (token.starts_with('+') && !token.starts_with("+-") ? 1 : 0);
     std::int64_t integer = 0;
     if (const auto [end, error] = std::from_chars(first, token.end(), integer);
         end == token.end()) {
@@ -83,13 +110,20 @@ class ValueParser {
   TensorPattern tensor(const Scanner& start, DType dtype) {
     TensorPattern tensor;
     tensor.dtype = dtype;
-    in_.items_until("]", [&] { tensor.sizes.push_back(size()); });
+    in_.items_until("]", [&] { add_dimension(tensor.sizes, size()); });
     tensor.strides = located(start, [&] { return contiguous_strides(tensor.sizes); });
     read_device(tensor);
     read_attributes(tensor);
-    // Taking every symbol as 1 checks the rank, and finds sizes that always overflow.
+    // Taking every symbol as 1 finds sizes that always overflow.
     located(start, [&] { return meta_of(tensor); });
     return tensor;
+  }
+
+  void add_dimension(std::vector<Product>& dimensions, Product next) const {
+    if (dimensions.size() == max_rank) {
+      in_.error(fmt::format("the tensor has too many dimensions: the limit is {}", max_rank));
+    }
+    dimensions.push_back(std::move(next));
   }
 
   Product size() {
@@ -104,7 +138,10 @@ class ValueParser {
   Product stride() {
     if (in_.accept("*")) return Product::symbol(wildcard_name(wildcards_++));
     Product stride = factor("a stride");
-    while (in_.accept("*")) stride = stride * factor("a number or a symbol");
+    for (std::size_t count = 2; in_.accept("*"); ++count) {
+      in_.check(limits::factors, count);
+      stride = stride * factor("a number or a symbol");
+    }
     return stride;
   }
 
@@ -154,9 +191,10 @@ class ValueParser {
     }
     in_.expect("[");
     tensor.strides.clear();
-    in_.items_until("]", [&] { tensor.strides.push_back(stride()); });
+    in_.items_until("]", [&] { add_dimension(tensor.strides, stride()); });
     if (tensor.strides.size() != tensor.sizes.size()) {
-      in_.error(fmt::format("the tensor has {} sizes but {} strides", tensor.sizes.size(),
+      in_.error(fmt::format("the tensor's rank is {0}, so it needs {0} stride{1}, not {2}",
+                            tensor.sizes.size(), tensor.sizes.size() == 1 ? "" : "s",
                             tensor.strides.size()));
     }
   }
@@ -183,6 +221,7 @@ class ValueParser {
 
   Scanner& in_;
   std::size_t wildcards_ = 0;
+  std::size_t list_items_ = 0;
 };
 
 /// Reads the comparisons that follow `where`.
@@ -194,8 +233,10 @@ class ConstraintParser {
     do {
       read_one();
     } while (in_.accept(","));
-    std::ranges::sort(constraints_, {}, &Constraint::symbol);
-    return std::move(constraints_);
+    std::vector<Constraint> sorted;
+    sorted.reserve(constraints_.size());
+    for (auto& [symbol, constraint] : constraints_) sorted.push_back(std::move(constraint));
+    return sorted;
   }
 
  private:
@@ -242,23 +283,25 @@ class ConstraintParser {
 
   Constraint& symbol() {
     const std::string_view name = in_.word("a symbol");
-    const auto found = std::ranges::find(constraints_, name, &Constraint::symbol);
-    if (found != constraints_.end()) return *found;
-    return constraints_.emplace_back(Constraint{.symbol = std::string(name)});
+    Constraint& constraint = constraints_[name];
+    constraint.symbol = name;
+    in_.check(limits::constrained_symbols, constraints_.size());
+    return constraint;
   }
 
   Scanner& in_;
-  std::vector<Constraint> constraints_;
+  std::map<std::string_view, Constraint> constraints_;
 };
 
 /// Consumes "name=" if that is next.
 std::string argument_name(Scanner& in) {
   if (!is_word_start(in.peek())) return {};
   Scanner ahead = in;
-  const std::string_view name = ahead.word("a name");
-  if (!ahead.accept("=")) return {};
-  in = ahead;
-  return std::string(name);
+  ahead.skip(std::ranges::find_if_not(in.rest(), is_word_part) - in.rest().begin());
+  if (ahead.peek() != '=') return {};
+  std::string name(in.word("a name"));
+  in.expect("=");
+  return name;
 }
 
 std::string_view without_comment(std::string_view line) {
@@ -287,6 +330,7 @@ Guard parse_guard(std::string_view text) {
   guard.op = in.word("the name of an op");
   in.expect("(");
   in.items_until(")", [&] {
+    in.check(limits::arguments, guard.arguments.size() + 1);
     std::string name = argument_name(in);
     const bool positional = name.empty();
     if (positional && !guard.arguments.empty() && !guard.arguments.back().positional) {
@@ -303,11 +347,13 @@ Guard parse_guard(std::string_view text) {
 std::vector<Line> lines_of(std::string_view text) {
   std::vector<Line> lines;
   for (std::size_t number = 1; !text.empty(); ++number) {
-    const std::size_t end = std::min(text.find_first_of("\r\n"), text.size());
+    const std::size_t end = std::min(text.find('\n'), text.size());
+    limits::line_bytes.check(end);
     if (const auto line = without_comment(text.substr(0, end)); !line.empty()) {
+      limits::calls.check(lines.size() + 1);
       lines.push_back({number, line});
     }
-    text.remove_prefix(std::min(end + (text.substr(end).starts_with("\r\n") ? 2 : 1), text.size()));
+    text.remove_prefix(std::min(end + 1, text.size()));
   }
   return lines;
 }

@@ -18,18 +18,25 @@ std::string print(const Number& number) {
   return looks_whole ? shortest + ".0" : shortest;
 }
 
-std::string print(const std::string& text) {
-  std::string quoted = "\"";
+std::string in_quotes(std::string_view text) {
+  std::string escaped;
   for (const char c : text) {
-    if (c == '"' || c == '\\' || c == '\n') quoted += '\\';
-    quoted += c == '\n' ? 'n' : c;
+    if (c == '"' || c == '\\') escaped += '\\';
+    escaped += c;
   }
-  return quoted + '"';
+  return '"' + printable(escaped) + '"';
+}
+
+std::string print(const std::string& text) {
+  std::string quoted = in_quotes(text);
+  // With a plain dot, it would be read back as a tensor's file.
+  if (text.ends_with(file_suffix)) quoted.replace(quoted.rfind('.'), 1, "\\x2e");
+  return quoted;
 }
 
 std::string print(const TensorPattern& tensor) {
   std::string text =
-      tensor.file.empty() ? print(tensor.dtype) + to_string(tensor.sizes) : print(tensor.file);
+      tensor.file.empty() ? print(tensor.dtype) + to_string(tensor.sizes) : in_quotes(tensor.file);
   if (tensor.device_type != DeviceType::cpu) text += "@" + device_text(tensor);
   std::vector<std::string> attributes;
   if (tensor.strides != contiguous_strides(tensor.sizes)) {

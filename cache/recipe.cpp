@@ -1,9 +1,12 @@
 #include "cache/recipe.h"
 
+#include <kernary/tensor_meta.h>
+
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "cache/kernel_abi.h"
+#include "cache/limits.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -14,7 +17,7 @@ using Source = Recipe::Operand::Source;
 
 constexpr int recipe_version = 1;
 constexpr auto operator_names =
-    std::to_array<std::string_view>({"+", "*", "ceil_divide", "%", "min", "max", "<"});
+    std::to_array<std::string_view>({"+", "*", "ceil_divide", "%", "min", "max", "<", "=="});
 constexpr auto source_names = std::to_array<std::string_view>(
     {"tensor", "output", "integer", "real", "element", "workspace", "constant", "status"});
 
@@ -24,6 +27,45 @@ Enum named(const std::array<std::string_view, count>& names, const Json& json) {
   const auto found = std::ranges::find(names, name);
   if (found == names.end()) fail("a recipe uses '{}', which this release does not know", name);
   return static_cast<Enum>(found - names.begin());
+}
+
+void require_sound(bool holds, std::string_view part) {
+  if (!holds) fail("a recipe is malformed: it has a wrong {}", part);
+}
+
+/// The library would take a float or too large an integer, and change its value.
+std::int64_t integer_from(const Json& json) {
+  require_sound(json.is_number_integer() &&
+                    (!json.is_number_unsigned() || json.get<std::uint64_t>() <= INT64_MAX),
+                "integer");
+  return json.get<std::int64_t>();
+}
+
+std::int64_t integer_or(std::int64_t absent, const Json& object, std::string_view key) {
+  const auto found = object.find(key);
+  return found == object.end() ? absent : integer_from(*found);
+}
+
+Expr expression_from(const Json& json, std::size_t depth) {
+  limits::expression_depth.check(depth);
+  if (json.is_string()) {
+    require_sound(!json.get_ref<const std::string&>().empty(), "symbol");
+    return Expr::symbol(json.get<std::string>());
+  }
+  if (!json.is_array()) return integer_from(json);
+  return Expr::apply(named<Expr::Operator>(operator_names, json.at(0)),
+                     expression_from(json.at(1), depth + 1),
+                     expression_from(json.at(2), depth + 1));
+}
+
+void check_operands(const Recipe& recipe) {
+  for (const Recipe::Launch& launch : recipe.launches) {
+    for (const Recipe::Operand& operand : launch.operands) {
+      require_sound(operand.source != Source::output ||
+                        (operand.index >= 0 && operand.index < std::ssize(recipe.outputs)),
+                    "operand");
+    }
+  }
 }
 
 }  // namespace
@@ -43,16 +85,7 @@ static void to_json(Json& json, const Expr& expr) {
   }
 }
 
-static void from_json(const Json& json, Expr& expr) {
-  if (json.is_number_integer()) {
-    expr = json.get<std::int64_t>();
-  } else if (json.is_string()) {
-    expr = Expr::symbol(json.get<std::string>());
-  } else {
-    expr = Expr::apply(named<Expr::Operator>(operator_names, json.at(0)), json.at(1).get<Expr>(),
-                       json.at(2).get<Expr>());
-  }
-}
+static void from_json(const Json& json, Expr& expr) { expr = expression_from(json, 0); }
 
 static void to_json(Json& json, const Recipe::Output& output) {
   json = {{"dtype", to_string(output.dtype)}, {"sizes", output.sizes}, {"strides", output.strides}};
@@ -65,8 +98,10 @@ static void from_json(const Json& json, Recipe::Output& output) {
   output.dtype = parse_dtype(json.at("dtype").get<std::string>());
   json.at("sizes").get_to(output.sizes);
   json.at("strides").get_to(output.strides);
+  require_sound(output.sizes.size() <= max_rank && output.sizes.size() == output.strides.size(),
+                "rank");
   output.argument = json.value("argument", "");
-  output.index = json.value("index", std::int64_t{0});
+  output.index = integer_or(0, json, "index");
   output.may_be = json.value("may_be", "");
 }
 
@@ -93,10 +128,10 @@ static void from_json(const Json& json, Recipe::Operand& operand) {
   const Recipe::Operand plain;
   operand = {named<Source>(source_names, json.at("source")),
              json.value("argument", ""),
-             json.value("index", plain.index),
-             json.value("min", plain.min),
-             json.value("max", plain.max),
-             json.value("word", plain.word)};
+             integer_or(plain.index, json, "index"),
+             integer_or(plain.min, json, "min"),
+             integer_or(plain.max, json, "max"),
+             integer_or(plain.word, json, "word")};
 }
 
 static void to_json(Json& json, const Recipe::Launch& launch) {
@@ -179,6 +214,7 @@ Recipe parse_recipe(std::string_view json) {
     recipe.workspace_bytes = root.value("workspace_bytes", Expr(0));
     recipe.checks = root.value("checks", std::vector<Recipe::Check>());
     recipe.errors = root.value("errors", std::vector<std::string>());
+    check_operands(recipe);
     return recipe;
   } catch (const Json::exception& error) {
     fail("a recipe is malformed: {}", error.what());

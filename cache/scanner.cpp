@@ -7,9 +7,8 @@
 
 namespace kernary {
 
-std::string_view Scanner::rest() {
-  position_ = std::min(text_.find_first_not_of(" \t\r\n", position_), text_.size());
-  return text_.substr(position_);
+void Scanner::skip_blanks() {
+  while (const std::size_t length = blank_length(text_.substr(position_))) skip(length);
 }
 
 bool Scanner::accept(std::string_view token) {
@@ -31,6 +30,7 @@ std::string_view Scanner::word(std::string_view what) {
   if (!is_word_start(peek())) expected(what);
   const std::string_view next = rest();
   const std::string_view found(next.begin(), std::ranges::find_if_not(next, is_word_part));
+  check(limits::name_bytes, found.size());
   skip(found.size());
   return found;
 }
@@ -48,32 +48,48 @@ std::int64_t Scanner::integer() {
 std::string Scanner::quoted() {
   const char quote = peek();
   if (quote != '"' && quote != '\'') expected("a quoted string");
+  const Scanner start = *this;
   std::string value;
-  for (std::size_t i = position_ + 1; i < text_.size(); ++i) {
-    if (text_[i] == quote) {
-      position_ = i + 1;
-      return value;
-    }
-    const bool escaped = text_[i] == '\\' && i + 1 < text_.size();
-    if (escaped) ++i;
-    value += escaped && text_[i] == 'n' ? '\n' : text_[i];
+  for (skip(1); position_ < text_.size();) {
+    const char next = text_[position_++];
+    if (next == quote) return value;
+    value += next == '\\' && position_ < text_.size() ? escaped() : next;
+    if (value.back() == '\0') start.error("a string cannot hold a NUL");
+    start.check(limits::string_bytes, value.size());
   }
-  error("the string has no closing quote");
+  start.error("the string has no closing quote");
+}
+
+char Scanner::escaped() {
+  constexpr std::string_view letters = "\\\"'nrt";
+  constexpr std::string_view meanings = "\\\"'\n\r\t";
+  if (const std::size_t found = letters.find(text_[position_]); found != std::string_view::npos) {
+    skip(1);
+    return meanings[found];
+  }
+  const std::string_view digits = text_.substr(position_ + 1, 2);
+  unsigned char byte = 0;
+  if (text_[position_] != 'x' ||
+      std::from_chars(digits.begin(), digits.end(), byte, 16).ptr - digits.begin() != 2) {
+    error(R"(unknown escape; a string can have \\ \" \' \n \r \t and \xHH)");
+  }
+  skip(3);
+  return static_cast<char>(byte);
 }
 
 void Scanner::error(std::string_view cause) const {
   constexpr std::size_t longest_shown = 300;
-  fail("{} (column {} of `{}{}`)", cause, position_ + 1, text_.substr(0, longest_shown),
-       text_.size() > longest_shown ? "..." : "");
+  const auto starts_character = [](char byte) { return (byte & 0xC0) != 0x80; };
+  const auto column = 1 + std::ranges::count_if(text_.substr(0, position_), starts_character);
+  const std::size_t first = position_ < longest_shown ? 0 : position_ - (longest_shown / 2);
+  fail("{} (column {} of `{}{}{}`)", cause, column, first != 0 ? "..." : "",
+       printable(text_.substr(first, longest_shown)),
+       text_.size() > first + longest_shown ? "..." : "");
 }
 
 void Scanner::expected(std::string_view what) {
-  const char next = peek();
   if (at_end()) error(fmt::format("expected {}, but the text ends", what));
-  if (next < ' ' || next > '~') {
-    error(fmt::format("expected {}, not the byte {:#04x}", what, static_cast<unsigned char>(next)));
-  }
-  error(fmt::format("expected {}, not '{}'", what, next));
+  error(fmt::format("expected {}, not {}", what, describe_first_character(rest())));
 }
 
 }  // namespace kernary

@@ -4,6 +4,9 @@
 #include <string>
 #include <string_view>
 
+#include "cache/characters.h"
+#include "cache/limits.h"
+
 namespace kernary {
 
 /// A cursor over one line of text. Every method skips blanks first.
@@ -12,7 +15,10 @@ class Scanner {
   explicit Scanner(std::string_view text) : text_(text) {}
 
   /// All that is left.
-  std::string_view rest();
+  std::string_view rest() {
+    if (position_ >= text_.size() || !is_graphic(text_[position_])) skip_blanks();
+    return text_.substr(position_);
+  }
   bool at_end() { return rest().empty(); }
   /// The next character, or 0 at the end.
   char peek() { return at_end() ? '\0' : text_[position_]; }
@@ -25,7 +31,7 @@ class Scanner {
   /// `what` says in an error what the word was to be.
   std::string_view word(std::string_view what);
   std::int64_t integer();
-  /// In single or double quotes, with backslash escapes.
+  /// In single or double quotes, with the escapes \\ \" \' \n \r \t and \xHH.
   std::string quoted();
 
   /// Reads comma-separated items up to and including `close`.
@@ -41,8 +47,15 @@ class Scanner {
   /// Throws, naming the cause and the column.
   [[noreturn]] void error(std::string_view cause) const;
   [[noreturn]] void expected(std::string_view what);
+  /// Throws like `error` if the count is past the limit.
+  void check(const Limit& limit, std::size_t count) const {
+    if (count > limit.most) error(limit.complaint());
+  }
 
  private:
+  void skip_blanks();
+  char escaped();
+
   std::string_view text_;
   std::size_t position_ = 0;
 };

@@ -1,7 +1,6 @@
 #include "cache/text.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 
 namespace kernary {
@@ -9,9 +8,7 @@ namespace {
 
 /// Edits between two words, ignoring case, where swapping two neighbours counts as one.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
-  const auto same = [](unsigned char x, unsigned char y) {
-    return std::tolower(x) == std::tolower(y);
-  };
+  const auto same = [](char x, char y) { return to_lower(x) == to_lower(y); };
   std::vector<std::size_t> older(b.size() + 1);
   std::vector<std::size_t> previous(b.size() + 1);
   std::vector<std::size_t> row(b.size() + 1);
@@ -33,13 +30,6 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  const std::size_t first = text.find_first_not_of(blanks);
-  if (first == std::string_view::npos) return {};
-  return text.substr(first, text.find_last_not_of(blanks) - first + 1);
-}
-
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;
   while (!text.empty()) {
@@ -54,6 +44,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string_view
   std::string_view nearest;
   std::size_t limit = 2 + (word.size() / 4);
   for (const std::string_view candidate : candidates) {
+    if (word.size() >= candidate.size() + limit) continue;
     if (const std::size_t distance = edit_distance(word, candidate); distance < limit) {
       limit = distance;
       nearest = candidate;

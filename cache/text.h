@@ -8,6 +8,8 @@
 #include <utility>
 #include <vector>
 
+#include "cache/characters.h"
+
 namespace kernary {
 
 /// Throws an `Error`, or a subclass, with a formatted message.
@@ -15,8 +17,6 @@ template <class Exception = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
   throw Exception(fmt::format(format, std::forward<Args>(args)...));
 }
-
-std::string_view trim(std::string_view text);
 
 /// The pieces between separators, trimmed, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -35,11 +35,5 @@ std::string join(const Range& items, std::string_view separator, Print print) {
 
 /// "; did you mean 'x'?" for the candidate nearest to a misspelt word, or "" if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& candidates);
-
-inline bool is_digit(char c) { return c >= '0' && c <= '9'; }
-inline bool is_word_start(char c) {
-  return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
-}
-inline bool is_word_part(char c) { return is_word_start(c) || is_digit(c); }
 
 }  // namespace kernary

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "cache/environment.h"
-#include "cache/files.h"
+#include "cache/limits.h"
 #include "cache/text.h"
 
 namespace kernary {
@@ -22,7 +22,10 @@ std::set<fs::path> kernel_files_under(const fs::path& folder) {
     if (item->path().filename().string().starts_with('.')) {
       item.disable_recursion_pending();
     } else if (extension == ".cpp" || extension == ".cu" || extension == ".h") {
-      files.insert(item->path());
+      if (std::error_code ignored; !item->is_directory(ignored)) files.insert(item->path());
+      if (files.size() > limits::kernel_files.most) {
+        fail("{}: {}", folder.string(), limits::kernel_files.complaint());
+      }
     }
   }
   if (error) fail("cannot read the kernels in {}: {}", folder.string(), error.message());
@@ -52,7 +55,7 @@ void Catalog::add_kernels(const fs::path& path) {
 }
 
 std::size_t Catalog::add_file(const fs::path& path) {
-  const std::vector<Declaration> declarations = declarations_in(path, read_text_file(path));
+  const std::vector<Declaration> declarations = declarations_in(path, read_source(path));
   for (const Declaration& declaration : declarations) {
     const fs::path& first = files_.try_emplace(declaration.name, path).first->second;
     if (!fs::equivalent(first, path)) {
@@ -98,7 +101,7 @@ OpDefinition Catalog::resolve(std::string_view name) const {
   }
   const std::vector<std::string> known = names();
   const std::string hint = suggestion(name, {known.begin(), known.end()});
-  fail("unknown op '{}'{}", name,
+  fail("unknown op '{}'{}", printable(name),
        hint.empty() ? "; load its kernel file (a folder is searched for .cpp, .cu and .h), or see "
                       "`kernary ops`"
                     : hint);

@@ -4,6 +4,7 @@
 
 #include "cache/text.h"
 #include "compiler/shapes.h"
+#include "compiler/tokens.h"
 
 namespace kernary {
 namespace {
@@ -69,7 +70,7 @@ class ClauseReader {
         {"trailing", bit(Form::row), [](Self& r) { r.read_trailing(); }},
         {"joined", bit(Form::foreach),
          [](Self& r) {
-           r.items([&] { r.op_.joined = r.name_of(ParameterType::integer, "an int"); });
+           r.items([&] { r.op_.joined = r.name_of(ParameterType::integer, "a required int"); });
          }},
         {"body", promoting,
          [](Self& r) { r.items([&] { r.op_.body = r.in_.word("the name of a function"); }); }},
@@ -114,7 +115,8 @@ class ClauseReader {
     return name;
   }
   std::string name_of(ParameterType type, std::string_view kind) {
-    return parameter_name([&](const Parameter& each) { return each.type == type; }, kind);
+    return parameter_name(
+        [&](const Parameter& each) { return each.type == type && !each.optional; }, kind);
   }
   std::string tensor_name() { return parameter_name(&Parameter::takes_tensors, "a Tensor"); }
 
@@ -132,13 +134,19 @@ class ClauseReader {
 
   void read_trailing() {
     items([&] {
-      op_.trailing.push_back(op_.trailing.empty() ? name_of(ParameterType::integer_list, "an int[]")
-                                                  : tensor_name());
+      op_.trailing.push_back(op_.trailing.empty()
+                                 ? name_of(ParameterType::integer_list, "a required int[]")
+                                 : tensor_name());
     });
   }
 
   void read_option(const std::string& option) {
     if (option.size() > 2 && option.starts_with("-D")) {
+      // It becomes a line of source, which must not run on into the next.
+      if (!is_word_start(option[2]) || option.find_first_of("\r\n") != std::string::npos ||
+          trim(option).ends_with('\\')) {
+        in_.error("-D takes a name, and a value of one line that does not end in a backslash");
+      }
       op_.definitions.push_back(option.substr(2));
     } else if (option.size() > 2 && option.starts_with("-I")) {
       op_.include_folders.push_back(option.substr(2));
@@ -146,7 +154,8 @@ class ClauseReader {
       op_.fast_math = true;
     } else {
       in_.error(fmt::format(
-          "unknown option '{}'; the options are -DNAME[=VALUE], -IFOLDER and -ffast-math", option));
+          "unknown option '{}'; the options are -DNAME[=VALUE], -IFOLDER and -ffast-math",
+          printable(option)));
     }
   }
 
@@ -170,8 +179,10 @@ class ClauseReader {
     in_.expect("(");
     const std::string_view rest = in_.rest();
     std::size_t length = 0;
-    for (int depth = 0; length < rest.size() && (depth > 0 || rest[length] != ')'); ++length) {
-      depth += (rest[length] == '(' ? 1 : 0) - (rest[length] == ')' ? 1 : 0);
+    for (int depth = 0; length < rest.size() && (depth > 0 || rest[length] != ')');) {
+      const std::string_view token = first_token(rest.substr(length)).text;
+      depth += (token == "(" ? 1 : 0) - (token == ")" ? 1 : 0);
+      length += token.size();
     }
     const std::string_view call = rest.substr(0, length);
     if (call.find('(') == std::string_view::npos) in_.expected("a call, such as f(out, a, i)");

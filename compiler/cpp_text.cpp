@@ -13,6 +13,17 @@ std::string integer_literal(const Value& value) {
   return fmt::format("i64({}ULL)", value.as<Number>()->bits.value_or(0));
 }
 
+/// Octal escapes have a fixed length, and leave nothing to a compiler's idea of encodings or
+/// trigraphs.
+std::string string_literal(std::string_view text) {
+  std::string literal = "\"";
+  for (const char c : text) {
+    literal += is_word_part(c) ? std::string(1, c)
+                               : fmt::format("\\{:03o}", static_cast<unsigned char>(c));
+  }
+  return literal + '"';
+}
+
 std::string_view constant_type(ParameterType type) {
   if (type == ParameterType::integer) return "i64";
   if (type == ParameterType::integer_list) return "IntList";
@@ -87,6 +98,8 @@ std::string constant(const LoopNest::Constant& constant, bool optional, std::str
     value = fmt::format("IntList({}_items, {})", name, list->size());
   } else if (constant.type == ParameterType::integer && constant.value.is<Number>()) {
     value = integer_literal(constant.value);
+  } else if (const auto* text = constant.value.as<std::string>()) {
+    value = fmt::format("Choice({})", string_literal(*text));
   } else if (!constant.value.is<None>()) {
     value = fmt::format("{}({})", type, list != nullptr ? "" : to_string(constant.value));
   }

@@ -52,6 +52,7 @@ class DeclarationParser {
         keyword_only = true;
         return;
       }
+      in_.check(limits::parameters, op_.schema.size() + 1);
       Parameter parameter = read_type();
       parameter.keyword_only = keyword_only;
       parameter.name = read_new_name("the name of the parameter");
@@ -121,7 +122,10 @@ class DeclarationParser {
 
   void read_tensor_type(std::string_view type, Parameter& parameter) {
     const bool is_general = op_.form == Form::general;
-    if (find_dtype(type)) parameter.dtypes = DTypeSet::named(type);
+    // Only a capital starts a type variable, so a misspelt dtype is not taken for one.
+    if (find_dtype(type) || !is_capital(type.front())) {
+      parameter.dtypes = DTypeSet::named(to_string(parse_dtype(type)));
+    }
     if (in_.accept("<")) parameter.dtypes = read_dtypes(in_, "|", ">");
     parameter.is_written = in_.accept("!");
     if (is_general) read_shape(type, parameter);
@@ -274,6 +278,8 @@ Declaration parse_declaration(std::string_view text, const Declaration* previous
       fail("ditto repeats the clauses of the declaration above, but there is none");
     whole.replace(whole.size() - ditto.size(), ditto.size(), previous->text, previous->clauses_at);
   }
+  limits::declaration_bytes.check(whole.size());
+  if (whole.find('\n') != std::string::npos) fail("a declaration must be one line");
   return DeclarationParser(trim(whole)).parse();
 }
 

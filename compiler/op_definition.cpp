@@ -1,12 +1,13 @@
 #include "compiler/op_definition.h"
 
 #include <algorithm>
+#include <set>
 
-#include "cache/files.h"
 #include "cache/scanner.h"
 #include "cache/text.h"
 #include "compiler/directives.h"
 #include "compiler/embedded.h"
+#include "compiler/string_choices.h"
 
 namespace kernary {
 namespace {
@@ -45,6 +46,23 @@ void check_last_overload(std::span<const Declaration> declarations) {
       last.name, first.line);
 }
 
+/// A recipe gives each tensor's place as the sum of the lengths before it, so grows with both.
+void check_joined_terms(const Declaration& declaration, const Guard& guard) {
+  const auto* dim = guard[declaration.joined].as<Number>();
+  std::size_t tensors = 0;
+  std::set<std::string_view> symbols;
+  for_each_tensor(guard, [&](const std::string& name, const TensorPattern& tensor) {
+    if (name == out_name) return;
+    ++tensors;
+    const std::int64_t rank = std::ssize(tensor.sizes);
+    const std::int64_t at = dim->bits.value();
+    if (at < -rank || at >= rank) return;
+    for (const std::string& symbol : tensor.sizes[at < 0 ? at + rank : at].symbols())
+      symbols.insert(symbol);
+  });
+  limits::joined_terms.check(tensors * symbols.size());
+}
+
 }  // namespace
 
 std::vector<Declaration> declarations_in(const std::filesystem::path& path,
@@ -57,11 +75,9 @@ std::vector<Declaration> declarations_in(const std::filesystem::path& path,
     Scanner in(directive.text);
     if (directive.text.starts_with("if")) ++conditions;
     if (directive.text.starts_with("endif")) --conditions;
-    if (!directive.text.starts_with("pragma")) continue;
-    const bool is_ours = in.accept("pragma") && in.accept("kernary");
-    if (!is_ours && directive.text.find("\xC2\xA0kernary") == std::string::npos) continue;
+    if (!in.accept("pragma") || !in.accept("kernary")) continue;
     try {
-      if (!is_ours) fail("the declaration has a no-break space; use a plain one");
+      limits::declarations.check(declarations.size() + 1);
       if (conditions > 0)
         fail("a declaration cannot be inside #if, because it is read without a compiler");
       declarations.push_back(
@@ -91,6 +107,7 @@ OpDefinition::OpDefinition(std::vector<Declaration> overloads, bool built_in)
 OpDefinition OpDefinition::from_source(const std::filesystem::path& path, std::string content,
                                        std::string_view name, bool built_in) {
   std::vector<Declaration> overloads = declarations_in(path, content);
+  if (!built_in) check_compared_choices(path, content, overloads);
   std::erase_if(overloads, [&](const Declaration& overload) { return overload.name != name; });
   if (overloads.empty()) fail("{} no longer declares the op {}", path.string(), name);
   std::vector<std::string> folders;
@@ -104,7 +121,7 @@ OpDefinition OpDefinition::from_source(const std::filesystem::path& path, std::s
 }
 
 OpDefinition OpDefinition::from_file(const std::filesystem::path& path, std::string_view name) {
-  return from_source(path, read_text_file(path), name, false);
+  return from_source(path, read_source(path), name, false);
 }
 
 std::optional<OpDefinition> OpDefinition::built_in(std::string_view name) {
@@ -141,6 +158,13 @@ std::optional<OpDefinition> OpDefinition::over_lists() const {
   op.source_digest_ = source_digest_;
   op.sources_ = sources_;
   return op;
+}
+
+Binding OpDefinition::bind(Guard given) const {
+  Binding binding = kernary::bind(std::move(given), schemas_);
+  const Declaration& overload = overloads_[binding.overload];
+  if (!overload.joined.empty()) check_joined_terms(overload, binding.guard);
+  return binding;
 }
 
 OpDefinition::PlannedCall OpDefinition::plan_call(Guard given) const {

@@ -37,9 +37,7 @@ class OpDefinition {
   [[nodiscard]] const std::shared_ptr<const Sources>& sources() const { return sources_; }
   [[nodiscard]] OpRecord record() const;
 
-  [[nodiscard]] Binding bind(Guard given) const {
-    return kernary::bind(std::move(given), schemas_);
-  }
+  [[nodiscard]] Binding bind(Guard given) const;
 
   struct PlannedCall {
     Call call;

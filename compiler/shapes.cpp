@@ -9,7 +9,7 @@ namespace {
 
 using Axis = ShapedTensor::Axis;
 
-Expr is_zero(const Expr& value) { return is_equal(value, 0); }
+Expr is_zero(Expr value) { return is_equal(std::move(value), 0); }
 
 /// Each method reads the operators of one precedence.
 class SizeParser {
@@ -71,6 +71,14 @@ class SizeParser {
   }
 
   Expr single() {
+    in_.check(limits::nesting, depth_++);
+    Expr value = nested();
+    --depth_;
+    return value;
+  }
+
+  Expr nested() {
+    if (in_.peek() == '"') in_.error("only a body can compare a str; overloads can choose by one");
     if (in_.accept("!")) return is_zero(single());
     if (is_digit(in_.peek()) || in_.peek() == '-') return in_.integer();
     if (in_.accept("(")) {
@@ -82,8 +90,9 @@ class SizeParser {
     const std::string name(in_.word("a size"));
     if (in_.accept("(")) return function(start, name);
     if (known_ && std::ranges::count(*known_, name) == 0) {
-      start.error(fmt::format("{} is not a size of any input{}", name,
-                              suggestion(name, {known_->begin(), known_->end()})));
+      start.error(fmt::format(
+          "{} is not a size of any input, or an int, bool, list or optional parameter{}", name,
+          suggestion(name, {known_->begin(), known_->end()})));
     }
     return Expr::symbol(name);
   }
@@ -102,6 +111,7 @@ class SizeParser {
 
   Scanner& in_;
   const std::optional<Names>& known_;
+  std::size_t depth_ = 0;
 };
 
 Axis read_axis(Scanner& in, const std::optional<Names>& known) {
@@ -163,7 +173,12 @@ Expr read_size(Scanner& in, const std::optional<Names>& known) {
 
 std::vector<Axis> read_axes(Scanner& in, const std::optional<Names>& known) {
   std::vector<Axis> axes;
-  in.items_until("]", [&] { axes.push_back(read_axis(in, known)); });
+  in.items_until("]", [&] {
+    if (axes.size() == max_rank) {
+      in.error(fmt::format("the shape has too many axes: the limit is {}", max_rank));
+    }
+    axes.push_back(read_axis(in, known));
+  });
   return axes;
 }
 

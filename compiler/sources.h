@@ -7,6 +7,9 @@
 
 namespace kernary {
 
+/// The text of a kernel file or a header. It is read more than once, so must be a regular file.
+std::string read_source(const std::filesystem::path& path);
+
 /// A kernel file and all that it includes, read once and given names that are the same everywhere.
 ///
 /// The compiler sees these copies and nothing else, so the digest covers exactly what it compiles.
@@ -29,10 +32,6 @@ class Sources {
   [[nodiscard]] std::string with_real_paths(std::string diagnostics) const;
 
  private:
-  std::string with_virtual_includes(const File& file,
-                                    const std::vector<std::filesystem::path>& folders);
-  const std::string& add(const std::filesystem::path& path);
-
   std::vector<File> files_;
   std::string digest_;
 };

@@ -44,20 +44,26 @@ struct Function {
   std::uint64_t size;
 };
 
+Elf64_Shdr symbol_table(std::string_view elf, const Elf64_Ehdr& header) {
+  for (std::size_t i = 0;; ++i) {
+    require(i < header.e_shnum);
+    const auto section = read<Elf64_Shdr>(elf, header.e_shoff, i);
+    if (section.sh_type == SHT_SYMTAB) return section;
+  }
+}
+
 std::vector<Function> functions_in(std::string_view elf, const Elf64_Ehdr& header) {
+  const Elf64_Shdr table = symbol_table(elf, header);
+  const auto strings = read<Elf64_Shdr>(elf, header.e_shoff, table.sh_link);
+  const std::string_view names = slice(elf, strings.sh_offset, strings.sh_size);
   std::vector<Function> functions;
-  for (std::size_t i = 0; i < header.e_shnum; ++i) {
-    const auto table = read<Elf64_Shdr>(elf, header.e_shoff, i);
-    if (table.sh_type != SHT_SYMTAB) continue;
-    const auto strings = read<Elf64_Shdr>(elf, header.e_shoff, table.sh_link);
-    const std::string_view names = slice(elf, strings.sh_offset, strings.sh_size);
-    for (std::size_t j = 0; j < table.sh_size / sizeof(Elf64_Sym); ++j) {
-      const auto symbol = read<Elf64_Sym>(elf, table.sh_offset, j);
-      if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
-      require(symbol.st_name < names.size());
-      const std::string_view name = names.substr(symbol.st_name);
-      functions.push_back({name.substr(0, name.find('\0')), symbol.st_value, symbol.st_size});
-    }
+  for (std::size_t i = 0; i < table.sh_size / sizeof(Elf64_Sym); ++i) {
+    const auto symbol = read<Elf64_Sym>(elf, table.sh_offset, i);
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+    require(symbol.st_name < names.size());
+    // Many symbols may share one long name. That of a kernel is far shorter than this.
+    const std::string_view name = names.substr(symbol.st_name, 2 * limits::name_bytes.most);
+    functions.push_back({name.substr(0, name.find('\0')), symbol.st_value, symbol.st_size});
   }
   return functions;
 }
@@ -82,6 +88,7 @@ Image::Image(std::string_view elf) : memory_(nullptr, Unmap{0}) {
   const auto segment = read<Elf64_Phdr>(elf, header.e_phoff);
   require(segment.p_type == PT_LOAD && segment.p_vaddr == 0 && segment.p_filesz == segment.p_memsz);
   const std::string_view code = slice(elf, segment.p_offset, segment.p_filesz);
+  require(!code.empty());
 
   void* address =
       ::mmap(nullptr, code.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -50,6 +50,36 @@ TEST(Notation, SpellingsOfOneCallAgree) {
             "neg(f32[B,A]) where A%12==8, 1<=B<=8");
 }
 
+TEST(Notation, TakesCapitalDtypesAndUnusualBlanks) {
+  EXPECT_EQ(
+      canonical("\uFEFFadd(F32[2,\u00A03],\tTorch.BFloat16[3]\u202F, alpha\u3000=\u20092\u200B)"),
+      "add(f32[2,3], bf16[3], alpha=2)");
+}
+
+TEST(Notation, RemaindersCombineAsASearchFinds) {
+  for (std::int64_t value = 0; value < 60; value += 7) {
+    for (std::int64_t a = 1; a <= 12; ++a) {
+      for (std::int64_t b = 1; b <= 12; ++b) {
+        Constraint both;
+        both.require_remainder(a, value % a);
+        both.require_remainder(b, value % b);
+        for (std::int64_t n = 0; n < a * b; ++n) {
+          ASSERT_EQ(both.accepts(n), n % a == value % a && n % b == value % b) << a << " " << b;
+        }
+      }
+    }
+  }
+  // One less than each modulus is one less than their product.
+  EXPECT_EQ(canonical("neg(f32[N]) where N%3000000000==2999999999, N%3000000001==3000000000"),
+            "neg(f32[N]) where N%9000000003000000000==9000000002999999999");
+}
+
+TEST(Notation, ARefusalSaysWhatAnyOverloadWouldTake) {
+  EXPECT_THAT([] { bound("matmul(f32[], f32[3])"); }, Fails("its rank must be 1 or more, not 0"));
+  EXPECT_THAT([] { bound("matmul(f32[3], f32[])"); }, Fails("other", "must be 1 or more, not 0"));
+  EXPECT_THAT([] { bound("linear(f32[3], f32[2,2,3])"); }, Fails("must be 1 or 2, not 3"));
+}
+
 TEST(Notation, DefaultStridesSkipSizesOfZero) {
   EXPECT_EQ(canonical("neg(f32[2,0,3]{strides=[3,3,1]})"), "neg(f32[2,0,3])");
 }
@@ -75,7 +105,9 @@ TEST(Notation, AnyFloatAndAnyStringRoundTrip) {
     const auto real = std::bit_cast<double>(random());
     if (std::isnan(real)) continue;
     std::string text;
-    for (int i = 0; i < 6; ++i) text += std::string_view("a\"'\\n\n #,)")[random() % 10];
+    for (int i = 0; i < 6; ++i)
+      text += std::string_view("a\"'\\n\n\r\t #,)\x01\xC3\xA9\xFF")[random() % 16];
+    if (round % 4 == 0) text += ".npy";
     const Guard guard{"op", {{"eps", Number::of(real)}, {"mode", text}}, {}};
     ASSERT_EQ(parse_guard(lines_of(to_string(guard) + " # a comment").at(0).text), guard);
   }
@@ -110,11 +142,19 @@ TEST(Notation, MistakesAreNamedWithTheirPlace) {
       {"neg(f32[-1])", "cannot be negative"},
       {"neg(f32[2]@gpu)", "unknown device 'gpu'"},
       {"neg(f32[2]{stride=[1]})", "did you mean 'strides'"},
-      {"neg(f32[2]{strides=[1,1]})", "1 sizes but 2 strides"},
+      {"neg(f32[2]{strides=[1,1]})", "rank is 1, so it needs 1 stride, not 2"},
       {"neg(f32[4294967296,4294967296])", "overflow"},
       {"neg(f32[3]{strides=[4611686018427387904]})", "overflow"},
       {"neg(f32[1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1])", "the limit is 16"},
       {"mul(f32[2], 99999999999999999999)", "overflows"},
+      {"gelu(f32[2], approximate=“tanh”)", "the curly quote “; type a straight one (column 26"},
+      {"neg(‘a.npy’)", "the curly quote ‘"},
+      {"mul(f32[2], −1)", "the dash −; type a plain -"},
+      {"mul(f32[2], +-1)", "not a number"},
+      {"neg(f32[2×3])", "'×' (U+00D7)"},
+      {"neg(f32[2]\xE9)", "0xe9, which is not UTF-8 (column 11 of `neg(f32[2]\\xe9)`"},
+      {R"(neg("C:\data\a.npy"))", "unknown escape"},
+      {R"(gelu(f32[2], approximate="tanh\x00"))", "NUL"},
       {"neg(f32[2]) extra", "expected 'where' or the end"},
       {"negg(f32[2])", "did you mean 'neg'"},
       {"add(f32[2])", "other is missing"},

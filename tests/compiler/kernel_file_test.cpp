@@ -126,9 +126,57 @@ TEST_F(KernelFile, AMistakenDeclarationGivesItsFileLineAndCause) {
       {"f(Tensor x) unpromoted(y)", "y is not a Tensor"},
       {"f(Tensor x) dtypes(f33)", "unknown dtype"},
       {R"(f(Tensor x) options("-march=native"))", "unknown option"},
+      {R"(f(Tensor x) options("-DA=1\nint b;"))", "of one line"},
+      {R"(f(Tensor x) options("-DA=\\"))", "backslash"},
+      {R"(f(Tensor x, str? m) check(m == "a", "no"))", "only a body can compare a str"},
+      {"f(Tensor x) fails(“no”)", "curly quote"},
+      {"f(Tensor x) verbatim", "unknown clause"},
   };
   for (const auto& [text, cause] : cases) {
     EXPECT_THAT([declaration = text] { op(declaration, "", "\n\n"); }, Fails("f.cpp:3: ", cause));
+  }
+}
+
+TEST_F(KernelFile, AMisspeltChoiceIsRefused) {
+  const auto with = [](const std::string& type, const std::string& condition) {
+    return op(
+        "f(Tensor x, " + type + " mode)",
+        "T f(T x, Choice mode) { /* mode == \"old\" */\nreturn " + condition + " ? x : -x; }");
+  };
+  const std::string listed = R"(str<"none"|"tanh">)";
+  for (const char* condition : {R"(mode == "tahn")", R"("tahn" != mode)"}) {
+    EXPECT_THAT([&] { with(listed, condition); }, Fails("f.cpp:3: ", "did you mean 'tanh'"));
+  }
+  EXPECT_EQ(values_of(with(listed, R"(mode == "tanh")")(x, "tanh"))[0], 1);
+  EXPECT_EQ(values_of(with("str", R"(mode == "tahn")")(x, "tanh"))[0], -1);
+}
+
+TEST(Declaration, AMisspeltDtypeIsNoTypeVariable) {
+  const auto first_of = [](const std::string& type) {
+    return parse_declaration("general f(" + type + "![N] x) body(f(x)) over()").schema.front();
+  };
+  EXPECT_EQ(to_string(first_of("F32").dtypes), "f32");
+  EXPECT_THAT([&] { first_of("flaot32"); }, Fails("did you mean 'float32'"));
+}
+
+TEST(Declaration, AStepsCallMayHoldAnyString) {
+  EXPECT_EQ(parse_declaration(R"x(general f(T![N] x, str s) body(f(x, s == ":)")) over())x")
+                .steps.at(0)
+                .call,
+            R"x(f(x, s == ":)"))x");
+}
+
+TEST(Declaration, ALongConditionStaysSmall) {
+  std::string condition = "n == 0";
+  for (int n = 2; n < 200; n += 2) condition += " || n == " + std::to_string(n);
+  const Expr parsed =
+      parse_declaration("elementwise f(Tensor x, int n) check(" + condition + ", 'odd')")
+          .checks.at(0)
+          .condition;
+  for (const int n : {-2, 0, 77, 78, 198, 200}) {
+    Symbols symbols;
+    symbols.set("n", n);
+    EXPECT_EQ(parsed.evaluate(symbols), n >= 0 && n < 200 && n % 2 == 0) << n;
   }
 }
 

@@ -1,8 +1,10 @@
 #include <kernary/checks.h>
+#include <unistd.h>
 
-#include <iostream>
+#include <cstdio>
 
 #include "cache/environment.h"
+#include "cache/files.h"
 #include "cache/notation.h"
 #include "cache/text.h"
 #include "runtime/engine.h"
@@ -33,6 +35,23 @@ void explain_one(Engine& engine, std::string_view text, bool json) {
                             : describe(Nearest{found.guard, found.origin, found.differences})));
 }
 
+/// Returns whether all of the calls were good.
+bool explain_lines(Engine& engine, std::string_view text, std::size_t lines_before, bool json) {
+  bool are_good = true;
+  for (const Line& line : lines_of(text)) {
+    try {
+      explain_one(engine, line.text, json);
+    } catch (const Error& error) {
+      are_good = false;
+      if (json) say_json({{"error", error.what()}});
+      print_diagnostic(fmt::format("line {}: {}", lines_before + line.number, error.what()));
+    }
+  }
+  // A program at the other end of a pipe may be waiting for these answers.
+  static_cast<void>(std::fflush(stdout));
+  return are_good;
+}
+
 }  // namespace
 
 Exit explain(const Common& common, const std::string& call) {
@@ -41,23 +60,20 @@ Exit explain(const Common& common, const std::string& call) {
     explain_one(engine, call, common.json);
     return Exit::yes;
   }
-  Exit status = Exit::yes;
+  TextReader input(STDIN_FILENO, "standard input");
   std::string text;
-  for (std::size_t number = 1; std::getline(std::cin, text); ++number) {
-    if (number == 1 && text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
-    for (const Line& line : lines_of(text)) {
-      try {
-        explain_one(engine, line.text, common.json);
-      } catch (const Error& error) {
-        status = Exit::failure;
-        if (common.json) say_json({{"error", error.what()}});
-        print_diagnostic(fmt::format("line {}: {}", number, error.what()));
-      }
-    }
-    // A program at the other end of a pipe may be waiting for this answer.
-    static_cast<void>(std::fflush(stdout));
+  std::size_t lines = 0;
+  bool are_good = true;
+  for (std::size_t old = 0; input.append_to(text); old = text.size()) {
+    const std::size_t last = std::string_view(text).substr(old).rfind('\n');
+    const std::string_view whole(text.data(), last == std::string_view::npos ? 0 : old + last + 1);
+    are_good &= explain_lines(engine, whole, lines, common.json);
+    lines += std::ranges::count(whole, '\n');
+    text.erase(0, whole.size());
+    limits::line_bytes.check(text.size());
   }
-  return status;
+  are_good &= explain_lines(engine, text, lines, common.json);
+  return are_good ? Exit::yes : Exit::failure;
 }
 
 Exit match(const Common& common, const MatchOptions& options) {

@@ -110,13 +110,12 @@ class Generalizer {
     for (const auto& tensors : calls_) column.push_back(tensors[position]->sizes[dim].factor());
     const bool varies = std::ranges::count(column, column.front()) != std::ssize(column);
     if (!varies && !lengths.contains(column.front())) return column.front();
-    for (const auto& [name, known] : symbols_) {
-      if (known == column) return Product::symbol(name);
-    }
     const std::size_t number = symbols_.size();
-    const std::string name(1 + (number / 26), static_cast<char>('A' + (number % 26)));
-    symbols_.emplace_back(name, std::move(column));
-    return Product::symbol(name);
+    const std::string letter(1, static_cast<char>('A' + (number % 26)));
+    const auto [known, is_new] =
+        names_.try_emplace(column, number < 26 ? letter : letter + std::to_string(number / 26));
+    if (is_new) symbols_.emplace(known->second, std::move(column));
+    return Product::symbol(known->second);
   }
 
   /// The whole number that the stride is times `unit` in every call where it counts, if any.
@@ -127,7 +126,7 @@ class Generalizer {
       const TensorPattern& tensor = *calls_[call][position];
       if (tensor.sizes[dim] == 1 || std::ranges::count(tensor.sizes, Product(0)) != 0) continue;
       Symbols values;
-      for (const auto& [name, column] : symbols_) values.set(name, column[call]);
+      for (const std::string& name : unit.symbols()) values.set(name, symbols_.at(name)[call]);
       const std::int64_t divisor = Expr(unit).evaluate(values);
       const std::int64_t stride = tensor.strides[dim].factor();
       if (stride % divisor != 0 || ratio.value_or(stride / divisor) != stride / divisor) {
@@ -155,7 +154,8 @@ class Generalizer {
 
   Guard guard_;
   std::vector<std::vector<const TensorPattern*>> calls_;
-  std::vector<std::pair<std::string, Column>> symbols_;
+  std::map<std::string, Column> symbols_;
+  std::map<Column, std::string> names_;  ///< The same, the other way round.
   std::size_t wildcards_ = 0;
 };
 

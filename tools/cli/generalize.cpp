@@ -25,7 +25,9 @@ Json as_json(const std::vector<Generalization>& guards, const Common& common,
   Json manifest = Json::object();
   const fs::path folder = output.empty() ? fs::current_path() : fs::absolute(output).parent_path();
   for (const fs::path& kernels : common.cache.kernels) {
-    manifest["kernels"].push_back(fs::proximate(kernels, folder).string());
+    const std::string path = fs::proximate(kernels, folder);
+    if (!is_utf8(path)) fail("JSON cannot hold the path {}, which is not UTF-8", printable(path));
+    manifest["kernels"].push_back(path);
   }
   for (const Generalization& each : guards) manifest["calls"].push_back(to_string(each.guard));
   return manifest;
@@ -58,13 +60,14 @@ Exit generalize(const Common& common, const CombineOptions& options) {
   calls.reserve(distinct.size());
   for (auto& [text, guard] : distinct) calls.emplace_back(std::move(guard));
   const std::vector<Generalization> guards = generalize_calls(calls, ops);
-  const Json json = as_json(guards, common, options.output);
   if (!options.output.empty()) {
     const bool is_json = options.output.extension() == ".json";
-    replace_file(options.output, (is_json ? json.dump(2) : as_text(guards)) + "\n");
+    replace_file(
+        options.output,
+        (is_json ? as_json(guards, common, options.output).dump(2) : as_text(guards)) + "\n");
   }
   if (common.json) {
-    say_json(json);
+    say_json(as_json(guards, common, options.output));
   } else if (options.output.empty()) {
     say(as_text(guards));
   } else {

@@ -1,9 +1,12 @@
 #include "tools/cli/manifest.h"
 
+#include <unistd.h>
+
 #include "cache/files.h"
 #include "cache/key_rules.h"
 #include "cache/notation.h"
 #include "cache/text.h"
+#include "tools/cli/json_text.h"
 
 namespace kernary::cli {
 
@@ -41,14 +44,19 @@ std::string Manifest::place(const Item& item) const {
 
 Manifest read_manifest(const std::filesystem::path& path) {
   Manifest manifest{.path = path};
-  const std::string text = read_text_file(path == "-" ? "/dev/stdin" : path);
-  if (path.extension() == ".json" && trim(text).starts_with('/'))
-    fail("{}:1: JSON cannot have comments", path.string());
-  if (trim(text).starts_with('{') || trim(text).starts_with('[')) {
-    read_json_manifest(text, manifest);
-  } else {
-    for (const Line& line : lines_of(text))
+  std::string text = path == "-"
+                         ? TextReader(STDIN_FILENO, "standard input").read_all(limits::file_bytes)
+                         : read_text_file(path);
+  if (looks_like_json(text)) {
+    read_json_manifest(std::move(text), manifest);
+    return manifest;
+  }
+  try {
+    for (const Line& line : lines_of(text)) {
       manifest.calls.push_back({std::string(line.text), line.number});
+    }
+  } catch (const Error& error) {
+    fail("{}: {}", path.string(), error.what());
   }
   return manifest;
 }

@@ -40,7 +40,7 @@ struct Manifest {
 /// Reads text or JSON, or standard input for "-". Throws with the file, line and cause.
 Manifest read_manifest(const std::filesystem::path& path);
 /// The JSON half of `read_manifest`. The manifest must have its path.
-void read_json_manifest(std::string_view text, Manifest& manifest);
+void read_json_manifest(std::string text, Manifest& manifest);
 
 /// Collects the mistakes in a manifest, so that all are reported at once.
 class Problems {

@@ -34,7 +34,7 @@ DType dtype_from(const std::string& description) {
       return dtype;
     }
   }
-  fail("its dtype '{}' is not supported; the dtypes are {}", description,
+  fail("its dtype '{}' is not supported; the dtypes are {}", printable(description),
        to_string(DTypeSet::all()));
 }
 
@@ -75,11 +75,15 @@ Header parse_header(std::string_view text) {
           description->starts_with('>')};
 }
 
-/// Leaves the stream at the first element.
+/// Opens the file, and leaves it at the first element.
 Header read_header(std::ifstream& file, const fs::path& path) {
+  // Before it is opened, which for a pipe would wait.
+  if (std::error_code ignored; fs::is_other(path, ignored) || fs::is_directory(path, ignored)) {
+    fail("cannot read {}: it is not a regular file", path.string());
+  }
+  file.open(path, std::ios::binary);
   if (!file) fail_on_file("read", path);
   try {
-    if (!fs::is_regular_file(path)) fail("it is not a regular file");
     auto left = static_cast<std::int64_t>(fs::file_size(path));
     const auto take = [&](std::int64_t count) {
       if (count > left) fail("it is cut off in its header");
@@ -89,14 +93,22 @@ Header read_header(std::ifstream& file, const fs::path& path) {
       return bytes;
     };
     if (left == 0) fail("it is empty");
-    if (!magic.starts_with(take(std::min(left, std::ssize(magic))))) fail("it is not a .npy file");
+    const std::string start = take(std::min(left, std::ssize(magic)));
+    if (start.starts_with("PK"))
+      fail("it is a zip archive, as savez and torch.save write; use numpy.save");
+    if (!magic.starts_with(start)) fail("it is not a .npy file");
     const int version = static_cast<unsigned char>(take(2)[0]);
     if (version < 1 || version > 3) fail("its .npy format version {} is unknown", version);
     std::int64_t length = 0;
     for (int shift = 0; const unsigned char byte : take(version == 1 ? 2 : 4)) {
       length |= std::int64_t{byte} << std::exchange(shift, shift + 8);
     }
-    Header header = parse_header(take(length));
+    limits::npy_header_bytes.check(length);
+    const std::string text = take(length);
+    // Every element would be read from the wrong place.
+    if (text.ends_with('\r'))
+      fail("its line ends were changed, as if it were text; copy it as binary");
+    Header header = parse_header(text);
     const std::int64_t needed =
         header.meta.numel() * static_cast<std::int64_t>(size_of(header.meta.dtype()));
     if (left < needed) {
@@ -134,7 +146,7 @@ bool is_dense(const TensorMeta& meta, bool fortran_order) {
 }  // namespace
 
 Tensor read_npy(const fs::path& path) {
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file;
   const auto [meta, big_endian] = read_header(file, path);
   Tensor tensor = allocate_on_host(meta);
   const std::span bytes(static_cast<char*>(tensor.data()), meta.numel() * size_of(meta.dtype()));
@@ -149,7 +161,7 @@ Tensor read_npy(const fs::path& path) {
 void fill_in_from_files(Guard& call) {
   for_each_tensor(call, [](const std::string&, TensorPattern& tensor) {
     if (tensor.file.empty()) return;
-    std::ifstream file(tensor.file, std::ios::binary);
+    std::ifstream file;
     TensorPattern stored = pattern_of(read_header(file, tensor.file).meta);
     tensor.dtype = stored.dtype;
     tensor.sizes = std::move(stored.sizes);
