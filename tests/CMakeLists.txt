@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp */*_test.cpp)
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp fuzz/targets/*.cpp */*_test.cpp)
 add_executable(kernary_tests ${sources})
 kernary_expose_folder(kernary_tests PRIVATE tests)
 target_link_libraries(kernary_tests PRIVATE kernary_commands GTest::gmock_main)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string_view>
+
+/// Each target gives any bytes to a parser, and returns whether they were accepted. A refusal must
+/// be an `Error`: whatever else is thrown is a finding.
+namespace kernary::fuzz {
+
+/// A guard, which must print as text that gives the same guard, before and after it is bound.
+bool notation(std::string_view input);
+/// A kernel file. Its declarations must survive a bundle, and are planned for a few calls.
+bool declaration(std::string_view input);
+bool manifest(std::string_view input);
+/// Each element is read.
+bool npy(std::string_view input);
+/// It is mapped, and never run.
+bool image(std::string_view input);
+/// A built-in's guard on one line, then a recipe. It is worked out for a call, and never launched.
+bool entry(std::string_view input);
+
+}  // namespace kernary::fuzz
