@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "cache/environment.h"
+#include "cache/fork.h"
 #include "cache/text.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
@@ -27,7 +28,9 @@ Host::Host(const CacheOptions& options)
     : allocator_(options.allocator),
       parallel_for_(options.parallel_for),
       threads_(thread_limit(options.threads)) {
-  cpu::block_pool();  // So that a bad setting is refused here, and not by some later call.
+  // Made now, so that a bad setting is refused here and not by some later call.
+  const ForkShield shield;
+  cpu::block_pool();
 }
 
 std::shared_ptr<void> Host::allocate(std::size_t bytes, Device device) const {

@@ -40,9 +40,15 @@ char* map_on_huge_pages(std::size_t bytes) {
 
 }  // namespace
 
+BlockPool::~BlockPool() {
+  const ForkShield shield;
+  keep_at_most(0);
+}
+
 void* BlockPool::take(std::size_t bytes) {
   if (bytes > PTRDIFF_MAX) return nullptr;
   Mapping mapping{nullptr, mapping_bytes_for(bytes)};
+  const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   const auto newest =
       std::ranges::find(kept_ | std::views::reverse, mapping.bytes, &Mapping::bytes);
@@ -82,6 +88,7 @@ void BlockPool::give_back(void* data) {
     ::munmap(mapping.start, mapping.bytes);
     return;
   }
+  const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   keep_at_most(limit_ - mapping.bytes);
   kept_.push_back(mapping);
@@ -90,13 +97,9 @@ void BlockPool::give_back(void* data) {
 }
 
 std::size_t BlockPool::kept_bytes() const {
+  const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   return kept_bytes_;
-}
-
-void BlockPool::after_fork_in_child() {
-  keep_at_most(0);
-  mutex_.unlock();
 }
 
 void BlockPool::keep_at_most(std::size_t bytes) {

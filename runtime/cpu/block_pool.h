@@ -4,6 +4,8 @@
 #include <mutex>
 #include <vector>
 
+#include "cache/fork.h"
+
 namespace kernary::cpu {
 
 /// Keeps the pages of large blocks for reuse, because faulting in a fresh result costs several
@@ -17,7 +19,7 @@ class BlockPool {
   explicit BlockPool(std::size_t limit) : limit_(limit) {}
   BlockPool(const BlockPool&) = delete;
   BlockPool& operator=(const BlockPool&) = delete;
-  ~BlockPool() { keep_at_most(0); }
+  ~BlockPool();
 
   [[nodiscard]] bool serves(std::size_t bytes) const { return bytes >= least_bytes && limit_ != 0; }
 
@@ -28,11 +30,6 @@ class BlockPool {
   static std::size_t size_of(const void* data);
 
   [[nodiscard]] std::size_t kept_bytes() const;
-
-  // For `pthread_atfork`. A child drops what is kept, so that the parent need not copy it on write.
-  void before_fork() { mutex_.lock(); }
-  void after_fork_in_parent() { mutex_.unlock(); }
-  void after_fork_in_child();
 
  private:
   struct Mapping {
@@ -50,6 +47,8 @@ class BlockPool {
   std::vector<Mapping> kept_;  ///< Oldest first.
   std::size_t kept_bytes_ = 0;
   std::size_t taken_count_ = 0;
+  /// So that the parent need not copy what is kept when it next writes there.
+  ForkHook drop_in_child_{{ForkHook::When::in_child, [this] { keep_at_most(0); }}};
 };
 
 }  // namespace kernary::cpu

@@ -1,7 +1,5 @@
 #include "runtime/cpu/memory.h"
 
-#include <pthread.h>
-
 #include <charconv>
 #include <cstdint>
 #include <cstdlib>
@@ -30,12 +28,7 @@ std::size_t pool_limit() {
 }  // namespace
 
 BlockPool& block_pool() {
-  static BlockPool* pool = nullptr;
-  [[maybe_unused]] static const int registered = [] {
-    pool = std::make_unique<BlockPool>(pool_limit()).release();
-    return ::pthread_atfork([] { pool->before_fork(); }, [] { pool->after_fork_in_parent(); },
-                            [] { pool->after_fork_in_child(); });
-  }();
+  static BlockPool* const pool = std::make_unique<BlockPool>(pool_limit()).release();
   return *pool;
 }
 
