@@ -122,3 +122,41 @@ def test_a_bad_size_is_refused(run_python):
             kernary.Cache()
     """
     run_python(program, KERNARY_POOL_MB="1G")
+
+
+def test_a_programs_own_numpy_allocator_wins(run_python):
+    said = run_python("""
+        import kernary, numpy as np
+        from ctypes import *
+
+        api, multiarray = pythonapi, np._core.multiarray
+        api.PyCapsule_GetPointer.restype, api.PyCapsule_New.restype = POINTER(c_void_p), py_object
+        table = api.PyCapsule_GetPointer(py_object(multiarray._ARRAY_API), None)
+        set_handler = PYFUNCTYPE(py_object, py_object)(table[304])
+        default = PYFUNCTYPE(py_object)(table[305])()
+        # The default one, under another name.
+        kind = b"mem_handler"
+        handler = api.PyCapsule_GetPointer(py_object(default), kind)
+        own = create_string_buffer(string_at(handler, 168))
+        own.value = b"own"
+        set_handler(api.PyCapsule_New(own, kind, None))
+        print(multiarray.get_handler_name(kernary.Cache().op("neg")(np.ones(1 << 20))))
+        set_handler(default)
+    """)
+    assert said == "own\n"
+
+
+def test_a_programs_own_pytorch_allocator_wins(run_python):
+    run_python("""
+        import ctypes, kernary, torch
+
+        def is_pooled():  # The C library's blocks of this size start early in their page.
+            return kernary.Cache().op("neg")(torch.ones(10_000_000)).data_ptr() % 4096 >= 1024
+
+        assert is_pooled()
+        c10 = ctypes.CDLL(torch._C.__file__)
+        other = c10._ZN3c1028GetDefaultMobileCPUAllocatorEv
+        other.restype = ctypes.c_void_p
+        c10._ZN3c1015SetCPUAllocatorEPNS_9AllocatorEh(ctypes.c_void_p(other()), 100)
+        assert not is_pooled()
+    """)
