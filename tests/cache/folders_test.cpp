@@ -241,11 +241,11 @@ TEST_F(Folders, MayHaveAnyCharacterInTheirNames) {
         "float twice(float x) { return two * x; }");
   const Tensor x = make_tensor(DType::f32, {4});
   for (const int compiles : {1, 0}) {
-    const Cache cache({.dir = odd / odd, .kernels = {odd}});
+    const Cache cache({.dir = odd / "#?", .kernels = {odd}});
     EXPECT_THAT(values_of(cache.op("twice")(x)), ElementsAre(8));
     EXPECT_EQ(cache.stats().compiles, compiles);
   }
-  EXPECT_EQ(kernary({"clear", "--cache", odd / odd, "--json"}).json()["removed_entries"], 1);
+  EXPECT_EQ(kernary({"clear", "--cache", odd / "#?", "--json"}).json()["removed_entries"], 1);
   const fs::path built = bundle("twice(f32[1])", odd / "x?mode=rw#.kbundle", {"--kernels", odd});
   EXPECT_THAT(values_of(Cache({.bundles = {built}, .on_miss = OnMiss::error}).op("twice")(x)),
               ElementsAre(8));
