@@ -20,7 +20,7 @@ class JsonReader {
   void read() {
     try {
       if (!json_.root.is_object()) fail("a JSON manifest must be an object with the key 'calls'");
-      for (const auto& [key, value] : json_.root.items()) read_field(seen(key), value);
+      for (const auto& [key, value] : json_.root.items()) read_field(key, value);
     } catch (const Error& error) {
       fail("{}:{}: {}", manifest_.path.string(), line_, error.what());
     }
@@ -33,10 +33,7 @@ class JsonReader {
   }
 
  private:
-  const std::string& seen(const std::string& string) {
-    line_ = json_.string_lines.at(strings_++);
-    return string;
-  }
+  void meet_string() { line_ = json_.string_lines.at(strings_++); }
 
   void pass_strings_in(const Json& value) {
     if (value.is_string()) ++strings_;
@@ -47,10 +44,12 @@ class JsonReader {
 
   const std::string& string_in(std::string_view field, const Json& value) {
     if (!value.is_string()) fail("'{}' must hold strings, not {:.100}", field, value.dump());
-    return seen(value.get_ref<const std::string&>());
+    meet_string();
+    return value.get_ref<const std::string&>();
   }
 
   void read_field(const std::string& key, const Json& list) {
+    meet_string();
     const std::vector<std::string_view> keys = {"targets", "kernels", "ignore", "calls"};
     if (std::ranges::count(keys, key) == 0) {
       fail("unknown key '{}'; the keys are {}{}", printable(key), fmt::join(keys, ", "),
@@ -85,7 +84,8 @@ class JsonReader {
     std::optional<Manifest::Item> pattern;
     std::vector<CallTemplate::Variable> variables;
     for (const auto& [key, value] : object.items()) {
-      if (seen(key) == "call") {
+      meet_string();
+      if (key == "call") {
         const std::string& text = string_in(key, value);
         pattern = {text, line_};
       } else if (key == "for") {
