@@ -1,6 +1,7 @@
 #include "compiler/launch_writer.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "cache/text.h"
 #include "compiler/cpp_text.h"
@@ -74,6 +75,23 @@ std::string LaunchWriter::inputs(const LoopNest& nest,
   return text;
 }
 
+std::string LaunchWriter::streamed(const LoopNest::Tensor& output) {
+  streamed_ = launch.operands.size();
+  return fmt::format("streamed({}, streams)", tensor(output, "Step::dense"));
+}
+
+std::string LaunchWriter::streaming(std::string_view statement) const {
+  if (!streamed_) return std::string(statement);
+  // In place, each line was just read into the cache, where a plain store is faster.
+  std::string condition = "true";
+  for (std::size_t i = 0; i < launch.operands.size(); ++i) {
+    if (launch.operands[i].source != Source::tensor) continue;
+    condition += fmt::format(" && {0}operands[{1}].pointer != {0}operands[{2}].pointer", prefix_, i,
+                             *streamed_);
+  }
+  return fmt::format("  const bool streams = {};\n{}  finish_streams();\n", condition, statement);
+}
+
 std::string LaunchWriter::report(const Declaration& declaration) {
   if (declaration.errors.empty()) return "";
   return fmt::format("  report(status, {}.pointer);\n", operand({Source::status}));
@@ -99,6 +117,13 @@ std::string LaunchWriter::kernel(const std::string& name, std::string_view state
 std::string_view step_of(const Product& stride, const Product& dense) {
   if (stride == 0) return "Step::fixed";
   return stride == dense ? "Step::dense" : "Step::strided";
+}
+
+bool is_worth_streaming(const LoopNest::Tensor& output, const Expr& elements) {
+  // With its inputs, such a result fills the 32 MB that a server's core can expect to have.
+  constexpr std::size_t fewest_bytes = 16 << 20;
+  return output.device == DeviceType::cpu && output.strides[0] == 1 && elements.is_number() &&
+         std::cmp_greater_equal(elements.number(), fewest_bytes / size_of(output.stored));
 }
 
 std::int64_t cuda_lanes(std::span<const LoopNest::Tensor* const> tensors) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 
@@ -40,6 +41,11 @@ class LaunchWriter {
   std::string inputs(const LoopNest& nest,
                      const std::function<std::string(const LoopNest::Tensor&)>& write = {});
 
+  /// An output that is streamed past a CPU's caches. Its statement must go through `streaming`.
+  std::string streamed(const LoopNest::Tensor& output);
+  /// The statement, with what it needs if an output is streamed.
+  [[nodiscard]] std::string streaming(std::string_view statement) const;
+
   /// The statement that hands `status` to the runtime. Empty if the op cannot fail.
   std::string report(const Declaration& declaration);
   /// A function that runs the statements with `status` in scope. Names the launch after it.
@@ -53,10 +59,15 @@ class LaunchWriter {
  private:
   DeviceType device_;
   std::string prefix_;
+  std::optional<std::size_t> streamed_;  ///< Its place among the operands.
 };
 
 /// "Step::dense" if the stride is `dense`, "Step::fixed" if it is 0, and else "Step::strided".
 std::string_view step_of(const Product& stride, const Product& dense = 1);
+
+/// Whether an output is known to be too large for a CPU's caches. Streaming has code of its own,
+/// which other calls would pay for in each miss and each hit.
+bool is_worth_streaming(const LoopNest::Tensor& output, const Expr& elements);
 
 /// How many neighbours along loop 0 a CUDA thread takes, so as to move 128 bits at once.
 std::int64_t cuda_lanes(std::span<const LoopNest::Tensor* const> tensors);

@@ -78,7 +78,9 @@ Recipe::Output write_reduced_result(Operands& operands, const Dims& dims, bool k
 class Arranger {
  public:
   Arranger(const Declaration& declaration, LoopNest nest, const Dims& dims)
-      : is_reduction_(declaration.form == Declaration::Form::reduction), rows_{std::move(nest)} {
+      : is_reduction_(declaration.form == Declaration::Form::reduction),
+        may_layer_(is_reduction_ && !declaration.indexed),
+        rows_{std::move(nest)} {
     const std::vector<Product>& sizes = rows_.nest.sizes;
     rows_.index_strides.resize(sizes.size(), 0);
     for (const std::size_t dim : row_major(sizes.size())) {
@@ -98,6 +100,7 @@ class Arranger {
 
   RowNest result() && {
     rows_.is_across_rows = goes_across();
+    rows_.is_short = !rows_.is_across_rows && has_short_lines();
     rows_.row_loops = inner_.size();
     Order order = outer_;
     order.insert(order.begin() + static_cast<int>(rows_.first_row_loop()), inner_.begin(),
@@ -128,28 +131,61 @@ class Arranger {
     return {rows_.nest.sizes.size() - 1};
   }
 
+  [[nodiscard]] bool is_shorter(std::size_t dim, std::int64_t limit) const {
+    return rows_.nest.sizes[dim].is_number() && rows_.nest.sizes[dim].factor() < limit;
+  }
+
+  [[nodiscard]] bool has_short_lines() const {
+    const std::size_t next = inner_.size() > 1 ? inner_[1] : outer_.front();
+    return rows_.nest.device == DeviceType::cpu && (is_reduction_ || inner_.size() == 1) &&
+           !is_shorter(inner_.front(), short_line_lanes) &&
+           is_shorter(inner_.front(), longest_short_line + 1) && !is_shorter(next, fewest_lines);
+  }
+
   [[nodiscard]] bool goes_across() const {
-    const auto is_shorter = [&](std::size_t dim, std::int64_t limit) {
-      return rows_.nest.sizes[dim].is_number() && rows_.nest.sizes[dim].factor() < limit;
-    };
+    const bool is_cpu = rows_.nest.device == DeviceType::cpu;
+    // A CPU's lanes can take several steps of a few rows at once.
     constexpr std::int64_t fewest_rows_for_lanes = 8;
-    if (is_shorter(outer_.front(), fewest_rows_for_lanes)) return false;
+    if (is_shorter(outer_.front(), fewest_rows_for_lanes)) {
+      return is_cpu && may_layer_ && !is_shorter(outer_.front(), 2) &&
+             inputs_follow_on(rows_.nest, outer_.front(), inner_.front());
+    }
     // A shorter line than this would spend most of its time on combining its lanes.
     const std::int64_t shortest_line = is_reduction_ ? 32 : 16;
-    if (rows_.nest.device == DeviceType::cpu && is_shorter(inner_.front(), shortest_line))
-      return true;
+    if (is_cpu && is_shorter(inner_.front(), shortest_line) && !has_short_lines()) return true;
     const std::vector<Product> strides = {lead().strides[outer_.front()],
                                           lead().strides[inner_.front()]};
     return rows_.length == 1 || (strides[0] != 0 && memory_order(strides).front() == 0);
   }
 
   bool is_reduction_;
+  bool may_layer_;
   RowNest rows_;
   Order inner_;
   Order outer_;
 };
 
 }  // namespace
+
+bool inputs_follow_on(const LoopNest& nest, std::size_t inner, std::size_t outer) {
+  return std::ranges::all_of(nest.tensors(), [&](const LoopNest::Tensor* tensor) {
+    return tensor == &nest.output ||
+           tensor->strides[outer] == tensor->strides[inner] * nest.sizes[inner];
+  });
+}
+
+bool has_narrow_rows(const Declaration& declaration, const RowNest& rows) {
+  const auto is_dense = [&](const LoopNest::Tensor* tensor) {
+    return tensor == &rows.nest.output || tensor->strides[1] == 1;
+  };
+  constexpr std::int64_t fewest_rows = 1024;
+  return declaration.form == Declaration::Form::reduction && !declaration.indexed &&
+         rows.nest.device == DeviceType::cpu && rows.is_across_rows &&
+         rows.nest.sizes.size() == 2 && rows.length.is_number() && rows.length.factor() > 1 &&
+         rows.length.factor() < short_line_lanes &&
+         (!rows.rows.is_number() || rows.rows.factor() >= fewest_rows) &&
+         std::ranges::all_of(rows.nest.tensors(), is_dense) && inputs_follow_on(rows.nest, 1, 0);
+}
 
 Plan plan_along(const Declaration& declaration, const Guard& guard) {
   Operands operands(declaration, guard);
@@ -168,9 +204,10 @@ Plan plan_along(const Declaration& declaration, const Guard& guard) {
                     std::ranges::find_if(declaration.schema, &Parameter::takes_tensors)->name,
                     dim));
   }
-  plan.lower = [&declaration,
-                rows = Arranger(declaration, std::move(operands.nest), dims).result()](bool) {
-    return lower_along(declaration, rows);
+  RowNest rows = Arranger(declaration, std::move(operands.nest), dims).result();
+  plan.can_specialize = has_narrow_rows(declaration, rows);
+  plan.lower = [&declaration, rows = std::move(rows)](bool specialize) {
+    return lower_along(declaration, rows, specialize);
   };
   return plan;
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "cache/text.h"
 #include "compiler/cpp_text.h"
@@ -15,6 +16,7 @@ constexpr std::int64_t most_state_bytes = 32;
 constexpr std::int64_t reduced_rows_at_once = 1024;
 constexpr std::int64_t passed_rows_at_once = 256;
 constexpr std::int64_t most_kept_bytes = 256 * 1024;
+constexpr std::int64_t longest_reduced_line = 8192;
 
 /// The least power of two that is `count` or more, up to `most`.
 Expr power_of_two_for(const Expr& count, std::int64_t most) {
@@ -23,14 +25,44 @@ Expr power_of_two_for(const Expr& count, std::int64_t most) {
   return power;
 }
 
+/// The templates of kernels_src/cpu/reduce.h and passes.h. A GPU has only the last two.
+enum class RowLoop : std::uint8_t { narrow, lines, along_rows, across_rows };
+
+std::string_view name_of(RowLoop loop) {
+  constexpr std::array names = {"narrow", "lines", "along", "across"};
+  return names.at(static_cast<std::size_t>(loop));
+}
+
+/// Whether a row op's rows might not fit what can be kept of them.
+bool may_be_long(const RowNest& rows) {
+  const auto bytes = static_cast<std::int64_t>(size_of(widened(rows.nest.computed)));
+  const std::int64_t together = rows.is_across_rows ? passed_rows_at_once : 1;
+  return !rows.length.is_number() || rows.length.factor() > most_kept_bytes / bytes / together;
+}
+
+RowLoop choose_row_loop(const RowNest& rows, bool is_reduction, bool specialize) {
+  if (specialize) return RowLoop::narrow;
+  if (rows.is_across_rows) return RowLoop::across_rows;
+  if (rows.nest.device != DeviceType::cpu || rows.row_loops != 1 || !rows.length.is_number() ||
+      rows.length.factor() < short_line_lanes) {
+    return RowLoop::along_rows;
+  }
+  // A few rows gain nothing, so they share the code that can cut long ones into parts.
+  const bool is_few = rows.rows.is_number() && rows.rows.factor() < fewest_lines;
+  const bool fits =
+      is_reduction ? !is_few && rows.length.factor() <= longest_reduced_line : !may_be_long(rows);
+  return fits ? RowLoop::lines : RowLoop::along_rows;
+}
+
 class AlongLowering {
  public:
-  AlongLowering(const Declaration& declaration, const RowNest& rows)
+  AlongLowering(const Declaration& declaration, const RowNest& rows, bool specialize)
       : declaration_(declaration),
         rows_(rows),
         nest_(rows.nest),
         is_reduction_(declaration.form == Declaration::Form::reduction),
         is_cuda_(nest_.device == DeviceType::cuda),
+        loop_(choose_row_loop(rows, is_reduction_, specialize)),
         length_(rows.length),
         source_(is_reduction_ ? cpp_text::reducer(declaration, nest_)
                               : cpp_text::body(declaration, nest_)) {}
@@ -42,23 +74,30 @@ class AlongLowering {
     if (!is_cuda_) {
       source_ += cpp_text::agreed("rows_at_once",
                                   is_reduction_ ? reduced_rows_at_once : passed_rows_at_once);
-      if (!is_reduction_) source_ += cpp_text::agreed("most_kept_bytes", most_kept_bytes);
+      source_ += cpp_text::agreed("short_line_lanes", short_line_lanes);
+      source_ += cpp_text::agreed("longest_short_line", longest_short_line);
+      source_ += is_reduction_ ? cpp_text::agreed("longest_line", longest_reduced_line)
+                               : cpp_text::agreed("most_kept_bytes", most_kept_bytes);
     }
     add_kernel(writer, "", start, true);
-    if (is_reduction_) add_joining_kernel();
+    if (has_parts()) add_joining_kernel();
     lowering_.source = cpp_text::program(declaration_, source_);
     lowering_.summary =
-        cpp_text::summary(declaration_, nest_, rows_.is_across_rows ? "across rows" : "along rows");
+        cpp_text::summary(declaration_, nest_, fmt::format("the {} loop", name_of(loop_)));
     lowering_.templates =
         fmt::format("{}/{}.h", is_cuda_ ? "cuda" : "cpu", is_reduction_ ? "reduce" : "passes");
     return std::move(lowering_);
   }
 
  private:
+  [[nodiscard]] bool has_parts() const {
+    return is_reduction_ && (loop_ == RowLoop::along_rows || loop_ == RowLoop::across_rows);
+  }
+
   /// A long row is reduced in parts. Their number follows from the sizes alone, so that the result
   /// does not depend on the threads.
   std::string split(LaunchWriter& writer) const {
-    if (!is_reduction_) return "";
+    if (!has_parts()) return "";
     const std::string parts = writer.integer(parts_);
     return fmt::format(", Split{{{}, {}.pointer}}", parts, writer.operand({Source::workspace}));
   }
@@ -83,7 +122,7 @@ class AlongLowering {
     const Expr work = larger(length_ * smaller(columns, width), 1);
     constexpr std::int64_t enough_units = 64;
     constexpr std::int64_t shortest_part = 256;
-    if (is_reduction_) {
+    if (has_parts()) {
       parts_ = smaller(ceil_divide(enough_units, larger(units, 1)),
                        ceil_divide(work, elements_per_thread));
       parts_ = larger(smaller(parts_, ceil_divide(length_, shortest_part)), 1);
@@ -91,21 +130,41 @@ class AlongLowering {
     // Several passes make an element of a row op dearer.
     const std::int64_t grain = elements_per_thread / (is_reduction_ ? 1 : 4);
     writer.launch.geometry = Recipe::Range{units * parts_, ceil_divide(parts_ * grain, work)};
-    std::string arguments = std::to_string(nest_.sizes.size());
-    if (!is_reduction_) {
-      const std::int64_t bytes =
-          size_of(widened(nest_.computed)) * (rows_.is_across_rows ? width : 1);
-      const bool may_be_long = is_less(most_kept_bytes / bytes, length_) != 0;
-      arguments += fmt::format(", {}, {}", to_string(widened(nest_.computed)), may_be_long);
+    if (loop_ == RowLoop::narrow) {
+      writer.launch.geometry = Recipe::Range{Expr(rows_.rows), ceil_divide(grain, length_)};
+      return fmt::format("reduce_narrow<{}>(begin, end", length_.number());
     }
-    return fmt::format("{}_{}<{}>({}begin, end", is_reduction_ ? "reduce" : "pass",
-                       rows_.is_across_rows ? "across" : "along", arguments, cpu_shape(writer));
+    std::string arguments = std::to_string(nest_.sizes.size());
+    std::string shape = cpu_shape(writer);
+    if (!is_reduction_) {
+      arguments += fmt::format(", {}, {}", to_string(widened(nest_.computed)),
+                               loop_ == RowLoop::lines ? rows_.is_short : may_be_long(rows_));
+    } else if (loop_ == RowLoop::across_rows) {
+      shape += writer.integer(layers()) + ", ";
+    } else {
+      arguments += fmt::format(", {}", rows_.is_short);
+    }
+    return fmt::format("{}_{}<{}>({}begin, end", is_reduction_ ? "reduce" : "pass", name_of(loop_),
+                       arguments, shape);
+  }
+
+  /// How many steps along a few neighbouring rows make a line that is worth a loop.
+  [[nodiscard]] Expr layers() const {
+    if (declaration_.indexed || !nest_.sizes[0].is_number() || !inputs_follow_on(nest_, 0, 1))
+      return 1;
+    constexpr std::int64_t enough_lanes = 256;
+    constexpr std::int64_t fewest_lines_in_layers = 16;
+    const Expr wanted = ceil_divide(enough_lanes, larger(Expr(nest_.sizes[0]), 1));
+    return larger(smaller(power_of_two_for(wanted, enough_lanes),
+                          ceil_divide(Expr(nest_.sizes[1]), fewest_lines_in_layers)),
+                  1);
   }
 
   std::string cpu_shape(LaunchWriter& writer) const {
     const std::string sizes = writer.integers(loop_sizes());
     const std::string length = writer.integer(length_);
-    return fmt::format("{}, {}{}, ", sizes, length, split(writer));
+    const std::string rows = has_parts() ? ", " + writer.integer(Expr(rows_.rows)) : "";
+    return fmt::format("{}, {}{}{}, ", sizes, length, rows, split(writer));
   }
 
   std::string lay_out_grid(LaunchWriter& writer) {
@@ -166,7 +225,7 @@ class AlongLowering {
           {ceil_divide(rows, block_threads / 32), 1, 1}, {32, block_threads / 32, 1}, 0};
       return add_kernel(writer, "_join", "join_parts(" + cuda_shape(writer, 1, rows, 0), false);
     }
-    writer.launch.geometry = Recipe::Range{rows, elements_per_thread / 64};
+    writer.launch.geometry = Recipe::Range{rows, ceil_divide(elements_per_thread, parts_)};
     add_kernel(writer, "_join",
                fmt::format("join_parts<{}, {}>({}begin, end", nest_.sizes.size(),
                            rows_.is_across_rows, cpu_shape(writer)),
@@ -188,14 +247,20 @@ class AlongLowering {
       std::erase_if(mapped.inputs,
                     [](const auto& input) { return !input.parameter->takes_tensors(); });
     }
-    std::string statements =
-        fmt::format("  {}, {},\n      {}", start, body, writer.tensor(nest_.output));
-    if (reads) statements += writer.inputs(mapped);
+    const bool streams = !is_reduction_ && !rows_.is_across_rows &&
+                         is_worth_streaming(nest_.output, Expr(nest_.count()));
+    const std::string output =
+        streams ? writer.streamed(nest_.output) : writer.tensor(nest_.output);
+    std::string statements = fmt::format("  {}, {},\n      {}", start, body, output);
+    const auto write_input = [&](const LoopNest::Tensor& tensor) {
+      return writer.tensor(tensor, loop_ == RowLoop::narrow ? "Step::dense" : "");
+    };
+    if (reads) statements += writer.inputs(mapped, write_input);
     if (reads && declaration_.indexed) {
       statements += fmt::format(",\n      Indices<{}>{{{}}}", step_of(rows_.index_strides[0]),
                                 writer.integers(rows_.index_strides));
     }
-    statements += ");\n" + writer.report(declaration_);
+    statements = writer.streaming(statements + ");\n") + writer.report(declaration_);
     source_ += writer.kernel(fmt::format("kernary_{}{}", declaration_.name, suffix), statements,
                              is_reduction_ ? "block_threads" : "1024");
     lowering_.launches.push_back(std::move(writer.launch));
@@ -206,6 +271,7 @@ class AlongLowering {
   const LoopNest& nest_;
   bool is_reduction_;
   bool is_cuda_;
+  RowLoop loop_;
   Expr length_;
   Expr parts_ = 1;
   std::string source_;
@@ -214,8 +280,8 @@ class AlongLowering {
 
 }  // namespace
 
-Lowering lower_along(const Declaration& declaration, const RowNest& rows) {
-  return AlongLowering(declaration, rows).result();
+Lowering lower_along(const Declaration& declaration, const RowNest& rows, bool specialize) {
+  return AlongLowering(declaration, rows, specialize).result();
 }
 
 }  // namespace kernary

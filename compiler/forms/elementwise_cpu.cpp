@@ -29,8 +29,10 @@ Loop tiles(const LoopNest& nest) {
     column_bytes += bytes;
   }
   // Two cache lines of each input's column, unless the copies would then crowd the cache or stack.
-  constexpr std::int64_t most_bytes = 16384;
-  std::int64_t height = 128 / narrowest;
+  // Memory has to be read in longer pieces than that.
+  const std::int64_t scale = is_worth_streaming(nest.output, Expr(nest.count())) ? 4 : 1;
+  const std::int64_t most_bytes = scale * 16384;
+  std::int64_t height = scale * 128 / narrowest;
   std::int64_t width = 128;
   while (width * height * column_bytes > most_bytes && height > 1)
     (width > 2 * height ? width : height) /= 2;
@@ -54,7 +56,12 @@ Loop choose_loop(LoopNest& nest, bool specialize) {
             fmt::format("short_rows<{}, {}>", rank, width),
             {Expr(nest.count(1)), elements_per_thread / width}};
   }
-  if (bring_transposed_loop_inward(nest)) return tiles(nest);
+  // A tile of fewer rows would be turned an element at a time.
+  constexpr std::int64_t fewest_rows_to_turn = 4;
+  if (bring_transposed_loop_inward(nest) &&
+      (!nest.sizes[1].is_number() || nest.sizes[1].factor() >= fewest_rows_to_turn)) {
+    return tiles(nest);
+  }
   return {
       Loop::Form::rows, fmt::format("rows<{}>", rank), {Expr(nest.count()), elements_per_thread}};
 }
@@ -85,9 +92,12 @@ Lowering lower_for_cpu(const Declaration& declaration, LoopNest nest, bool speci
   };
   std::string statements = fmt::format("  {}({}, begin, end, Body<0>{{status}},\n      ",
                                        loop.instance, writer.integers(nest.sizes));
-  statements += write_tensor(nest.output);
+  // A block of short rows is one line only where they follow on.
+  const bool streams = is_worth_streaming(nest.output, Expr(nest.count())) &&
+                       (!specialize || nest.output.strides[1] == nest.sizes[0]);
+  statements += streams ? writer.streamed(nest.output) : write_tensor(nest.output);
   statements += writer.inputs(nest, write_tensor) + ");\n";
-  statements += writer.report(declaration);
+  statements = writer.streaming(statements) + writer.report(declaration);
   const std::string kernel = writer.kernel("kernary_" + declaration.name, statements);
   return {{std::move(writer.launch)},
           cpp_text::program(declaration, cpp_text::body(declaration, nest) + kernel),

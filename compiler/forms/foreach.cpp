@@ -88,7 +88,8 @@ class ForeachPlanner {
     } else {
       lead_with_written(nest, guard);
     }
-    finish_item(item, std::move(nest), 0);
+    const Product count = nest.count();
+    add(item, {std::move(nest), 0, 1, count});
   }
 
   /// The loops follow the first tensor that is written.
@@ -112,7 +113,8 @@ class ForeachPlanner {
     if (is_first) fail("no tensor is given to write to");
   }
 
-  void finish_item(std::size_t item, LoopNest nest, Expr offset) {
+  void add(std::size_t item, ForeachItem added) {
+    LoopNest& nest = added.nest;
     if (nest.device != plan_.device) fail("it is on the CPU, and other items are not");
     for (LoopNest::Input& input : nest.inputs) {
       auto* tensor = std::get_if<LoopNest::Tensor>(&input.value);
@@ -121,7 +123,7 @@ class ForeachPlanner {
       }
     }
     simplify_loops(nest);
-    items_.push_back({std::move(nest), std::move(offset)});
+    items_.push_back(std::move(added));
   }
 
   void add_written_outputs() {
@@ -175,8 +177,9 @@ class ForeachPlanner {
     sizes[dim] = plan_.derived.add(sum_of(lengths));
     const DType computed = promotion.result().value();
     const DType result = Operands(declaration_, item_guard(parts.front()), computed).result_dtype();
-    TensorPattern slice =
-        joined_result(result, sizes, is_channels_last ? channels_last : row_major(rank));
+    const Order order = is_channels_last ? channels_last : row_major(rank);
+    TensorPattern slice = joined_result(result, sizes, order);
+    const std::size_t row_dims = std::ranges::find(order, dim) - order.begin() + 1;
 
     for (std::size_t part = 0; part < parts.size(); ++part) {
       for_item(parts[part], [&] {
@@ -187,8 +190,12 @@ class ForeachPlanner {
         guard.arguments.push_back({std::string(out_name), slice});
         Operands operands(declaration_, guard, computed);
         operands.write_result(operands.nest.sizes, row_major(operands.nest.sizes.size()));
-        finish_item(parts[part], std::move(operands.nest),
-                    sum_of(std::span(lengths).first(part)) * Expr(slice.strides[dim]));
+        std::vector<Product> inside_out;
+        for (const std::size_t each : order) inside_out.push_back(slice.sizes[each]);
+        add(parts[part], {std::move(operands.nest),
+                          sum_of(std::span(lengths).first(part)) * Expr(slice.strides[dim]),
+                          product_of(std::span(inside_out).subspan(row_dims)),
+                          product_of(std::span(inside_out).first(row_dims))});
       });
     }
   }

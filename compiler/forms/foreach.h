@@ -9,6 +9,9 @@ namespace kernary {
 struct ForeachItem {
   LoopNest nest;
   Expr offset;  ///< In elements, of its part of a joined result.
+  /// A joined result has this many rows, which each take `row_elements` of this item. Else 1.
+  Product rows;
+  Product row_elements;
 };
 
 /// Items with the same dtypes share a function, which takes any number of them.

@@ -38,6 +38,7 @@ class GroupLowering {
       numbers_.push_back(given != nullptr ? fmt::format("same({})", shared_.number(*given)) : "");
     }
     report_ = shared_.report(declaration);
+    if (!is_cuda_) share_totals();
   }
 
   void add_to(Lowering& lowering) {
@@ -45,12 +46,13 @@ class GroupLowering {
     const std::string loop = write_item(sample, items_.front(), 0);
     const std::size_t shared_operands = shared_.launch.operands.size();
     const std::string statements = fmt::format(
-        "  each_item<{}, {}, {}>(operands, integers{}, [&](const auto* item_operands, const i64* "
+        "  each_item<{}, {}, {}>(operands, {}, [&](const auto* item_operands, const i64* "
         "item_integers, {}) {{\n"
-        "    {};\n  }});\n{}",
+        "{}  }});\n{}",
         shared_operands, sample.launch.operands.size(), sample.launch.integers.size(),
-        is_cuda_ ? "" : ", begin, end", is_cuda_ ? "i64 unit" : "i64 first, i64 last", loop,
-        report_);
+        is_cuda_ ? "integers" : totals_ + ", begin, end",
+        is_cuda_ ? "i64 unit" : "i64 first, i64 last",
+        sample.streaming(fmt::format("    {};\n", loop)), report_);
     lowering.source +=
         cpp_text::body(declaration_, model_, number_) +
         shared_.kernel(fmt::format("kernary_{}_{}", declaration_.name, number_), statements);
@@ -90,6 +92,15 @@ class GroupLowering {
     std::ranges::replace(steps_, "", "Step::dense");
   }
 
+  void share_totals() {
+    std::vector<Expr> lengths;
+    for (const ForeachItem& item : items_) lengths.emplace_back(item.row_elements);
+    const std::vector<Expr> totals = {Expr(items_.front().rows), sum_of(lengths)};
+    streams_ =
+        steps_.front() == "Step::dense" && is_worth_streaming(model_.output, totals[0] * totals[1]);
+    totals_ = shared_.integers(totals);
+  }
+
   [[nodiscard]] Expr runs_of(const LoopNest& nest) const {
     return ceil_divide(Expr(nest.sizes[0]), lanes_) * Expr(nest.count(1));
   }
@@ -98,7 +109,7 @@ class GroupLowering {
   std::string write_item(LaunchWriter& writer, const ForeachItem& item, Expr first_block) const {
     const LoopNest& nest = item.nest;
     const std::size_t rank = nest.sizes.size();
-    writer.integer(is_cuda_ ? std::move(first_block) : Expr(nest.count()));
+    writer.integer(is_cuda_ ? std::move(first_block) : Expr(item.row_elements));
     std::string start;
     if (is_cuda_) {
       start = fmt::format("rows_in_steps<{}, {}>(unit, {}", rank, lanes_,
@@ -110,7 +121,9 @@ class GroupLowering {
       start = fmt::format("rows<{}>({}, first, last", rank, writer.integers(nest.sizes));
     }
     std::vector<std::string> outputs;
-    if (declaration_.has_result()) outputs = {writer.tensor(nest.output, steps_.front())};
+    if (declaration_.has_result())
+      outputs = {streams_ ? writer.streamed(nest.output)
+                          : writer.tensor(nest.output, steps_.front())};
     if (!declaration_.joined.empty()) {
       outputs = {fmt::format("shifted({}, {})", outputs.front(), writer.integer(item.offset))};
     }
@@ -159,6 +172,8 @@ class GroupLowering {
   std::vector<std::string> numbers_;     ///< For each input; empty unless it is a number.
   std::int64_t lanes_ = 1;
   std::string report_;
+  bool streams_ = false;
+  std::string totals_;
 };
 
 }  // namespace

@@ -5,15 +5,6 @@
 
 namespace kernary::detail {
 
-/// Runs `step(i)` for each i below `count`, in so many vectors of `lanes` at a time. The steps must
-/// be independent.
-template <int lanes, int vectors = 1, class Step>
-void in_lanes(i64 count, Step step) {
-#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(vectors) \
-    unroll(disable)
-  for (i64 i = 0; i < count; ++i) step(i);
-}
-
 /// As straight code, for a count that is a constant. LLVM splits a vector wider than a register
 /// badly.
 template <int count, int widest, class Step>
@@ -101,21 +92,57 @@ void fold_halves(const Reducer& reducer, States& states) {
   }
 }
 
-/// Combines `value(i, j)` for each i + j below `count`. Unless `in_order`, some may be computed
-/// twice. `widest` is the size of the widest number involved.
-template <int widest, class Reducer, class Value>
-auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
-  using State = typename Reducer::State;
-  // The same on every target, so that the result is too.
-  constexpr int lanes = min(128 / widest, 32);
-  constexpr int narrow = lanes / 4;
-  constexpr int steps_in_a_run = 16;
-  if (count < narrow || in_order) {
-    State state = reducer.identity();
+// The folds combine `value(i, j)` for each i + j below `count`. They have the same lanes on every
+// target, so that the result is the same too. `widest` is the size of the widest number involved.
+
+template <class Reducer, class Value>
+auto fold_in_order(const Reducer& reducer, i64 count, Value value) {
+  typename Reducer::State state = reducer.identity();
 #pragma clang loop vectorize(disable)
-    for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(0, i));
-    return state;
+  for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(0, i));
+  return state;
+}
+
+constexpr int short_line_lanes = 8;
+/// No lane combines more values than this in a row, so that rounding errors stay small.
+constexpr int steps_in_a_run = 16;
+constexpr i64 longest_short_line = short_line_lanes * steps_in_a_run;
+
+/// For a `count` from `short_line_lanes` to `longest_short_line`. Some values are computed twice.
+template <int widest, class Reducer, class Value>
+auto fold_short_line(const Reducer& reducer, i64 count, Value value) {
+  using State = typename Reducer::State;
+  constexpr int lanes = short_line_lanes;
+  // The first step leaves out the lanes that the second will have, so that the rest are whole.
+  const auto head = static_cast<i32>((count - 1) & (lanes - 1)) + 1;
+  States<State, lanes> states;
+  each_lane<lanes, widest>([&](i64 lane) {
+    const State first = reducer.combine(reducer.identity(), value(0, lane));
+    states.set(lane, static_cast<i32>(lane) < head ? first : reducer.identity());
+  });
+#pragma clang loop unroll(disable)
+  for (i64 done = head; done < count; done += lanes) {
+    each_lane<lanes, widest>(
+        [&](i64 lane) { states.set(lane, reducer.combine(states[lane], value(done, lane))); });
   }
+  fold_halves<lanes, 1>(reducer, states);
+  return states[0];
+}
+
+/// Enough to keep the adders busy, and few enough that the states stay in registers.
+template <class State, int widest>
+constexpr int line_lanes = min(128 / widest, sizeof(State) > 16 ? 8 : 32);
+/// The shortest line that `fold_line` takes.
+template <int widest>
+constexpr int narrow_lanes = min(32 / widest, 8);
+
+/// Some values are computed twice. `next(done)` gives the place of each step, once so many elements
+/// are done.
+template <int widest, class Reducer, class Value, class Next>
+auto fold_line(const Reducer& reducer, i64 count, Value value, Next next) {
+  using State = typename Reducer::State;
+  constexpr int lanes = line_lanes<State, widest>;
+  constexpr int narrow = narrow_lanes<widest>;
   States<State, lanes> states;
   each_lane<lanes, widest>([&](i64 lane) { states.set(lane, reducer.identity()); });
   const i64 whole = count & -lanes;
@@ -127,8 +154,9 @@ auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
     const i64 end = min(whole, done + steps_in_a_run * lanes);
 #pragma clang loop unroll(disable)
     do {
+      const i64 first = next(done);
       each_lane<lanes, widest>(
-          [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(done, lane))); });
+          [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(first, lane))); });
       done += lanes;
     } while (done < end);
     each_lane<lanes, widest>(
@@ -141,8 +169,8 @@ auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
     const i64 first = min(done, count - narrow);
     const auto repeated = static_cast<i32>(done - first);
     each_lane<narrow, widest>([&](i64 lane) {
-      const State next = value(first, lane);
-      const State fresh = static_cast<i32>(lane) < repeated ? reducer.identity() : next;
+      const State last = value(first, lane);
+      const State fresh = static_cast<i32>(lane) < repeated ? reducer.identity() : last;
       states.set(lane, reducer.combine(states[lane], fresh));
     });
   }
@@ -150,16 +178,16 @@ auto fold_line(const Reducer& reducer, i64 count, bool in_order, Value value) {
   return states[0];
 }
 
-/// Calls `visit(count)` at the start of each line of the next `length` elements, and moves past
-/// them.
-template <int rank, class Visit>
+/// Calls `visit(count)` at the start of each line along `dim` of the next `length` steps, and moves
+/// past them.
+template <int dim = 0, int rank, class Visit>
 void each_line(Odometer<rank>& at, i64 length, i64 longest, Visit visit) {
   while (length > 0) {
-    const i64 count = min(min(at.sizes[0] - at.index[0], length), longest);
+    const i64 count = min(min(at.sizes[dim] - at.index[dim], length), longest);
     visit(count);
     length -= count;
-    at.index[0] += count - 1;
-    at.template advance<0>();
+    at.index[dim] += count - 1;
+    at.template advance<dim>();
   }
 }
 

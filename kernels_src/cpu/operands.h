@@ -1,17 +1,9 @@
 // What the CPU loop templates iterate over. Dimension 0 is the innermost.
 #pragma once
 
-#include "../prelude/element.h"
+#include "../forms/operands.h"
 
 namespace kernary::detail {
-
-/// How a tensor moves along a dimension.
-enum class Step {
-  dense,       ///< On to the next element in memory.
-  fixed,       ///< Not at all: it is broadcast.
-  strided,     ///< By a stride that is known at run time.
-  transposed,  ///< As `strided`, while it is dense along dimension 1.
-};
 
 /// A position in a loop nest.
 template <int rank>
@@ -29,6 +21,13 @@ struct Odometer {
       steps = rest;
     }
     index[rank - 1] = steps;
+  }
+
+  /// The position so many steps on along dimension 1, which must not end before it.
+  Odometer below(i64 steps) const {
+    Odometer moved = *this;
+    moved.index[1] += steps;
+    return moved;
   }
 
   /// Takes one step along a dimension, and carries into those outside it.
@@ -52,6 +51,29 @@ Odometer<rank> odometer(const i64* sizes) {
   }
   return result;
 }
+
+/// Visits each multiple of `step` below `end` once, going round several parts of the range by
+/// turns. One core reads memory half as fast again in four places at once, if they are pages apart.
+template <i64 step>
+class Rounds {
+ public:
+  Rounds(i64 end, bool is_parted)
+      // The parts are out of step, or they would crowd into the same sets of each cache.
+      : end_(end), part_(is_parted ? (end / (4 * step) + 2 | 1) * step : step) {}
+
+  i64 next() {
+    const i64 place = place_;
+    place_ += part_;
+    if (place_ >= end_) place_ = start_ += step;
+    return place;
+  }
+
+ private:
+  i64 end_;
+  i64 part_;
+  i64 start_ = 0;
+  i64 place_ = 0;
+};
 
 /// Elements along the innermost loop.
 template <class E>
@@ -126,6 +148,7 @@ void copy_element(char* to, const char* from) {
   __builtin_memcpy(to, from, E::bytes);
 }
 
+constexpr i64 cache_line = 64;
 #if defined(__AVX512F__)
 constexpr int vector_bytes = 64;
 #elif defined(__AVX2__)
@@ -144,15 +167,30 @@ constexpr int lane_bytes<Line<E>> =
 template <int... bytes>
 constexpr int widest_of = 1 << (31 - __builtin_clz((1 | ... | bytes)));
 
-/// The innermost loop of every template.
+/// Runs `step(i)` for each i below `count`, in so many vectors of `lanes` at a time. The steps must
+/// be independent.
+template <int lanes, int vectors = 1, class Step>
+void in_lanes(i64 count, Step step) {
+#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(vectors) \
+    unroll(disable)
+  for (i64 i = 0; i < count; ++i) step(i);
+}
+
+/// Sets each element i + j below `count` to `value(i, j)`. That is safe in lanes because the
+/// runtime lets an output overlap an input only element for element. streams.h adds a case.
+template <int lanes, bool in_order, class Output, class Value>
+void write_line(Output output, i64 count, Value value) {
+  in_lanes<lanes>(count, [&](i64 i) { output.set(i, value(0, i)); });
+}
+
+/// The innermost loop of every elementwise template.
 template <class Body, class Output, class... Inputs>
 void run_line(i64 count, Body body, Output output, Inputs... inputs) {
   // LLVM's own choice is too narrow around conversions.
   constexpr int widest = widest_of<lane_bytes<Output>, lane_bytes<Inputs>...>;
   constexpr int lanes = max(vector_bytes / widest, 2);
-  // Safe because the runtime lets an output overlap an input only element for element.
-#pragma clang loop vectorize(assume_safety) vectorize_width(lanes) interleave_count(1)
-  for (i64 i = 0; i < count; ++i) output.set(i, body(inputs[i]...));
+  write_line<lanes, false>(output, count,
+                           [&](i64 first, i64 i) { return body(inputs.from(first)[i]...); });
 }
 
 }  // namespace kernary::detail

@@ -7,6 +7,8 @@
 namespace kernary::detail {
 
 constexpr i64 rows_at_once = 256;
+/// The sums of longer lines are carried in more bits.
+constexpr i64 longest_line = 4096;
 /// On the stack. Beyond this, `keep` computes its value again.
 constexpr i64 most_kept_bytes = 256 * 1024;
 
@@ -21,10 +23,10 @@ struct KeptLine {
       : fits(!may_be_long || first + count <= most_kept_bytes / i64{sizeof(T)}) {
     values = all + (fits ? first : most_kept_bytes / i64{sizeof(T)});
   }
-  static i64 bytes_for(const Passes& passes, i64 count, i64 longest_line) {
+  static i64 bytes_for(const Passes& passes, i64 count, i64 spare) {
     return passes.keeps == 0
                ? 0
-               : min(count * i64{sizeof(T)}, most_kept_bytes + longest_line * i64{sizeof(T)});
+               : min(count * i64{sizeof(T)}, most_kept_bytes + spare * i64{sizeof(T)});
   }
 
   /// Calls `run(has_kept)` with a constant.
@@ -54,11 +56,110 @@ auto run_element(RowState<T>& state, const Passes& passes, T* kept, Carried<T>& 
 template <class T>
 constexpr int row_lanes = max(vector_bytes / Columns<T, 1>::widest, 2);
 
-/// For rows whose elements are neighbours. A unit of work is one row.
+/// Starts to read an operand's elements, if it has any in memory.
+template <i64 count, class Operand>
+void prefetch(Operand) {}
+template <i64 count, class E>
+void prefetch(Line<E> line) {
+#pragma unroll
+  for (i64 i = 0; i < count; i += cache_line / E::bytes) __builtin_prefetch(line.from(i).start);
+}
+
+/// For rows that are one line each, of a vector at least, and that fit what can be kept. A unit of
+/// work is one row.
+template <int rank, class T, bool is_short, class Body, class Output, class First, class... Rest>
+void pass_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
+                First input, Rest... others) {
+  constexpr int widest = Columns<T, 1>::widest;
+  // A pass is made along several rows before the next, so that none waits for the last's result.
+  constexpr i64 most_rows = 32;
+  const i64 batch = clamp((is_short ? 1024 : 2048) / length, 1, most_rows);
+  Odometer<rank> at = odometer<rank>(sizes);
+  const Passes passes =
+      find_passes<T, Body, decltype(input.line(at)[0]), decltype(others.line(at)[0])...>();
+  auto* kept =
+      static_cast<T*>(__builtin_alloca_with_align(passes.keeps * batch * length * sizeof(T), 512));
+  T results[most_reductions][most_rows];
+  at.sizes[0] = 1;
+  at.seek(begin);
+  while (begin < end) {
+    const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), batch);
+    Carried<T> carry;
+    const auto run = [&](int pass, i64 row, i64 i, T& offered, auto... lines) {
+      RowState<T> state{pass, length, i, results[0] + row, most_rows, passes.loads_kept(pass)};
+      const auto result =
+          run_element(state, passes, kept + row * length + i, carry, body, lines[i]...);
+      offered = state.offered;
+      return result;
+    };
+#pragma unroll
+    for (int pass = 0; pass < passes.reductions; ++pass) {
+      const Fold<T> fold(passes, pass);
+      const Fold<Carried<T>> whole(passes, pass);
+#pragma clang loop vectorize(disable) unroll(disable)
+      for (i64 row = 0; row < rows; ++row) {
+        carry = Carried<T>();
+        const Odometer<rank> start = at.below(row);
+        i64 done = 0;
+        const auto offer = [&](i64 first, i64 i) {
+          T offered;
+          run(pass, row, done + first + i, offered, input.line(start), others.line(start)...);
+          return offered;
+        };
+        if (passes.scans_in(pass)) {
+          results[pass][row] = cast<T>(fold_in_order(
+              whole, length, [&](i64 first, i64 i) { return cast<Carried<T>>(offer(first, i)); }));
+        } else if constexpr (is_short) {
+          results[pass][row] = fold_short_line<widest>(fold, length, offer);
+        } else {
+          // The second pass finds its row in the cache, so it has the next ones fetched meanwhile.
+          const auto next = [&](i64 first) {
+            if (pass == 1)
+              prefetch<line_lanes<T, widest>>(input.line(at.below(row + batch)).from(done + first));
+            return first;
+          };
+          Carried<T> total = whole.identity();
+#pragma clang loop unroll(disable)
+          do {
+            const T part = fold_line<widest>(fold, min(length - done, longest_line), offer, next);
+            total = whole.combine(total, cast<Carried<T>>(part));
+            done += longest_line;
+          } while (done < length);
+          results[pass][row] = cast<T>(total);
+        }
+        if (!is_short) results[pass][row] = fold.finish(results[pass][row], length);
+      }
+      // One division serves several short rows.
+      if constexpr (is_short) {
+        if (!fold.is_mean) continue;
+        in_lanes<row_lanes<T>>(
+            rows, [&](i64 row) { results[pass][row] = fold.finish(results[pass][row], length); });
+      }
+    }
+#pragma clang loop unroll(disable)
+    for (i64 row = 0; row < rows; ++row) {
+      carry = Carried<T>();
+      const Odometer<rank> start = at.below(row);
+      // An operand that is fixed along the row is read here, since a store would keep it in the
+      // loop.
+      [&](auto... lines) {
+        write_line<row_lanes<T>, true>(output.line(start), length, [&](i64 first, i64 i) {
+          T unused;
+          return run(passes.reductions, row, first + i, unused, lines...);
+        });
+      }(input.line(start), others.line(start)...);
+    }
+    begin += rows;
+    at.index[1] += rows - 1;
+    at.template advance<1>();
+  }
+}
+
+/// For any rows whose elements are neighbours. A unit of work is one row.
 template <int rank, class T, bool may_be_long, class Body, class Output, class... Inputs>
 void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
                 Inputs... inputs) {
-  constexpr i64 longest_line = 4096;
+  constexpr int widest = Columns<T, 1>::widest;
   Odometer<rank> at = odometer<rank>(sizes);
   const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>();
   auto* kept = static_cast<T*>(
@@ -90,24 +191,26 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
     };
 #pragma unroll
     for (int pass = 0; pass < passes.reductions; ++pass) {
+      const Fold<T> fold(passes, pass);
       const Fold<Carried<T>> whole(passes, pass);
       Carried<T> total = whole.identity();
       traverse(pass, [&](i64 count, auto element) {
-        const T part = fold_line<Columns<T, 1>::widest>(
-            Fold<T>(passes, pass), count, passes.scans_in(pass), [&](i64 first, i64 i) {
-              T offered;
-              element(first, i, offered);
-              return offered;
-            });
+        const auto offer = [&](i64 first, i64 i) {
+          T offered;
+          element(first, i, offered);
+          return offered;
+        };
+        const T part = passes.scans_in(pass) || count < narrow_lanes<widest>
+                           ? fold_in_order(fold, count, offer)
+                           : fold_line<widest>(fold, count, offer, [](i64 first) { return first; });
         total = whole.combine(total, cast<Carried<T>>(part));
       });
-      results[pass] = cast<T>(total);
+      results[pass] = fold.finish(cast<T>(total), length);
     }
     traverse(passes.reductions, [&](i64 count, auto element) {
-      const auto line = output.line(at);
-      in_lanes<row_lanes<T>>(count, [&](i64 i) {
+      write_line<row_lanes<T>, true>(output.line(at), count, [&](i64 first, i64 i) {
         T unused;
-        line.set(i, element(0, i, unused));
+        return element(first, i, unused);
       });
     });
   }
@@ -155,7 +258,9 @@ void pass_across(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Ou
       traverse(pass, [&](i64 i, T offered, auto, auto) {
         totals[i] = fold.combine(totals[i], cast<Carried<T>>(offered));
       });
-      in_lanes<lanes>(count, [&](i64 i) { results[pass * width + i] = cast<T>(totals[i]); });
+      in_lanes<lanes>(count, [&](i64 i) {
+        results[pass * width + i] = Fold<T>(passes, pass).finish(cast<T>(totals[i]), length);
+      });
     }
     traverse(passes.reductions, [&](i64 i, T, auto to, auto result) { to.set(i, result); });
   }

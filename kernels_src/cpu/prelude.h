@@ -10,6 +10,7 @@
 #include "points.h"
 #include "rows.h"
 #include "short_rows.h"
+#include "streams.h"
 #include "tiles.h"
 
 #define KERNARY_CPU 1

@@ -19,10 +19,17 @@ void rows(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands)
     run_line(end - begin, body, line_of(operands, at)...);
   } else {
     while (begin < end) {
+      // Whole rows along dimension 1, or part of one.
       const i64 count = min(at.sizes[0] - at.index[0], end - begin);
-      run_line(count, body, line_of(operands, at)...);
-      begin += count;
+      const i64 lines = count == at.sizes[0] ? at.sizes[1] - at.index[1] : 1;
+      i64 line = 0;
+#pragma clang loop unroll(disable)
+      do {
+        run_line(count, body, line_of(operands, at.below(line))...);
+        begin += count;
+      } while (++line < lines && begin + count <= end);
       at.index[0] = 0;
+      at.index[1] += line - 1;
       at.template advance<1>();
     }
   }

@@ -4,7 +4,7 @@
 // goes through a copy in which they do. A unit of work is one row.
 #pragma once
 
-#include "operands.h"
+#include "streams.h"
 
 namespace kernary::detail {
 
@@ -20,6 +20,20 @@ struct Blocks {
   Operand read(const Odometer<rank>&, i64) const {
     return operand;
   }
+};
+
+/// An output whose rows follow one another.
+template <i64 width, class E>
+struct Blocks<width, Streamed<E>> {
+  Streamed<E> output;
+  char* copy;
+
+  template <int rank>
+  StreamedLine<E> to_write(const Odometer<rank>& at) const {
+    return output.line(at);
+  }
+  template <int rank>
+  void written(const Odometer<rank>&, i64) const {}
 };
 
 template <i64 width, class E, Step inner, Step outer>
@@ -86,8 +100,10 @@ void run_blocks(const i64* sizes, i64 begin, i64 end, Body body, Output output, 
   Odometer<rank> at = odometer<rank>(sizes);
   at.sizes[0] = 1;
   at.seek(begin);
+  // A block is whole vectors and cache lines.
+  constexpr i64 most_rows = block_elements / width / 32 * 32;
   while (begin < end) {
-    const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), block_elements / width);
+    const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), most_rows);
     run_line(rows * width, body, output.to_write(at), inputs.read(at, rows)...);
     output.written(at, rows);
     begin += rows;

@@ -8,42 +8,64 @@
 
 namespace kernary::detail {
 
-/// Transposes a square of elements whose side is one 16-byte vector. The steps are in bytes.
-template <class Lane, int... lane>
-void transpose_square(char* to, i64 to_step, const char* from, i64 from_step) {
-  constexpr int side = sizeof...(lane);
-  typedef Lane Vector __attribute__((vector_size(16)));
-  Vector rows[side] = {load<Vector>(from + lane * from_step)...};
-  // Zipping the upper half of the rows with the lower, log2(side) times, transposes them.
-#pragma unroll
-  for (int round = 1; round < side; round *= 2) {
-    const Vector before[side] = {rows[lane]...};
-#pragma unroll
-    for (int i = 0; i < side / 2; ++i) {
-      const Vector a = before[i];
-      const Vector b = before[i + side / 2];
-      rows[2 * i] = __builtin_shufflevector(a, b, (lane / 2 + lane % 2 * side)...);
-      rows[2 * i + 1] = __builtin_shufflevector(a, b, (side / 2 + lane / 2 + lane % 2 * side)...);
+/// Transposes squares whose side is 16 bytes, which no shuffle finds dear. Lines of `side` elements
+/// go in, and `side` lines of `width` elements come out.
+template <i64 bytes>
+struct Turn {
+  static constexpr int side = 16 / bytes;
+  /// Two squares share a register, unless their lines could then overflow a set of the cache.
+  static constexpr int width = vector_bytes > 16 && (bytes == 4 || bytes == 8) ? 2 * side : side;
+
+  /// The steps between lines are in bytes.
+  static void run(char* to, i64 to_step, const char* from, i64 from_step) {
+    if constexpr (side == 1) {
+      __builtin_memcpy(to, from, bytes);
+    } else {
+      __make_integer_seq<Lanes, int, width>::run(to, to_step, from, from_step);
     }
   }
-  (store(to + lane * to_step, rows[lane]), ...);
-}
 
-template <i64 bytes>
-void transpose_square(char* to, i64 to_step, const char* from, i64 from_step) {
-  if constexpr (bytes == 1) {
-    transpose_square<u8, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15>(to, to_step, from,
-                                                                               from_step);
-  } else if constexpr (bytes == 2) {
-    transpose_square<u16, 0, 1, 2, 3, 4, 5, 6, 7>(to, to_step, from, from_step);
-  } else if constexpr (bytes == 4) {
-    transpose_square<u32, 0, 1, 2, 3>(to, to_step, from, from_step);
-  } else if constexpr (bytes == 8) {
-    transpose_square<u64, 0, 1>(to, to_step, from, from_step);
-  } else {
-    __builtin_memcpy(to, from, bytes);
-  }
-}
+ private:
+  template <class, int... lane>
+  struct Lanes {
+    using Lane = If<bytes == 1, u8, If<bytes == 2, u16, If<bytes == 4, u32, u64>>>;
+    typedef Lane Side __attribute__((vector_size(16)));
+    typedef Lane Vector __attribute__((vector_size(width * bytes)));
+
+    template <int start>
+    static Vector zipped(Vector a, Vector b) {
+      return __builtin_shufflevector(
+          a, b, (lane / side * side + start + lane % side / 2 + lane % 2 * width)...);
+    }
+
+    static void run(char* to, i64 to_step, const char* from, i64 from_step) {
+      Vector rows[side];
+#pragma unroll
+      for (int i = 0; i < side; ++i) {
+        rows[i] =
+            __builtin_shufflevector(load<Side>(from + i * from_step),
+                                    load<Side>(from + (i + width - side) * from_step), lane...);
+      }
+      // Zipping the upper half of the rows with the lower, log2(side) times, transposes them.
+#pragma unroll
+      for (int round = 1; round < side; round *= 2) {
+        const Vector before[] = {rows[lane % side]...};
+#pragma unroll
+        for (int i = 0; i < side / 2; ++i) {
+          rows[2 * i] = zipped<0>(before[i], before[i + side / 2]);
+          rows[2 * i + 1] = zipped<side / 2>(before[i], before[i + side / 2]);
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < side; ++i) store(to + i * to_step, rows[i]);
+    }
+  };
+};
+
+/// A tile's copy has a spare cache line in each row, so that a column's lines fall in different
+/// sets.
+template <class Operand>
+constexpr i64 spare_elements = cache_line / max(Operand::element_bytes, 1);
 
 /// An operand, seen a tile at a time.
 template <i64 width, class Operand>
@@ -62,22 +84,22 @@ struct Tiles {
 
 template <i64 width, class E>
 struct Tiles<width, Tensor<E, Step::transposed>> {
-  static constexpr i64 row_bytes = width * E::bytes;
+  static constexpr i64 row_bytes = width * E::bytes + cache_line;
 
   Tensor<E, Step::transposed> tensor;
   char* copy;
 
   template <int rank>
   void enter(const Odometer<rank>& corner, i64 columns, i64 rows) const {
-    constexpr i64 side = 16 / E::bytes;
+    using Turned = Turn<E::bytes>;
     const char* from = tensor.address(corner);
     const i64 step = tensor.strides[0] * E::bytes;
-    const i64 square_columns = columns / side * side;
-    const i64 square_rows = rows / side * side;
-    for (i64 i = 0; i < square_columns; i += side) {
-      for (i64 j = 0; j < square_rows; j += side) {
-        transpose_square<E::bytes>(copy + j * row_bytes + i * E::bytes, row_bytes,
-                                   from + i * step + j * E::bytes, step);
+    const i64 square_columns = columns & -Turned::width;
+    const i64 square_rows = rows & -Turned::side;
+    for (i64 i = 0; i < square_columns; i += Turned::width) {
+      for (i64 j = 0; j < square_rows; j += Turned::side) {
+        Turned::run(copy + j * row_bytes + i * E::bytes, row_bytes, from + i * step + j * E::bytes,
+                    step);
       }
     }
     for (i64 j = square_columns == columns ? square_rows : 0; j < rows; ++j) {
@@ -116,7 +138,8 @@ template <int rank, i64 width, i64 height, class Body, class... Operands>
 void tiles(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands) {
   run_tiles<rank, width, height>(
       sizes, begin, end, body,
-      Tiles<width, Operands>{operands, Scratch<Operands, width * height>().bytes}...);
+      Tiles<width, Operands>{
+          operands, Scratch<Operands, (width + spare_elements<Operands>)*height>().bytes}...);
 }
 
 }  // namespace kernary::detail

@@ -17,11 +17,6 @@ void put(Together<First, Rest> outputs, const Position<Index, rank>& position, i
   put<lanes>(outputs.rest, position, count, [&](int lane) { return values[lane].rest; });
 }
 
-template <class E, Step step>
-Tensor<E, step> shifted(Tensor<E, step> tensor, i64 elements) {
-  return {static_cast<char*>(tensor.data) + elements * E::bytes, tensor.strides};
-}
-
 /// A tensor with one value is read once, so that what the body makes of it can leave the loop.
 template <int rank, class Operand>
 Operand settled(Operand operand) {

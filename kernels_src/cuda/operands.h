@@ -1,14 +1,11 @@
 // What the CUDA loop templates iterate over. Dimension 0 is the innermost.
 #pragma once
 
-#include "../prelude/element.h"
+#include "../forms/operands.h"
 
 namespace kernary::detail {
 
 constexpr int block_threads = 256;
-
-/// How a tensor moves along dimension 0. A `transposed` one is dense along dimension 1.
-enum class Step { dense, fixed, strided, transposed };
 
 /// A type that one instruction loads or stores. Its address must be a multiple of its size.
 template <int size>
@@ -69,6 +66,7 @@ Index thread_number() {
 template <class E, Step step>
 struct Tensor {
   using Stored = Bytes<E::bytes>;
+  static constexpr i64 element_bytes = E::bytes;
   void* data;
   const i64* strides;
 

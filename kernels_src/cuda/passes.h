@@ -100,7 +100,8 @@ void passes(Rows rows, Body body, Output output, Inputs... inputs) {
     });
     combine_lanes<Rows>(fold, states);
 #pragma unroll
-    for (int lane = 0; lane < lanes; ++lane) results[pass * lanes + lane] = states[lane];
+    for (int lane = 0; lane < lanes; ++lane)
+      results[pass * lanes + lane] = fold.finish(states[lane], rows.length());
   }
   traverse(passes.reductions, [&](const auto& at, int count, auto element) {
     T unused;

@@ -6,30 +6,9 @@
 
 namespace kernary::detail {
 
-/// How many parts each row has, and where their states wait if it has several.
-struct Split {
-  i64 parts;
-  void* states;
-};
-
-/// The operand that gives each element's place in its row.
-template <Step step>
-struct Indices {
-  const i64* strides;
-
-  struct Steps {
-    i64 first;
-    i64 stride;
-    i64 operator[](int lane) const { return first + lane * stride; }
-  };
-};
-
 template <int lanes, Step step, int rank>
 typename Indices<step>::Steps fetch(Indices<step> indices, const Position<i64, rank>& at, int) {
-  i64 first = 0;
-#pragma unroll
-  for (int dim = 0; dim < rank; ++dim) first += at.index[dim] * indices.strides[dim];
-  return {first, step == Step::dense ? 1 : step == Step::fixed ? 0 : indices.strides[0]};
+  return indices.line(at);
 }
 
 template <class Rows, class Body, class Output, class... Inputs>

@@ -25,6 +25,7 @@ struct Passes {
   int reductions = 0;
   unsigned maxima = 0;  ///< A bit for each reduction.
   unsigned minima = 0;
+  unsigned means = 0;
   unsigned onces = 0;
   int keeps = 0;
   int scans = 0;
@@ -45,9 +46,12 @@ struct Fold {
   using State = T;
   bool is_max;
   bool is_min;
+  bool is_mean;
 
   Fold(const Passes& passes, int pass)
-      : is_max((passes.maxima >> pass & 1) != 0), is_min((passes.minima >> pass & 1) != 0) {}
+      : is_max((passes.maxima >> pass & 1) != 0),
+        is_min((passes.minima >> pass & 1) != 0),
+        is_mean((passes.means >> pass & 1) != 0) {}
 
   T identity() const {
     if constexpr (!is_complex<T>) {
@@ -58,10 +62,11 @@ struct Fold {
   }
   T combine(T a, T b) const {
     if constexpr (!is_complex<T>) {
-      if (is_max || is_min) return (is_max ? a < b : b < a) || b != b ? b : a;
+      if (is_max || is_min) return with_nan_of(b, (is_max ? a < b : b < a) ? b : a);
     }
     return a + b;
   }
+  T finish(T total, i64 size) const { return is_mean ? total / T(size) : total; }
 };
 
 /// One run of the body.
@@ -95,7 +100,10 @@ class Row {
 
   // Each reduces a value over the whole row. A NaN wins.
   T sum(T value) const { return reduced(value); }
-  T mean(T value) const { return sum(value) / T(size()); }
+  T mean(T value) const {
+    state_.calls.means |= 1U << state_.calls.reductions;
+    return reduced(value);
+  }
   T max(T value) const
     requires(!is_complex<T>)
   {

@@ -6,6 +6,6 @@ template <class T>
 struct amax {
   T identity() const { return lowest<T>; }
   T map(T self) const { return self; }
-  T combine(T a, T b) const { return a < b || isnan(b) ? b : a; }
+  T combine(T a, T b) const { return detail::with_nan_of(b, max(a, b)); }
   T finish(T best, i64) const { return best; }
 };

@@ -6,6 +6,6 @@ template <class T>
 struct amin {
   T identity() const { return highest<T>; }
   T map(T self) const { return self; }
-  T combine(T a, T b) const { return b < a || isnan(b) ? b : a; }
+  T combine(T a, T b) const { return detail::with_nan_of(b, min(a, b)); }
   T finish(T best, i64) const { return best; }
 };

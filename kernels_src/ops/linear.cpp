@@ -3,7 +3,7 @@
 // clang-format off
 #pragma kernary general linear(T<int|float|complex>[B=1, *M, K] input, T[B=1, N, K] weight, \
         T[*M, N]? bias = none) -> T[B, *M, N] expand(bias) \
-    cpu(multiply_few_rows(out, input, turned(weight), bias, b, n * 128)) \
+    cpu(multiply_few_rows(out, input, turned(weight), bias, b, n)) \
         over(b < B, n < ceil_div(N, 128)) when(M <= 2) cost(32 * K) \
     cpu(multiply_tile(out, input, turned(weight), bias, b, m * 132, n * 96)) \
         over(b < B, m < ceil_div(M, 132), n < ceil_div(N, 96)) when(M > 2) \

@@ -5,7 +5,7 @@
 // clang-format off
 #pragma kernary general matmul(T<int|float|complex>[B=1, *M, K] self, T[B=1, K, N] other) \
     -> T[B, *M, N] \
-    cpu(multiply_few_rows(out, self, other, NoBias(), b, n * 128)) \
+    cpu(multiply_few_rows(out, self, other, NoBias(), b, n)) \
         over(b < B, n < ceil_div(N, 128)) when(M <= 2) cost(32 * K) \
     cpu(multiply_tile(out, self, other, NoBias(), b, m * 132, n * 96)) \
         over(b < B, m < ceil_div(M, 132), n < ceil_div(N, 96)) when(M > 2) \

@@ -20,13 +20,15 @@ void multiply_plainly(auto out, auto left, auto right, auto bias, i64 b, i64 top
 }
 
 /// One row against columns that are dense: dot products, four at a time to share the row's loads.
+/// Memory is read faster if those four lie far apart.
 template <class T>
 void dot_columns(T* sums, auto left, auto right, i64 b, i64 m, i64 first, i64 columns) {
   constexpr int lanes = vector_lanes<T>;
   constexpr int together = 4;
   const i64 depth = left.size(2);
-  for (i64 j = 0; j < columns; j += together) {
-    const auto column = [&](int i) { return first + min(j + i, columns - 1); };
+  const i64 apart = (columns + together - 1) / together;
+  for (i64 j = 0; j < apart; ++j) {
+    const auto column = [&](int i) { return first + min(j + i * apart, columns - 1); };
     Vector<T> partial[together] = {};
     i64 k = 0;
     for (; k + lanes <= depth; k += lanes) {
@@ -44,50 +46,51 @@ void dot_columns(T* sums, auto left, auto right, i64 b, i64 m, i64 first, i64 co
       for (int lane = 0; lane < lanes; ++lane) sum += partial[i][lane];
       for (i64 rest = k; rest < depth; ++rest)
         sum = add_product(sum, left(b, m, rest), right(b, rest, column(i)));
-      sums[j + i] = sum;
+      sums[j + i * apart] = sum;
     }
   }
 }
 
-/// One row against rows that are dense: a weighted sum of those, four at a time.
+/// One row against rows that are dense: a weighted sum of those, eight at a time.
 template <class T>
 void add_rows(T* sums, auto left, auto right, i64 b, i64 m, i64 first, i64 columns) {
-  constexpr int together = 4;
-  constexpr int ahead = 8;
-  const i64 depth = left.size(2);
+  constexpr int together = 8;
+  const i64 apart = left.size(2) / together;
   for (i64 j = 0; j < columns; ++j) sums[j] = 0;
-  i64 k = 0;
-  const auto add = [&]<int count>() {
-    for (; k + count <= depth; k += count) {
-      // The processor does not foresee a jump to the next row.
-      for (i64 j = 0; j < columns; j += 64 / sizeof(T)) {
+  const auto add = [&]<int count>(i64 k) {
+    T factors[count];
 #pragma unroll
-        for (int i = 0; i < count; ++i)
-          __builtin_prefetch(right.at(b, k + ahead + i, first + j).address);
-      }
-#pragma clang loop vectorize(assume_safety) vectorize_width(vector_lanes<T>) interleave_count(1)
-      for (i64 j = 0; j < columns; ++j) {
-        T sum = sums[j];
+    for (int i = 0; i < count; ++i) factors[i] = left(b, m, k + i * apart);
+    detail::in_lanes<vector_lanes<T>>(columns, [&](i64 j) {
+      T sum = sums[j];
 #pragma unroll
-        for (int i = 0; i < count; ++i)
-          sum = add_product(sum, left(b, m, k + i), right(b, k + i, first + j));
-        sums[j] = sum;
-      }
-    }
+      for (int i = 0; i < count; ++i)
+        sum = add_product(sum, factors[i], right(b, k + i * apart, first + j));
+      sums[j] = sum;
+    });
   };
-  add.template operator()<together>();
-  add.template operator()<1>();
+  for (i64 k = 0; k < apart; ++k) add.template operator()<together>(k);
+  for (i64 k = together * apart; k < left.size(2); ++k) add.template operator()<1>(k);
 }
 
 /// Each element of `right` is used about once, so it is read where it is.
-void multiply_few_rows(auto out, auto left, auto right, auto bias, i64 b, i64 first) {
+void multiply_few_rows(auto out, auto left, auto right, auto bias, i64 b, i64 strip) {
   using T = ValueOf<decltype(out)>;
   constexpr i64 width = 128;
-  const i64 columns = min(out.size(2) - first, width);
+  constexpr bool has_dense_columns = decltype(right)::is_dense(1);
+  // Rows are read faster in long pieces, so one strip takes its neighbours' columns too. The groups
+  // come in pairs, which two threads can share.
+  constexpr i64 most_strips = has_dense_columns ? 1 : 8;
+  const i64 strips = (out.size(2) - 1) / width + 1;
+  const i64 groups = ((strips - 1) / (2 * most_strips) + 1) * 2;
+  const i64 group = (strips - 1) / groups + 1;
+  if (strip % group != 0) return;
+  const i64 first = strip * width;
+  const i64 columns = min(out.size(2) - first, group * width);
   if constexpr (is_floating<T>) {
-    alignas(64) T sums[width];
+    alignas(64) T sums[most_strips * width];
     for (i64 m = 0; m < out.size(1); ++m) {
-      if constexpr (decltype(right)::is_dense(1)) {
+      if constexpr (has_dense_columns) {
         dot_columns(sums, left, right, b, m, first, columns);
       } else {
         add_rows(sums, left, right, b, m, first, columns);
@@ -117,27 +120,45 @@ struct Tile {
 
   /// Spare columns repeat the last, and are never stored.
   void copy_panels(auto right, i64 b, i64 start, i64 depth, i64 first, i64 columns) {
-    for (i64 j = 0; j < columns; j += panel) {
-      auto* to = reinterpret_cast<T*>(panels[j / panel]);
-      if (decltype(right)::is_dense(2) && j + panel <= columns) {
-        for (i64 k = 0; k < depth; ++k) {
-#pragma unroll
-          for (int half = 0; half < 2; ++half) {
-            panels[j / panel][k][half] = make_vector<T>(
-                [&](i64 lane) { return right(b, start + k, first + j + half * lanes + lane); });
-          }
+    constexpr int side = detail::Turn<sizeof(T)>::side;
+    constexpr int turned = detail::Turn<sizeof(T)>::width;
+    const auto place = [&](i64 k, i64 j) {
+      return reinterpret_cast<T*>(panels[j / u64{panel}][k]) + j % u64{panel};
+    };
+    // Whole vectors, read along whichever axis is dense.
+    i64 done_depth = 0;
+    i64 done_columns = 0;
+    if constexpr (decltype(right)::is_dense(2)) {
+      done_depth = depth;
+      done_columns = columns & -lanes;
+      for (i64 k = 0; k < depth; ++k) {
+        for (i64 j = 0; j < done_columns; j += lanes) {
+          __builtin_prefetch(right.at(b, start + k + 8, first + j).address);
+          *reinterpret_cast<Vector<T>*>(place(k, j)) =
+              make_vector<T>([&](i64 lane) { return right(b, start + k, first + j + lane); });
         }
-        continue;
       }
-      for (int i = 0; i < panel; i += 4) {
+    } else {
+      done_depth = depth & -side;
+      done_columns = columns & -turned;
+      for (i64 j = 0; j < done_columns; j += turned) {
+        for (i64 k = 0; k < done_depth; k += side) {
+          alignas(16) T square[turned][side];
+#pragma unroll
+          for (int i = 0; i < turned; ++i) {
+            detail::in_lanes<side>(side, [&](i64 lane) {
+              square[i][lane] = right(b, start + k + lane, first + j + i);
+            });
+          }
+          detail::Turn<sizeof(T)>::run(reinterpret_cast<char*>(place(k, j)), sizeof panels[0][0],
+                                       reinterpret_cast<char*>(square), sizeof square[0]);
+        }
+      }
+    }
+    for (i64 j = 0; j < ((columns + panel - 1) & -panel); ++j) {
 #pragma clang loop vectorize(disable)
-        for (i64 k = 0; k < depth; ++k) {
-#pragma unroll
-          for (int next = 0; next < 4; ++next) {
-            to[k * panel + i + next] = right(b, start + k, first + min(j + i + next, columns - 1));
-          }
-        }
-      }
+      for (i64 k = j < done_columns ? done_depth : 0; k < depth; ++k)
+        *place(k, j) = right(b, start + k, first + min(j, columns - 1));
     }
   }
 
@@ -145,8 +166,7 @@ struct Tile {
 #pragma clang loop unroll(disable)
     for (int i = 0; i < band; ++i) {
       const i64 m = min(top + i, bottom - 1);
-#pragma clang loop vectorize(assume_safety) vectorize_width(lanes)
-      for (i64 k = 0; k < depth; ++k) rows[i][k] = left(b, m, start + k);
+      detail::in_lanes<lanes>(depth, [&](i64 k) { rows[i][k] = left(b, m, start + k); });
     }
   }
 
@@ -160,7 +180,11 @@ struct Tile {
         patch[i][1] = add_products<T>(patch[i][1], rows[i][k], factors[k][1]);
       }
     };
-    for (i64 k = 0; k < depth; ++k) step(k);
+    // The next panel follows this one, and comes from the second cache.
+    for (i64 k = 0; k < depth; ++k) {
+      __builtin_prefetch(factors[k + 8]);
+      step(k);
+    }
 #pragma unroll
     for (int i = 0; i < 2 * band; ++i) {
       Vector<T>& sum = sums[row + i / 2][column / lanes + i % 2];

@@ -35,6 +35,33 @@ struct Variance {
   static Mean widened(T x) { return cast<Mean>(x); }
 };
 
+/// For f32, sums about any one of the elements lose nothing that counts in an f64, and need no
+/// division.
+template <>
+struct Variance<f32> {
+  struct Moments {
+    f64 count;
+    f64 origin;
+    f64 gaps;
+    f64 squares;
+  };
+
+  // Adding -0 changes nothing, so it leaves no code. As a count, it is told by its sign alone.
+  Moments identity() const { return {-0.0, 0, -0.0, -0.0}; }
+  Moments map(f32 self) const { return {1, self, -0.0, -0.0}; }
+  Moments combine(Moments a, Moments b) const {
+    const f64 origin = signbit(a.count) ? b.origin : a.origin;
+    const f64 gap = b.origin - origin;
+    const f64 gaps = b.gaps + b.count * gap;
+    return {a.count + b.count, origin, a.gaps + gaps,
+            fma(gap, gaps + b.gaps, a.squares + b.squares)};
+  }
+  static f64 corrected(Moments all, f64 correction) {
+    const f64 freedom = all.count > correction ? all.count - correction : 0.0;
+    return (all.squares * all.count - all.gaps * all.gaps) / (abs(all.count) * freedom);
+  }
+};
+
 // clang-format off
 #pragma kernary reduction var(Tensor self, int[]? dim = none, *, float? correction = none, \
         bool keepdim = false) -> real dtypes(float, complex) unpromoted(correction)

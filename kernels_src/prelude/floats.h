@@ -77,6 +77,16 @@ T at_least(T x, T limit) {
   return limit > x ? limit : x;
 }
 
+/// `value`, or a NaN if `source` is one. As a mask, it is cheaper than a choice between them.
+template <class T>
+T with_nan_of(T source, T value) {
+  if constexpr (is_floating<T>) {
+    return source != source ? bit_cast<T>(~Bits<T>{0}) : value;
+  } else {
+    return value;
+  }
+}
+
 /// 2^(biased - exponent_bias). Bits of `biased` above the exponent and sign fields are ignored.
 template <class T>
 T power_of_two(Bits<T> biased) {

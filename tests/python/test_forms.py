@@ -30,6 +30,15 @@ SHAPES = [
     ((1100, 37), [1]),
     ((700, 1030), [0]),
     ((300, 5), [1]),
+    ((3, 11, 8), [2]),
+    ((13, 128), [1]),
+    ((21, 129), [1]),
+    ((3, 4099), [1]),
+    ((9, 4133), [1]),
+    ((50021, 3), [0]),
+    ((1031, 6), [1]),
+    ((90, 3, 17, 5), [0, 2]),
+    ((401, 2, 99), [0, 2]),
     ((9, 40, 33), [0, 2]),
     ((9, 300, 33), [1]),
     ((40, 50, 60), [0, 1, 2]),
@@ -106,6 +115,16 @@ def test_an_empty_reduction_writes_every_result(cache, device, sizes):
         assert cache.op("sum")(x, [0, 2], out=out).tolist() == [0] * sizes[1]
 
 
+def test_a_width_that_is_built_in_changes_no_result(tmp_path):
+    """Each cache builds in its first two widths, and has general code for the rest."""
+    inputs = [torch.randn(2000, width) for width in (3, 4, 5, 7)]
+    one, other = (kernary.Cache(tmp_path / name) for name in ("one", "other"))
+    forward = [one.op("sum")(x, 1) for x in inputs]
+    backward = [other.op("sum")(x, 1) for x in reversed(inputs)]
+    assert one.stats()["compiles"] == 3
+    assert_close(forward, backward[::-1], rtol=0, atol=0)
+
+
 def test_a_wider_out_sets_the_dtype_of_the_sum(cache, device):
     x = torch.full([4], 60000, dtype=torch.half, device=device)
     assert cache.op("sum")(x, 0, out=torch.empty([], device=device)) == 240000
@@ -121,6 +140,48 @@ def test_half_floats_accumulate_in_f32(cache, device):
 def test_a_variance_survives_a_large_mean(cache, device):
     x = torch.randn(5000, device=device) + 1e6
     assert_close(cache.op("var")(x), x.double().var().float())
+
+
+def test_a_variance_survives_a_first_element_that_is_far_out(cache, device):
+    x = torch.randn(1 << 20, device=device)
+    x[:8] = 1e4
+    assert_close(cache.op("var")(x), x.double().var().float(), rtol=2e-7, atol=0)
+
+
+@pytest.mark.parametrize("offset", [0, 4, 1])
+def test_results_that_are_written_past_the_caches(cache, offset):
+    """Each has 16 MB or more, and starts so many bytes into a cache line."""
+    x, row = torch.randn(2060, 2051), torch.randn(2051)
+    memory = torch.empty(x.nbytes + 128, dtype=torch.uint8)
+
+    def check(name, expected, *arguments):
+        memory.fill_(7)
+        out = torch.frombuffer(
+            memory.numpy(), dtype=x.dtype, offset=offset, count=expected.numel()
+        ).view(expected.shape)
+        cache.op(name)(*arguments, out=out)
+        written = memory[offset : offset + expected.nbytes].clone().view(x.dtype)
+        assert_close(written.view(expected.shape), expected)
+        assert memory[:offset].eq(7).all() and memory[offset + expected.nbytes :].eq(7).all()
+
+    check("neg", -x, x)
+    check("add", x + row, x, row)
+    check("add", x.view(-1, 4) + row[:4], x.view(-1, 4), row[:4])
+    check("add", x + x.view(2051, 2060).T, x, x.view(2051, 2060).T)
+    check("cumsum", x.cumsum(1), x, 1)
+    check("cumsum", x.flatten().cumsum(0), x.flatten(), 0)
+    check("cat", x, [x[:, :2048], x[:, 2048:]], 1)
+    expected = x + 1
+    assert_close(cache.op("add")(x, 1, out=x), expected)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_cat_of_many_rows(cache, device, dim):
+    sizes = [[301, 7, 45] for _ in range(4)]
+    for each, length in zip(sizes, [5, 0, 1, 70], strict=True):
+        each[dim] = length
+    parts = [layouts(device, *each)[i % 3] for i, each in enumerate(sizes)]
+    assert torch.equal(cache.op("cat")(parts, dim), torch.cat(parts, dim))
 
 
 def test_copy_between_all_dtypes(cache, device):
@@ -188,9 +249,9 @@ def test_an_index_out_of_range_is_an_error(cache, device, bad):
 @pytest.mark.parametrize("rows", [1, 2, 4, 139])
 def test_matrix_products(cache, device, dtype, rows):
     x = layouts(device, rows, 531, dtype=dtype)[2]
-    bias = torch.randn(203, device=device).to(dtype)
+    bias = torch.randn(1103, device=device).to(dtype)
     close = {"rtol": 1e-5, "atol": 1e-4} if dtype == torch.float32 else {}
-    for weight in layouts(device, 203, 531, dtype=dtype)[:2]:
+    for weight in layouts(device, 1103, 531, dtype=dtype)[:2]:
         exact = F.linear(x.double(), weight.double(), bias.double())
         assert_close(cache.op("linear")(x, weight, bias), exact.to(dtype), **close)
 
