@@ -22,7 +22,7 @@ struct OwnedMemory {
 template <class Field>
 Field field_at(const void* object, std::size_t offset) {
   Field field;
-  std::memcpy(&field, static_cast<const char*>(object) + offset, sizeof field);
+  std::memcpy(static_cast<void*>(&field), static_cast<const char*>(object) + offset, sizeof field);
   return field;
 }
 
