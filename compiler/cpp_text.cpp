@@ -182,7 +182,9 @@ std::string reducer(const Declaration& declaration, const LoopNest& nest) {
   const std::vector<std::string> lines = {
       fmt::format("using Reducer = {};  // A reduction's body is a class template.", type),
       "mutable Reducer reducer; using State = decltype(reducer.identity());",
-      R"(static_assert(sizeof(State) <= 32, "a reduction's state can have 32 bytes at most");)",
+      fmt::format(
+          R"(static_assert(sizeof(State) <= {0}, "a reduction's state can have {0} bytes at most");)",
+          most_state_bytes),
       fmt::format("static Body make({}) {{ {}", fmt::join(members.parameters, ", "),
                   fmt::join(split(members.statements, '\n'), " ")),
       fmt::format("return {{given, Reducer{{{}}}}}; }}  // It needs a member for each of: {}",

@@ -8,6 +8,9 @@
 /// The pieces of generated source that are the same for every backend.
 namespace kernary::cpp_text {
 
+/// The size of the largest state that a reduction may have.
+inline constexpr std::int64_t most_state_bytes = 32;
+
 /// "Element<f16, f32>".
 std::string element(const LoopNest::Tensor& tensor);
 

@@ -110,4 +110,10 @@ std::vector<Product> dense_strides(std::span<const Product> sizes, const Order& 
   return strides;
 }
 
+Product product_of(std::span<const Product> sizes) {
+  Product product = 1;
+  for (const Product& size : sizes) product = product * size;
+  return product;
+}
+
 }  // namespace kernary

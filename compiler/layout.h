@@ -35,4 +35,6 @@ Order memory_order(std::span<const Product> strides);
 
 std::vector<Product> dense_strides(std::span<const Product> sizes, const Order& order);
 
+Product product_of(std::span<const Product> sizes);
+
 }  // namespace kernary

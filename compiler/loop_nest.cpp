@@ -24,9 +24,7 @@ std::vector<const LoopNest::Tensor*> LoopNest::tensors() const {
 }
 
 Product LoopNest::count(std::size_t first) const {
-  Product product = 1;
-  for (const Product& size : std::span(sizes).subspan(first)) product = product * size;
-  return product;
+  return product_of(std::span(sizes).subspan(first));
 }
 
 void LoopNest::select(const Order& order) {

@@ -12,7 +12,6 @@ namespace {
 
 using Source = Recipe::Operand::Source;
 
-constexpr std::int64_t most_state_bytes = 32;
 constexpr std::int64_t reduced_rows_at_once = 1024;
 constexpr std::int64_t passed_rows_at_once = 256;
 constexpr std::int64_t most_kept_bytes = 256 * 1024;
@@ -219,7 +218,7 @@ class AlongLowering {
     LaunchWriter writer(nest_.device);
     const Expr rows(rows_.rows);
     writer.launch.condition = is_less(1, parts_);
-    lowering_.workspace_bytes = is_less(1, parts_) * parts_ * rows * most_state_bytes;
+    lowering_.workspace_bytes = is_less(1, parts_) * parts_ * rows * cpp_text::most_state_bytes;
     if (is_cuda_) {
       writer.launch.geometry = Recipe::Grid{
           {ceil_divide(rows, block_threads / 32), 1, 1}, {32, block_threads / 32, 1}, 0};

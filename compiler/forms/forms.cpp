@@ -99,10 +99,4 @@ void require_sizes(Plan& plan, std::string_view name, std::span<const Product> g
   }
 }
 
-Product product_of(std::span<const Product> sizes) {
-  Product product = 1;
-  for (const Product& size : sizes) product = product * size;
-  return product;
-}
-
 }  // namespace kernary

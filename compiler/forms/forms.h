@@ -38,6 +38,4 @@ Recipe::Output given_output(const TensorPattern& tensor, std::string_view argume
 void require_sizes(Plan& plan, std::string_view name, std::span<const Product> given,
                    std::span<const Product> wanted);
 
-Product product_of(std::span<const Product> sizes);
-
 }  // namespace kernary

@@ -77,18 +77,27 @@ void pass_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
   Odometer<rank> at = odometer<rank>(sizes);
   const Passes passes =
       find_passes<T, Body, decltype(input.line(at)[0]), decltype(others.line(at)[0])...>();
-  auto* kept =
-      static_cast<T*>(__builtin_alloca_with_align(passes.keeps * batch * length * sizeof(T), 512));
+  // If the body keeps nothing, a narrow input is kept, to be widened only once.
+  constexpr bool is_widened =
+      is_same<decltype(input.line(at)[0]), T> && First::element_bytes < sizeof(T);
+  const bool keeps_input = is_widened && passes.keeps == 0 && passes.reductions > 1;
+  const i64 kept_count = passes.keeps != 0 || keeps_input ? batch * length : 0;
+  auto* kept = static_cast<T*>(__builtin_alloca_with_align(kept_count * sizeof(T), 512));
   T results[most_reductions][most_rows];
   at.sizes[0] = 1;
   at.seek(begin);
   while (begin < end) {
     const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), batch);
     Carried<T> carry;
-    const auto run = [&](int pass, i64 row, i64 i, T& offered, auto... lines) {
+    const auto run = [&](int pass, i64 row, i64 i, T& offered, auto line, auto... lines) {
+      T* own = kept + row * length + i;
+      auto value = line[i];
+      if constexpr (is_widened) {
+        if (keeps_input && pass == 0) *own = value;
+        if (keeps_input && pass != 0) value = *own;
+      }
       RowState<T> state{pass, length, i, results[0] + row, most_rows, passes.loads_kept(pass)};
-      const auto result =
-          run_element(state, passes, kept + row * length + i, carry, body, lines[i]...);
+      const auto result = run_element(state, passes, own, carry, body, value, lines[i]...);
       offered = state.offered;
       return result;
     };
@@ -140,6 +149,10 @@ void pass_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
     for (i64 row = 0; row < rows; ++row) {
       carry = Carried<T>();
       const Odometer<rank> start = at.below(row);
+      if constexpr (is_short && requires { output.streams; }) {
+        for (i64 i = 0; i < length; i += short_line_lanes)
+          prefetch<1>(input.line(at.below(row + batch)).from(i));
+      }
       // An operand that is fixed along the row is read here, since a store would keep it in the
       // loop.
       [&](auto... lines) {

@@ -72,6 +72,8 @@ def test_norms(cache, device, dtype):
     for x in layouts(device, 20, 30, 50, dtype=dtype):
         exact = F.layer_norm(x.double(), [30, 50], weight.double(), bias.double())
         assert_close(cache.op("layer_norm")(x, [30, 50], weight, bias), exact.to(dtype))
+        exact = F.layer_norm(x.double(), [50], weight[0].double())
+        assert_close(cache.op("layer_norm")(x, [50], weight[0]), exact.to(dtype))
         exact = F.rms_norm(x.double(), [50], weight[0].double(), 1e-6)
         assert_close(cache.op("rms_norm")(x, [50], weight[0], 1e-6), exact.to(dtype))
 
@@ -168,6 +170,7 @@ def test_results_that_are_written_past_the_caches(cache, offset):
     check("add", x + row, x, row)
     check("add", x.view(-1, 4) + row[:4], x.view(-1, 4), row[:4])
     check("add", x + x.view(2051, 2060).T, x, x.view(2051, 2060).T)
+    check("softmax", x.view(-1, 20).softmax(1), x.view(-1, 20), 1)
     check("cumsum", x.cumsum(1), x, 1)
     check("cumsum", x.flatten().cumsum(0), x.flatten(), 0)
     check("cat", x, [x[:, :2048], x[:, 2048:]], 1)

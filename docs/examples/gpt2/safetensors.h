@@ -16,7 +16,7 @@ class Safetensors {
   explicit Safetensors(const std::filesystem::path& path)
       : size_(std::filesystem::file_size(path)) {
     const int file = ::open(path.c_str(), O_RDONLY);
-    void* start = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
+    void* start = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
     ::close(file);
     if (start == MAP_FAILED) throw std::runtime_error("cannot read " + path.string());
     bytes_.reset(static_cast<char*>(start), [size = size_](char* all) { ::munmap(all, size); });

@@ -84,6 +84,8 @@ def report(results: list[Run], folder: Path) -> str:
         "brackets.",
         table(["Case", *places], bandwidth(runs)),
         "### With the default allocator",
+        "PyTorch then takes new pages for each large result, while Kernary reuses its pool's. "
+        "These count toward no figure above.",
         timings([(run, row) for run in runs for row in run["default_allocator"]]),
         "### Every case",
         timings(every),

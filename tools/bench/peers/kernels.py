@@ -1,7 +1,7 @@
 """The kernels section: the built-ins beside eager PyTorch and Inductor.
 
-All three are called from Python on the same tensors and threads, and return new tensors from
-PyTorch's allocator.
+All three are called from Python on the same tensors and threads, and return new tensors. Kernary
+keeps the pages of its large results, so PyTorch's allocator is told to keep its own too.
 """
 
 import copy
