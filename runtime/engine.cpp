@@ -145,43 +145,39 @@ std::optional<Found> Engine::miss(const std::shared_ptr<Finder>& finder,
   const OpDefinition& op = finder->op();
   const Plan plan = make_plan(overload, call.guard());
   record(overload, call);
-  const bool throws = on_miss_ != OnMiss::compile && patience != Patience::none;
-  Nearest nearest = note_miss(*finder, call, throws);
-  if (on_miss_ == OnMiss::error) {
+  const bool is_thorough = log_ || (on_miss_ != OnMiss::compile && patience != Patience::none);
+  const Nearest nearest = note_miss(*finder, call, is_thorough);
+  const auto refuse = [&](std::string_view state, std::string_view remedy) -> std::optional<Found> {
     if (patience == Patience::none) return std::nullopt;
-    const std::string_view remedy = remedy_for(nearest);
-    throw_miss(call, "compiling is off", std::move(nearest), remedy);
-  }
+    throw_miss(call, state,
+               is_thorough ? nearest : finder->nearest(call, machine_, Finder::Effort::thorough),
+               remedy);
+  };
+  if (on_miss_ == OnMiss::error) return refuse("compiling is off", remedy_for(nearest));
 
   Guard guard = with_number_kinds(call.guard(), overload.schema);
   const Variant variant =
       builder_.choose(make_variants(op, plan, machine_.target_for(device_of(call.guard()))));
+  const bool needs_a_compile = variant.program && !builder_.at_hand(*variant.program);
+  if (needs_a_compile && !op.sources()) {
+    return refuse("only a bundle knows this op",
+                  "Cover this call in the manifest, or load the op's kernel file (--kernels).");
+  }
   const bool waits = patience == Patience::wait ||
                      (patience == Patience::by_policy && on_miss_ == OnMiss::compile);
-  if (!variant.program || builder_.at_hand(*variant.program)) {
-    return store(op, std::move(guard), variant);
-  }
-  if (!op.sources()) {
-    if (patience == Patience::none) return std::nullopt;
-    throw_miss(call, "only a bundle knows this op",
-               finder->nearest(call, machine_, Finder::Effort::thorough),
-               "Cover this call in the manifest, or load the op's kernel file (--kernels).");
-  }
-  if (waits) return store(op, std::move(guard), variant);
+  if (!needs_a_compile || waits) return store(op, std::move(guard), variant);
   if (on_miss_ == OnMiss::background) {
     background_->start(variant.program->digest, [this, finder, guard, variant] {
       const ForkShield shield;
       store(finder->op(), guard, variant);
     });
   }
-  if (patience == Patience::none) return std::nullopt;
-  throw_miss(call, "it is being built", std::move(nearest),
-             "Call again later, or ask Op::ready first.");
+  return refuse("it is being built", "Call again later, or ask Op::ready first.");
 }
 
-Nearest Engine::note_miss(Finder& finder, const Call& call, bool will_be_reported) {
-  Nearest nearest = finder.nearest(
-      call, machine_, will_be_reported || log_ ? Finder::Effort::thorough : Finder::Effort::glance);
+Nearest Engine::note_miss(Finder& finder, const Call& call, bool is_thorough) {
+  Nearest nearest = finder.nearest(call, machine_,
+                                   is_thorough ? Finder::Effort::thorough : Finder::Effort::glance);
   if (log_) log_(fmt::format("miss: {}{}", to_string(call.guard()), describe(nearest)));
   const std::scoped_lock lock(mutex_);
   ++misses_[nearest.differences.front().field];

@@ -66,7 +66,7 @@ class Engine {
   bool download(Candidate& candidate);
   std::optional<Found> miss(const std::shared_ptr<Finder>& finder, const Declaration& overload,
                             const Call& call, Patience patience);
-  Nearest note_miss(Finder& finder, const Call& call, bool will_be_reported);
+  Nearest note_miss(Finder& finder, const Call& call, bool is_thorough);
   Found store(const OpDefinition& op, Guard guard, const Variant& variant);
   void record(const Declaration& overload, const Call& call);
 
