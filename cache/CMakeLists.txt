@@ -4,5 +4,6 @@ kernary_expose_folder(kernary_cache PUBLIC cache)
 target_include_directories(kernary_cache PUBLIC include)
 target_link_libraries(kernary_cache
   PUBLIC fmt::fmt Threads::Threads
-  PRIVATE nlohmann_json::nlohmann_json SQLite::SQLite3 PkgConfig::hiredis PkgConfig::sodium PkgConfig::xxhash)
+  PRIVATE nlohmann_json::nlohmann_json SQLite::SQLite3 PkgConfig::hiredis PkgConfig::sodium PkgConfig::xxhash
+          PkgConfig::zstd)
 install(DIRECTORY include/ DESTINATION include)

@@ -34,8 +34,9 @@ BundleSize write_bundle(const std::filesystem::path& path, BundleContents conten
   {
     sqlite::Database database(file.path(), sqlite::Database::Mode::existing);
     // The rename makes the file safe, so SQLite needs neither a journal on disk nor to sync.
+    // Pages are small because a typical artifact would leave a third of a usual one empty.
     database.execute(
-        "PRAGMA page_size = 4096; PRAGMA auto_vacuum = NONE; PRAGMA secure_delete = ON;"
+        "PRAGMA page_size = 512; PRAGMA auto_vacuum = NONE; PRAGMA secure_delete = ON;"
         "PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
     database.transaction([&] {
       tables::create_tables(database);

@@ -32,7 +32,7 @@ struct Artifact {
   /// For code with a size built in, the program that takes that size at run time. Else empty.
   std::string family;
   std::string plan;    ///< For people to read.
-  std::string source;  ///< The generated part.
+  std::string source;  ///< The generated part, compressed: it is kept only for people to read.
   std::string image;
   bool damaged = false;
 };

@@ -31,7 +31,7 @@ void create_tables(sqlite::Database& database) {
       " bucket INTEGER, guard TEXT, target TEXT, source TEXT, revision INTEGER, compiler TEXT,"
       " recipe TEXT, artifact TEXT, checksum INTEGER);"
       "CREATE TABLE artifacts (key TEXT PRIMARY KEY, program TEXT, compiler TEXT, target TEXT,"
-      " family TEXT, plan TEXT, source TEXT, checksum INTEGER, image BLOB);",
+      " family TEXT, plan TEXT, source BLOB, checksum INTEGER, image BLOB);",
       application_id, format_version));
 }
 
@@ -61,7 +61,8 @@ void write(sqlite::Database& database, const Entry& e) {
 void write(sqlite::Database& database, const Artifact& a) {
   database
       .query("INSERT OR REPLACE INTO artifacts VALUES (?,?,?,?,?,?,?,?,?)", a.key, a.program,
-             a.compiler, a.target, a.family, a.plan, a.source, checksum(a), sqlite::Blob{a.image})
+             a.compiler, a.target, a.family, a.plan, sqlite::Blob{a.source}, checksum(a),
+             sqlite::Blob{a.image})
       .next();
 }
 

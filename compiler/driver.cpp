@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cache/compression.h"
 #include "cache/hash.h"
 #include "cache/text.h"
 #include "compiler/installation.h"
@@ -113,7 +114,7 @@ Artifact Compiler::compile(const Program& program) {
           .target = program.target.name(),
           .family = program.family,
           .plan = program.summary,
-          .source = program.source,
+          .source = compressed(program.source),
           .image = std::move(reply[1])};
 }
 

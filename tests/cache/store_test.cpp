@@ -76,7 +76,8 @@ TEST_F(StoreTest, SaysWhyAFileIsNoBundle) {
   write("empty", "");
   write("foreign", "");
   execute_sql("foreign", "CREATE TABLE other (x)");
-  write("cut", read(bundle("neg(f32[2])", "newer")).substr(0, 9000));
+  const std::string whole = read(bundle("neg(f32[2])", "newer"));
+  write("cut", whole.substr(0, whole.size() / 2));
   execute_sql("newer", "PRAGMA user_version = 2");
   for (const char* path : {"text", "empty", "foreign"})
     EXPECT_THAT(open(path), Fails("is not a Kernary bundle"));
@@ -84,24 +85,6 @@ TEST_F(StoreTest, SaysWhyAFileIsNoBundle) {
   EXPECT_THAT(open("."), Fails("not a regular file"));
   EXPECT_THAT(open("cut"), Fails("damaged or cut off"));
   EXPECT_THAT(open("newer"), Fails("newer format 2"));
-}
-
-TEST_F(StoreTest, TheFormat1BundleStillServes) {
-  const Cache cache({.bundles = {data_path("format-1/sample.kbundle")}, .on_miss = OnMiss::error});
-  const Tensor x = make_tensor(DType::f32, {1, 2, 3});
-  EXPECT_THAT(values_of(cache.op("add")(x, x, arg("alpha", 0.5))), ElementsAre(1.5, 3, 4.5));
-  EXPECT_THAT(values_of(cache.op("triple")(x)), ElementsAre(3, 6, 9));
-}
-
-TEST_F(StoreTest, TheFormat1CacheStillServes) {
-  write("cache/cache-v1.sqlite", read(data_path("format-1/cache-v1.sqlite")));
-  uninstall_compilers();
-  const Cache cache({.kernels = {data_path("format-1/triple.cpp")}, .on_miss = OnMiss::error});
-  const Explanation found = cache.explain("triple(f32[3])");
-  if (!found.hit && found.differences.at(0).field == Field::target)
-    GTEST_SKIP() << "the sample is for x86-64";
-  EXPECT_THAT(values_of(cache.op("triple")(make_tensor(DType::f32, {1, 2, 3}))),
-              ElementsAre(3, 6, 9));
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ TEST_F(Nvrtc, BuildsEveryBuiltInWithNoLocalMemory) {
   EXPECT_GT(built.size(), 2 * built_in_names().size());
   for (const Artifact& artifact : built) {
     EXPECT_THAT(frame_sizes(artifact.image), AllOf(Not(IsEmpty()), ::testing::Each(0)))
-        << artifact.source;
+        << artifact.plan;
   }
 }
 

@@ -1,5 +1,6 @@
 #include <set>
 
+#include "cache/compression.h"
 #include "cache/files.h"
 #include "cache/notation.h"
 #include "cache/text.h"
@@ -83,7 +84,7 @@ Exit show(const Common& common, const ShowOptions& options) {
               {"bytes", artifact.image.size()},
               {"guards", guards},
               {"plan", artifact.plan},
-              {"source", artifact.source},
+              {"source", decompressed(artifact.source)},
               {"disassembly", disassembly_of(artifact)}});
     return Exit::yes;
   }
@@ -96,7 +97,7 @@ Exit show(const Common& common, const ShowOptions& options) {
   if (guards.size() > most_guards_shown) {
     say(fmt::format("          and {} more", guards.size() - most_guards_shown));
   }
-  say(fmt::format("\nGenerated source:\n{}\nDisassembly:\n{}", artifact.source,
+  say(fmt::format("\nGenerated source:\n{}\nDisassembly:\n{}", decompressed(artifact.source),
                   disassembly_of(artifact)));
   return Exit::yes;
 }
