@@ -9,13 +9,14 @@
 #include <string_view>
 #include <vector>
 
+#include "cache/limits.h"
 #include "cache/packed_meta.h"
 #include "cache/schema.h"
 
 namespace kernary {
 
 /// The most arguments in one call. A list counts as one.
-inline constexpr std::size_t max_arguments = 64;
+inline constexpr std::size_t max_arguments = limits::arguments.most;
 
 /// The values of a call whose metadata is known already, read as those of `Arguments` are. A list
 /// is the address of an array of addresses.

@@ -58,7 +58,7 @@ Engine::Engine(CacheOptions options, const ForkShield& /*shield*/)
       trust_(Trust::chosen(options.trust)),
       bundles_(open_bundles(options, trust_)),
       catalog_(options.kernels, bundles_),
-      cache_(options.dir, options.max_cache_bytes),
+      cache_(options.dir, options.cache_size),
       remote_(Remote::chosen(options.remote, trust_, SecretKey::chosen(options.sign))),
       builder_(driver_, cache_, bundles_, remote_.get(), log_),
       recorder_(choose_recorder(options.record)) {}

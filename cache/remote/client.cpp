@@ -1,5 +1,7 @@
 #include "cache/remote/client.h"
 
+#include <array>
+
 #include "cache/environment.h"
 #include "cache/text.h"
 
@@ -17,6 +19,11 @@ std::optional<std::vector<Reply>> Client::exchange(std::span<const Command> comm
     warn_once(fmt::format("going on without the remote {}: {}", address_.name(), outage.what()));
     return std::nullopt;
   }
+}
+
+void Client::probe() {
+  const std::array lookup = {Command{"GET", "kernary:probe"}};
+  heed_errors(lookup, send(lookup));
 }
 
 bool Client::takes_writes() const {

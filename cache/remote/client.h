@@ -23,6 +23,9 @@ class Client {
   /// A reply for each command. Nothing if the server fails, or is being left alone.
   std::optional<std::vector<Reply>> exchange(std::span<const Command> commands);
 
+  /// Throws an `Outage` unless the server answers a lookup now.
+  void probe();
+
   /// False for a while after the server has failed, or has refused a write as a replica does.
   [[nodiscard]] bool takes_writes() const;
 

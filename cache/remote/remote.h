@@ -25,6 +25,9 @@ class Remote {
 
   [[nodiscard]] std::string name() const { return client_.address().name(); }
 
+  /// Throws if the server cannot be used. Nothing else here does.
+  void probe() { client_.probe(); }
+
   /// The entries with exactly this guard and source, for any of the targets. If `compiler` is
   /// empty, any will do.
   std::vector<Entry> entries(std::string_view guard, std::string_view source,

@@ -1,24 +1,17 @@
 #include "runtime/cpu/memory.h"
 
-#include <charconv>
 #include <cstdint>
 #include <cstdlib>
 
 #include "cache/environment.h"
+#include "cache/quantities.h"
 #include "cache/text.h"
 
 namespace kernary::cpu {
 namespace {
 
 std::size_t pool_limit() {
-  const std::string text = environment("KERNARY_POOL_MB").value_or("512");
-  const std::string_view digits = trim(text);
-  std::uint32_t megabytes = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), megabytes);
-  if (error != std::errc() || end != digits.end()) {
-    fail("KERNARY_POOL_MB must be a whole number of megabytes, or 0 for no pool, not '{}'", text);
-  }
-  return std::size_t{megabytes} << 20;
+  return parse_size(environment("KERNARY_POOL_SIZE").value_or("512MiB"), "KERNARY_POOL_SIZE");
 }
 
 [[noreturn]] void refuse_size(std::size_t bytes) {

@@ -7,7 +7,7 @@
 
 namespace kernary::cpu {
 
-/// The process's own, which is never destroyed. Throws if KERNARY_POOL_MB is not a size.
+/// The process's own, which is never destroyed. Throws if KERNARY_POOL_SIZE is not a size.
 BlockPool& block_pool();
 
 /// Uninitialised, and aligned to a cache line. Throws if there is not enough.

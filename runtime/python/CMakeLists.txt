@@ -37,6 +37,14 @@ add_dependencies(kernary_python kernary_product)
 install(TARGETS kernary_python DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)
 install(TARGETS kernary_cli DESTINATION bin COMPONENT python EXCLUDE_FROM_ALL)
 
+# A link outlives a source file that has been removed.
+file(GLOB_RECURSE links ${package}/*)
+foreach(link ${links})
+  if(NOT EXISTS ${link})
+    file(REMOVE ${link})
+  endif()
+endforeach()
+
 # Links a file or folder into the build folder's package, and copies it into a wheel's.
 function(kernary_package source destination)
   cmake_path(GET destination PARENT_PATH folder)

@@ -36,22 +36,22 @@ void construct(PythonCache* self, const std::optional<Path>& dir, nb::handle bun
                nb::handle kernels, std::string_view on_miss,
                const std::optional<std::string>& remote, const std::optional<Path>& record,
                nb::handle trust, const std::optional<Path>& sign,
-               std::optional<std::int64_t> max_cache_bytes) {
-  if (max_cache_bytes.value_or(1) <= 0) fail("max_cache_bytes must be more than 0");
+               std::optional<std::int64_t> cache_size) {
+  if (cache_size.value_or(1) <= 0) fail("cache_size must be more than 0");
   if (sign && sign->empty()) fail("the path of a secret key is empty");
   const OnMiss policy = policy_named(on_miss);
   const std::vector<Path> trusted = paths_of(trust, "trust");
-  new (self) PythonCache{
-      start_engine({.dir = dir.value_or(Path()),
-                    .bundles = paths_of(bundles, "bundles"),
-                    .kernels = paths_of(kernels, "kernels"),
-                    .on_miss = policy,
-                    .record = record.value_or(Path()),
-                    .max_cache_bytes = static_cast<std::uint64_t>(max_cache_bytes.value_or(0)),
-                    .remote = remote.value_or(""),
-                    .trust = {trusted.begin(), trusted.end()},
-                    .sign = sign.value_or(Path())}),
-      policy};
+  new (self)
+      PythonCache{start_engine({.dir = dir.value_or(Path()),
+                                .bundles = paths_of(bundles, "bundles"),
+                                .kernels = paths_of(kernels, "kernels"),
+                                .on_miss = policy,
+                                .record = record.value_or(Path()),
+                                .cache_size = static_cast<std::uint64_t>(cache_size.value_or(0)),
+                                .remote = remote.value_or(""),
+                                .trust = {trusted.begin(), trusted.end()},
+                                .sign = sign.value_or(Path())}),
+                  policy};
 }
 
 nb::object op_named(PythonCache& cache, const nb::str& name) {
@@ -108,7 +108,7 @@ void define_cache(nb::module_& module) {
       .def("__init__", construct, "dir"_a = nb::none(), "bundles"_a = nb::tuple(),
            "kernels"_a = nb::tuple(), "on_miss"_a = "compile", "remote"_a = nb::none(),
            nb::kw_only(), "record"_a = nb::none(), "trust"_a = nb::tuple(), "sign"_a = nb::none(),
-           "max_cache_bytes"_a = nb::none())
+           "cache_size"_a = nb::none())
       .def("op", op_named, "name"_a, "Raises if there is no such op.")
       .def("explain", explain, "call"_a,
            "Looks up a call in the notation. Compiles, loads and runs nothing.")

@@ -81,7 +81,7 @@ TEST_F(Eviction, ALowerCapShrinksTheFileAndLoadedKernelsKeepWorking) {
 TEST_F(Eviction, TheCapComesFromTheOptionThenTheEnvironment) {
   fill(100);
   set_env("KERNARY_CACHE_SIZE", "300KB");
-  expect_to_negate(Cache({.max_cache_bytes = 600'000}));
+  expect_to_negate(Cache({.cache_size = 600'000}));
   EXPECT_THAT(fs::file_size(cache_file), AllOf(::testing::Gt(300'000), ::testing::Le(600'000)));
   expect_to_negate(Cache(), 4);
   EXPECT_LE(fs::file_size(cache_file), 300'000);
@@ -91,8 +91,8 @@ TEST_F(Eviction, TheCapComesFromTheOptionThenTheEnvironment) {
 }
 
 TEST_F(Eviction, TheLatestKernelStaysUnderAnyCap) {
-  EXPECT_EQ(compiles_to_negate({.max_cache_bytes = 1}), 1);
-  EXPECT_EQ(compiles_to_negate({.max_cache_bytes = 1}), 0);
+  EXPECT_EQ(compiles_to_negate({.cache_size = 1}), 1);
+  EXPECT_EQ(compiles_to_negate({.cache_size = 1}), 0);
 }
 
 TEST_F(Eviction, HitsWriteOnlyTheFirstTimeAfterAnInsert) {

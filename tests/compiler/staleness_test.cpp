@@ -95,7 +95,7 @@ TEST_F(Staleness, ABrokenKernelFailsTheSameWayUntilItIsMended) {
   for (int attempt = 0; attempt < 3; ++attempt) {
     EXPECT_THAT([&] { scale(x); }, Fails<CompileError>("ops/deeper/b.h:2:", "oops"));
   }
-  EXPECT_FALSE(fs::exists("cache"));
+  EXPECT_THAT(Store::open_cache("cache/cache-v1.sqlite")->artifact_keys(), IsEmpty());
   write("ops/deeper/b.h", "constexpr float factor = 5;\n");
   EXPECT_EQ(values_of(scale(x))[0], 50);
 }

@@ -64,7 +64,7 @@ def test_shards_share_out_the_artifacts(tmp_path):
         ({"remote": "http://:hunter2@host"}, "redis://"),
         ({"trust": ""}, "empty"),
         ({"sign": ""}, "empty"),
-        ({"max_cache_bytes": 0}, "more than 0"),
+        ({"cache_size": 0}, "more than 0"),
     ],
 )
 def test_a_bad_option_is_named(options, cause):

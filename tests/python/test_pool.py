@@ -110,7 +110,7 @@ def test_no_more_is_kept_than_the_variable_allows(run_python, megabytes, handler
         del results
         print(np._core.multiarray.get_handler_name(first), resident_megabytes() - before)
     """
-    name, kept = run_python(program, KERNARY_POOL_MB=megabytes).split()
+    name, kept = run_python(program, KERNARY_POOL_SIZE=f"{megabytes}MiB").split()
     assert name == handler and int(kept) <= 10
 
 
@@ -118,10 +118,10 @@ def test_a_bad_size_is_refused(run_python):
     program = """
         import kernary, pytest
 
-        with pytest.raises(kernary.Error, match="KERNARY_POOL_MB must be .* not '1G'"):
+        with pytest.raises(kernary.Error, match="KERNARY_POOL_SIZE must be .* not 'plenty'"):
             kernary.Cache()
     """
-    run_python(program, KERNARY_POOL_MB="1G")
+    run_python(program, KERNARY_POOL_SIZE="plenty")
 
 
 def test_a_programs_own_numpy_allocator_wins(run_python):

@@ -82,6 +82,11 @@ TEST_F(Fleet, AServerThatIsDownCostsOneWarning) {
   const bench::LoopbackPort closed;
   EXPECT_THAT(warnings_of_misses("redis://127.0.0.1:" + closed.number(), new_machine()),
               OneWarning("refused"));
+  const auto is_well = [](const std::string& remote) {
+    return kernary({"doctor", "--json", "--remote", remote}).json().at("checks").back().at("ok");
+  };
+  EXPECT_EQ(is_well("redis://127.0.0.1:" + closed.number()), false);
+  EXPECT_EQ(is_well(url()), true);
 }
 
 TEST_F(Fleet, AServerThatComesBackIsUsedAgain) {

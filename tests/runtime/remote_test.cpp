@@ -1,9 +1,11 @@
+#include "cache/remote/remote.h"
+
 #include <future>
 #include <thread>
 
-#include "cache/remote/remote.h"
 #include "cache/target.h"
 #include "tests/support/fleet.h"
+#include "tests/support/processes.h"
 #include "tests/support/reference.h"
 
 namespace kernary::test {
@@ -139,9 +141,9 @@ TEST_F(Fleet, AForkedChildHasAConnectionAndUploadsOfItsOwn) {
   const auto miss_in_the_child = [&] {
     cache.op("neg")(make_tensor(DType::f32, {1, 2, 3}));
     cache.wait();
-    ::_exit(0);
+    return 0;
   };
-  EXPECT_EXIT(miss_in_the_child(), ::testing::ExitedWithCode(0), "^$");
+  EXPECT_EQ(Child(miss_in_the_child).finish().status, 0);
   cache.op("exp")(make_tensor(DType::f32, {1, 2, 3}));
   cache.wait();
   for (const char* call : {neg_call, "abs(f32[1])", "exp(f32[3])"}) {

@@ -121,6 +121,13 @@ TEST_F(Precompile, AMistakeInJsonGivesItsLine) {
   }
 }
 
+TEST_F(Precompile, KeepsAPathFromAddingARuleToADepfile) {
+  write("a\nb: c", "neg(f32[N])");
+  EXPECT_THAT(kernary({"precompile", "a\nb: c", "-o", "out", "--depfile", "out.d"}).err,
+              HasSubstr("a depfile cannot hold"));
+  EXPECT_FALSE(fs::exists("out.d"));
+}
+
 TEST_F(Precompile, WillNotOverwriteItsManifest) {
   write("m.txt", "neg(f32[2])");
   EXPECT_EQ(kernary({"precompile", "m.txt", "-o", "./m.txt"}).status, 2);

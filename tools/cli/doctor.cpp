@@ -4,6 +4,7 @@
 #include "cache/hash.h"
 #include "cache/local_cache.h"
 #include "cache/notation.h"
+#include "cache/remote/remote.h"
 #include "cache/text.h"
 #include "compiler/driver.h"
 #include "runtime/cpu/cores.h"
@@ -76,8 +77,17 @@ std::string examine_cache(const Common& common) {
   return file.string();
 }
 
-std::string examine_bundle(const fs::path& path) {
-  const auto bundle = Store::open_bundle(path);
+std::string examine_remote(Remote& remote) {
+  try {
+    remote.probe();
+  } catch (const Error& outage) {
+    fail("{}: {}", remote.name(), outage.what());
+  }
+  return remote.name() + " answers";
+}
+
+std::string examine_bundle(const fs::path& path, const Trust& trust) {
+  const auto bundle = Store::open_bundle(path, trust);
   if (const auto damage = find_damage(*bundle); !damage.empty())
     fail("{}: {}", path.string(), damage.front());
   const std::vector<std::string> targets = bundle->targets();
@@ -100,6 +110,9 @@ std::string examine_bundle(const fs::path& path) {
 }  // namespace
 
 Exit doctor(const Common& common) {
+  const Trust trust = Trust::chosen(common.cache.trust);
+  const auto remote =
+      Remote::chosen(common.cache.remote, trust, SecretKey::chosen(common.cache.sign));
   std::vector<Check> checks = {
       check(
           "cpu",
@@ -120,10 +133,15 @@ Exit doctor(const Common& common) {
           "cache", [&] { return examine_cache(common); },
           "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "
           "folder of your own. A damaged file is replaced by the next call.")};
+  if (remote) {
+    checks.push_back(check(
+        "remote", [&] { return examine_remote(*remote); },
+        "Calls still work, but each machine compiles for itself."));
+  }
   for (const fs::path& path : common.cache.bundles) {
     checks.push_back(check(
-        "bundle", [&] { return examine_bundle(path); },
-        "Build it again, with a target that this machine runs."));
+        "bundle", [&] { return examine_bundle(path, trust); },
+        "Build it again, with a target that this machine runs and any key that it demands."));
   }
   Json list = Json::array();
   for (const auto& [name, ok, detail, advice] : checks) {

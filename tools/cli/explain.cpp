@@ -52,6 +52,12 @@ bool explain_lines(Engine& engine, std::string_view text, std::size_t lines_befo
   return are_good;
 }
 
+DispatchKeySet keys_or_aliases(std::string_view names) {
+  DispatchKeySet keys;
+  for (const std::string_view name : split(names, ',')) keys = keys.with(name);
+  return keys;
+}
+
 }  // namespace
 
 Exit explain(const Common& common, const std::string& call) {
@@ -83,8 +89,8 @@ Exit match(const Common& common, const MatchOptions& options) {
       testing::differences(options.guard, to_string(call),
                            {.kernels = common.cache.kernels,
                             .bundles = common.cache.bundles,
-                            .included_keys = parse_dispatch_keys(options.included_keys),
-                            .excluded_keys = parse_dispatch_keys(options.excluded_keys)});
+                            .included_keys = keys_or_aliases(options.included_keys),
+                            .excluded_keys = keys_or_aliases(options.excluded_keys)});
   if (common.json) {
     say_json({{"match", found.empty()}, {"differences", json_of(found)}});
   } else {

@@ -27,7 +27,7 @@ Exit gc(const Common& common, const GcOptions& options) {
   std::optional<std::chrono::microseconds> max_age;
   if (options.max_size) max_bytes = parse_size(*options.max_size, "--max-size");
   if (options.max_age) max_age = parse_duration(*options.max_age, "--max-age");
-  LocalCache cache(common.cache.dir, common.cache.max_cache_bytes);
+  LocalCache cache(common.cache.dir, common.cache.cache_size);
   return report_removal(common, cache.trim(max_bytes, max_age));
 }
 

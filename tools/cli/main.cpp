@@ -248,8 +248,8 @@ class CommandLine {
     if (on_miss_ != "compile")
       cache.on_miss = on_miss_ == "error" ? OnMiss::error : OnMiss::background;
     if (cache_size_) {
-      cache.max_cache_bytes = parse_size(*cache_size_, "--cache-size");
-      if (cache.max_cache_bytes == 0) fail("--cache-size must be more than 0");
+      cache.cache_size = parse_size(*cache_size_, "--cache-size");
+      if (cache.cache_size == 0) fail("--cache-size must be more than 0");
     }
     if (logs_ || logging_is_asked_for()) cache.log = print_diagnostic;
     return actions_.at(command)();

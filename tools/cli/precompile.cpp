@@ -84,8 +84,13 @@ std::set<fs::path> inputs_of(const Manifest& manifest, const OpsByName& ops) {
 }
 
 std::string in_make_syntax(const fs::path& path) {
+  const std::string plain = fs::weakly_canonical(fs::absolute(path));
+  // Make, Ninja and CMake have no escape for these on which they agree.
+  if (plain.find_first_of("\n\r\t\\") != std::string::npos) {
+    fail("a depfile cannot hold the path {}; rename it", printable(plain));
+  }
   std::string escaped;
-  for (const char c : fs::weakly_canonical(fs::absolute(path)).string()) {
+  for (const char c : plain) {
     if (c == ' ' || c == '#' || c == '$') escaped += c == '$' ? '$' : '\\';
     escaped += c;
   }
@@ -114,7 +119,7 @@ Exit precompile(const Common& common, const PrecompileOptions& options) {
     if (!problems.any() || !ops[job.program.op].is_built_in()) outcomes.push_back({&job, {}, {}});
   }
   Driver driver;
-  LocalCache cache(common.cache.dir, common.cache.max_cache_bytes);
+  LocalCache cache(common.cache.dir, common.cache.cache_size);
   Builder builder(driver, cache, {}, remote.get(), common.cache.log);
   build_all(outcomes, builder, options.jobs > 0 ? options.jobs : cpu::allowed_cores());
   report_failures(outcomes, manifest, problems);

@@ -23,7 +23,6 @@ class Inputs {
  public:
   /// `written` is the call as parsed, and `resolved` has its files' metadata filled in.
   Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed) {
-    static_assert(limits::arguments.most <= max_arguments, "a parsed call must fit in Words");
     for (std::size_t i = 0; i < written.arguments.size(); ++i) {
       values_.push_back(word(written.arguments[i].value, resolved.arguments[i].value,
                              (seed * max_arguments) + i));

@@ -25,7 +25,7 @@ constexpr std::int64_t calls_per_factor = 500;
 
 Cache open_cache(const char* folder, OnMiss on_miss, std::uint64_t max_bytes = 0) {
   return Cache(
-      {.dir = folder, .kernels = {"times.cpp"}, .on_miss = on_miss, .max_cache_bytes = max_bytes});
+      {.dir = folder, .kernels = {"times.cpp"}, .on_miss = on_miss, .cache_size = max_bytes});
 }
 
 void call_and_check(const Cache& cache, std::int64_t call) {

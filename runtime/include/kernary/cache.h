@@ -55,7 +55,7 @@ struct CacheOptions {
   ParallelFor parallel_for{};
   /// Past this the writable cache drops what was least recently used. Default: KERNARY_CACHE_SIZE,
   /// else 2 GB.
-  std::uint64_t max_cache_bytes = 0;
+  std::uint64_t cache_size = 0;
   /// A server that machines share: "redis://HOST:PORT". Default: KERNARY_REMOTE.
   std::string remote{};
   /// Public keys, each a file or its text. With any, every bundle and all that comes from the
