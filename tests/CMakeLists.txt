@@ -23,6 +23,15 @@ endif()
 
 gtest_discover_tests(kernary_tests DISCOVERY_TIMEOUT 60 PROPERTIES TIMEOUT 600)
 
+# It links the shared library, so it can use only what is exported.
+add_executable(kernary_released_program compatibility/program.cpp)
+target_link_libraries(kernary_released_program PRIVATE kernary GTest::gmock_main)
+target_compile_definitions(kernary_released_program
+  PRIVATE "KERNARY_SAMPLES=\"${CMAKE_CURRENT_SOURCE_DIR}/data/format-1\"")
+target_compile_options(kernary_released_program PRIVATE -O0)
+add_dependencies(kernary_released_program kernary_product)
+gtest_discover_tests(kernary_released_program DISCOVERY_TIMEOUT 60)
+
 add_test(NAME Install.ServesTheManualsExamples
          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR})
 

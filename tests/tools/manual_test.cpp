@@ -7,24 +7,42 @@ namespace {
 
 class Manual : public Sandbox {
  protected:
-  static std::string blocks(const std::string& page, const std::string& language) {
+  /// Those that hold `word`.
+  static std::string blocks(const std::string& page, const std::string& language,
+                            const std::string& word) {
     const std::string text = read(fs::path(KERNARY_SOURCE_DIR) / "docs" / page);
     const std::string fence = "```" + language + "\n";
     std::string all;
     for (std::size_t at = text.find(fence); at != std::string::npos; at = text.find(fence, at)) {
       at += fence.size();
-      all += text.substr(at, text.find("```", at) - at);
+      const std::string block = text.substr(at, text.find("```", at) - at);
+      if (("\n" + block).find(word) != std::string::npos) all += block;
     }
     return all;
   }
 
-  /// Puts a page's C++ in ops.cpp, and runs its commands.
+  /// Puts a page's kernels in ops.cpp, and runs its uses of the command.
   static Output follow(const std::string& page) {
-    write("ops.cpp", blocks(page, "cpp"));
+    write("ops.cpp", blocks(page, "cpp", "#pragma kernary"));
     const std::string folder = fs::canonical("/proc/self/exe").parent_path();
-    return spawn({"/bin/sh", "-ec", "PATH=\"$0\"\n" + blocks(page, "sh"), folder});
+    return spawn({"/bin/sh", "-ec", "PATH=\"$0\"\n" + blocks(page, "sh", "\nkernary "), folder});
   }
 };
+
+TEST_F(Manual, TheExamplesOfTheCommandRun) {
+  for (const char* name : {"a.npy", "b.npy"}) kernary({"run", "neg(f32[2,3])", "-o", name});
+  write("constants.h", "");
+  for (const auto& [page, ending] : std::vector<std::pair<std::string, std::string>>{
+           {"../README.md", "model.kbundle"},
+           {"command.md", "hit"},
+           {"kernels.md", "-> f32[4,8]"},
+           {"ops.md", "-> f32[2,5]"},
+           {"cache.md", "Removed"}}) {
+    const Output output = follow(page);
+    EXPECT_EQ(output.status, 0) << page << ": " << output.err;
+    EXPECT_THAT(output.out, HasSubstr(ending)) << page;
+  }
+}
 
 TEST_F(Manual, TheExamplesOfEachFormRun) {
   const Output output = follow("forms.md");
