@@ -108,17 +108,21 @@ constexpr int short_line_lanes = 8;
 constexpr int steps_in_a_run = 16;
 constexpr i64 longest_short_line = short_line_lanes * steps_in_a_run;
 
-/// For a `count` from `short_line_lanes` to `longest_short_line`. Some values are computed twice.
+// The other folds have a step that overlaps the next or the last. It computes some values twice,
+// unless each must be computed `once`, as in a scan, whose lanes then run in order.
+
+/// For a `count` from `short_line_lanes` to `longest_short_line`.
 template <int widest, class Reducer, class Value>
-auto fold_short_line(const Reducer& reducer, i64 count, Value value) {
+auto fold_short_line(const Reducer& reducer, i64 count, bool once, Value value) {
   using State = typename Reducer::State;
   constexpr int lanes = short_line_lanes;
   // The first step leaves out the lanes that the second will have, so that the rest are whole.
   const auto head = static_cast<i32>((count - 1) & (lanes - 1)) + 1;
   States<State, lanes> states;
   each_lane<lanes, widest>([&](i64 lane) {
-    const State first = reducer.combine(reducer.identity(), value(0, lane));
-    states.set(lane, static_cast<i32>(lane) < head ? first : reducer.identity());
+    const bool is_own = static_cast<i32>(lane) < head;
+    const State first = once && !is_own ? reducer.identity() : value(0, lane);
+    states.set(lane, is_own ? reducer.combine(reducer.identity(), first) : reducer.identity());
   });
 #pragma clang loop unroll(disable)
   for (i64 done = head; done < count; done += lanes) {
@@ -136,42 +140,51 @@ constexpr int line_lanes = min(128 / widest, sizeof(State) > 16 ? 8 : 32);
 template <int widest>
 constexpr int narrow_lanes = min(32 / widest, 8);
 
-/// Some values are computed twice. `next(done)` gives the place of each step, once so many elements
-/// are done.
-template <int widest, class Reducer, class Value, class Next>
-auto fold_line(const Reducer& reducer, i64 count, Value value, Next next) {
+/// Combines the values of the whole steps from `done` to `end` in each lane. `next(done)` gives the
+/// place of a step.
+template <int lanes, int widest, class Reducer, class Value, class Next>
+void fold_run(const Reducer& reducer, States<typename Reducer::State, lanes>& run, i64 done,
+              i64 end, Value value, Next next) {
+  each_lane<lanes, widest>([&](i64 lane) { run.set(lane, reducer.identity()); });
+#pragma clang loop unroll(disable)
+  for (; done < end; done += lanes) {
+    const i64 first = next(done);
+    each_lane<lanes, widest>(
+        [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(first, lane))); });
+  }
+}
+
+/// For a `count` of `narrow_lanes` at least, and of `steps_in_a_run` steps at most if `is_one_run`.
+template <int widest, bool is_one_run, class Reducer, class Value, class Next>
+auto fold_line(const Reducer& reducer, i64 count, bool once, Value value, Next next) {
   using State = typename Reducer::State;
   constexpr int lanes = line_lanes<State, widest>;
   constexpr int narrow = narrow_lanes<widest>;
-  States<State, lanes> states;
-  each_lane<lanes, widest>([&](i64 lane) { states.set(lane, reducer.identity()); });
   const i64 whole = count & -lanes;
-  i64 done = 0;
+  States<State, lanes> states;
+  if constexpr (is_one_run) {
+    fold_run<lanes, widest>(reducer, states, 0, whole, value, next);
+  } else {
+    each_lane<lanes, widest>([&](i64 lane) { states.set(lane, reducer.identity()); });
 #pragma clang loop unroll(disable)
-  while (done < whole) {
-    States<State, lanes> run;
-    each_lane<lanes, widest>([&](i64 lane) { run.set(lane, reducer.identity()); });
-    const i64 end = min(whole, done + steps_in_a_run * lanes);
-#pragma clang loop unroll(disable)
-    do {
-      const i64 first = next(done);
+    for (i64 done = 0; done < whole; done += steps_in_a_run * lanes) {
+      States<State, lanes> run;
+      const i64 end = min(whole, done + steps_in_a_run * lanes);
+      fold_run<lanes, widest>(reducer, run, done, end, value, next);
       each_lane<lanes, widest>(
-          [&](i64 lane) { run.set(lane, reducer.combine(run[lane], value(first, lane))); });
-      done += lanes;
-    } while (done < end);
-    each_lane<lanes, widest>(
-        [&](i64 lane) { states.set(lane, reducer.combine(states[lane], run[lane])); });
+          [&](i64 lane) { states.set(lane, reducer.combine(states[lane], run[lane])); });
+    }
   }
   fold_halves<lanes, narrow>(reducer, states);
 #pragma clang loop unroll(disable)
-  for (; done < count; done += narrow) {
+  for (i64 done = whole; done < count; done += narrow) {
     // The last step ends with the line, and leaves out the lanes that the one before had.
     const i64 first = min(done, count - narrow);
     const auto repeated = static_cast<i32>(done - first);
     each_lane<narrow, widest>([&](i64 lane) {
-      const State last = value(first, lane);
-      const State fresh = static_cast<i32>(lane) < repeated ? reducer.identity() : last;
-      states.set(lane, reducer.combine(states[lane], fresh));
+      const bool is_own = static_cast<i32>(lane) >= repeated;
+      const State last = once && !is_own ? reducer.identity() : value(first, lane);
+      states.set(lane, reducer.combine(states[lane], is_own ? last : reducer.identity()));
     });
   }
   fold_halves<narrow, 1>(reducer, states);

@@ -177,7 +177,8 @@ void in_lanes(i64 count, Step step) {
 }
 
 /// Sets each element i + j below `count` to `value(i, j)`. That is safe in lanes because the
-/// runtime lets an output overlap an input only element for element. streams.h adds a case.
+/// runtime lets an output overlap an input only element for element. streams.h adds a case, which
+/// may take the elements in another order unless they must be `in_order`.
 template <int lanes, bool in_order, class Output, class Value>
 void write_line(Output output, i64 count, Value value) {
   in_lanes<lanes>(count, [&](i64 i) { output.set(i, value(0, i)); });

@@ -7,8 +7,6 @@
 namespace kernary::detail {
 
 constexpr i64 rows_at_once = 256;
-/// The sums of longer lines are carried in more bits.
-constexpr i64 longest_line = 4096;
 /// On the stack. Beyond this, `keep` computes its value again.
 constexpr i64 most_kept_bytes = 256 * 1024;
 
@@ -23,10 +21,10 @@ struct KeptLine {
       : fits(!may_be_long || first + count <= most_kept_bytes / i64{sizeof(T)}) {
     values = all + (fits ? first : most_kept_bytes / i64{sizeof(T)});
   }
-  static i64 bytes_for(const Passes& passes, i64 count, i64 spare) {
+  static i64 bytes_for(const Passes& passes, i64 count, i64 longest_line) {
     return passes.keeps == 0
                ? 0
-               : min(count * i64{sizeof(T)}, most_kept_bytes + spare * i64{sizeof(T)});
+               : min(count * i64{sizeof(T)}, most_kept_bytes + longest_line * i64{sizeof(T)});
   }
 
   /// Calls `run(has_kept)` with a constant.
@@ -105,38 +103,39 @@ void pass_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
     for (int pass = 0; pass < passes.reductions; ++pass) {
       const Fold<T> fold(passes, pass);
       const Fold<Carried<T>> whole(passes, pass);
+      const bool scans = passes.scans_in(pass);
 #pragma clang loop vectorize(disable) unroll(disable)
       for (i64 row = 0; row < rows; ++row) {
         carry = Carried<T>();
         const Odometer<rank> start = at.below(row);
+        const auto line = input.line(start);
         i64 done = 0;
         const auto offer = [&](i64 first, i64 i) {
           T offered;
-          run(pass, row, done + first + i, offered, input.line(start), others.line(start)...);
+          run(pass, row, done + first + i, offered, line, others.line(start)...);
           return offered;
         };
-        if (passes.scans_in(pass)) {
-          results[pass][row] = cast<T>(fold_in_order(
-              whole, length, [&](i64 first, i64 i) { return cast<Carried<T>>(offer(first, i)); }));
-        } else if constexpr (is_short) {
-          results[pass][row] = fold_short_line<widest>(fold, length, offer);
+        if constexpr (is_short) {
+          results[pass][row] = fold_short_line<widest>(fold, length, scans, offer);
         } else {
+          constexpr i64 lanes = line_lanes<T, widest>;
           // The second pass finds its row in the cache, so it has the next ones fetched meanwhile.
+          const auto ahead = input.line(at.below(row + batch));
           const auto next = [&](i64 first) {
-            if (pass == 1)
-              prefetch<line_lanes<T, widest>>(input.line(at.below(row + batch)).from(done + first));
+            if (pass == 1) prefetch<lanes>(ahead.from(done + first));
             return first;
           };
           Carried<T> total = whole.identity();
 #pragma clang loop unroll(disable)
           do {
-            const T part = fold_line<widest>(fold, min(length - done, longest_line), offer, next);
+            // A last run that is too short for a vector reaches back into the one before.
+            const i64 count = min(length - done, steps_in_a_run * lanes);
+            const T part = fold_line<widest, true>(fold, count, scans, offer, next);
             total = whole.combine(total, cast<Carried<T>>(part));
-            done += longest_line;
+            done += count;
           } while (done < length);
-          results[pass][row] = cast<T>(total);
+          results[pass][row] = fold.finish(cast<T>(total), length);
         }
-        if (!is_short) results[pass][row] = fold.finish(results[pass][row], length);
       }
       // One division serves several short rows.
       if constexpr (is_short) {
@@ -149,12 +148,12 @@ void pass_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
     for (i64 row = 0; row < rows; ++row) {
       carry = Carried<T>();
       const Odometer<rank> start = at.below(row);
+      // A result that is streamed has an input that comes from memory.
       if constexpr (is_short && requires { output.streams; }) {
         for (i64 i = 0; i < length; i += short_line_lanes)
           prefetch<1>(input.line(at.below(row + batch)).from(i));
       }
-      // An operand that is fixed along the row is read here, since a store would keep it in the
-      // loop.
+      // An operand that is fixed along the row is read here, or stores would keep it in the loop.
       [&](auto... lines) {
         write_line<row_lanes<T>, true>(output.line(start), length, [&](i64 first, i64 i) {
           T unused;
@@ -173,6 +172,7 @@ template <int rank, class T, bool may_be_long, class Body, class Output, class..
 void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
                 Inputs... inputs) {
   constexpr int widest = Columns<T, 1>::widest;
+  constexpr i64 longest_line = 4096;
   Odometer<rank> at = odometer<rank>(sizes);
   const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>();
   auto* kept = static_cast<T*>(
@@ -213,9 +213,10 @@ void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Out
           element(first, i, offered);
           return offered;
         };
-        const T part = passes.scans_in(pass) || count < narrow_lanes<widest>
-                           ? fold_in_order(fold, count, offer)
-                           : fold_line<widest>(fold, count, offer, [](i64 first) { return first; });
+        const T part = count < narrow_lanes<widest> ? fold_in_order(fold, count, offer)
+                                                    : fold_line<widest, false>(
+                                                          fold, count, passes.scans_in(pass), offer,
+                                                          [](i64 first) { return first; });
         total = whole.combine(total, cast<Carried<T>>(part));
       });
       results[pass] = fold.finish(cast<T>(total), length);

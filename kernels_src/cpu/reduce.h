@@ -57,11 +57,11 @@ auto reduce_line(const Body& body, i64 count, Lines... lines) {
   constexpr int widest = widest_lane<Body, Lines...>;
   const auto value = [&](i64 first, i64 lane) { return body(lines.from(first)[lane]...); };
   if constexpr (is_short) {
-    return fold_short_line<widest>(body, count, value);
+    return fold_short_line<widest>(body, count, false, value);
   } else {
     constexpr int lanes = line_lanes<typename Body::State, widest>;
     Rounds<lanes> steps(count & -lanes, count >= longest_line / 2);
-    return fold_line<widest>(body, count, value, [&](i64) { return steps.next(); });
+    return fold_line<widest, false>(body, count, false, value, [&](i64) { return steps.next(); });
   }
 }
 

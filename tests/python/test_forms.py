@@ -34,6 +34,7 @@ SHAPES = [
     ((13, 128), [1]),
     ((21, 129), [1]),
     ((3, 4099), [1]),
+    ((5, 513), [1]),
     ((9, 4133), [1]),
     ((50021, 3), [0]),
     ((1031, 6), [1]),
@@ -64,6 +65,20 @@ def test_rows(cache, device, sizes, dims):
             cache.op("softmax")(x, dims[0]), exact.softmax(dims[0]).float(), rtol=3e-6, atol=0
         )
         assert_close(cache.op("cumsum")(x, dims[0]), exact.cumsum(dims[0]).float())
+
+
+@pytest.mark.parametrize("sizes", [(2, 5), (41, 13), (41, 70), (9, 131), (3, 1027), (1, 70001)])
+def test_a_reduction_of_a_scan_meets_each_element_once(device, sizes):
+    kernels = kernary.source("""
+#pragma kernary row below_peak(Tensor x)
+template <class T> T below_peak(Row<T> row, T x) {
+  const T total = row.keep(row.cumsum(x));
+  return row.max(total) - total;
+}""")
+    x = torch.randint(-9, 10, sizes, device=device).float()
+    totals = x.cumsum(1)
+    result = kernary.Cache(kernels=kernels).op("below_peak")(x)
+    assert torch.equal(result, totals.amax(1, keepdim=True) - totals)
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
