@@ -105,7 +105,7 @@ def tolerance(info, dtype):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("info", "dtype"), cases())
+@pytest.mark.parametrize(("info", "dtype"), list(cases()))
 def test_gives_what_pytorch_gives(cache, info, dtype, device):
     is_elementwise = short_name(info) in OPS[: OPS.index("sum")]
     inputs = info.reference_inputs if THOROUGH and not is_elementwise else info.sample_inputs

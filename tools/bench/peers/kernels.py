@@ -8,7 +8,6 @@ import copy
 import ctypes
 import functools
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
@@ -38,21 +37,17 @@ def keep_freed_pages() -> None:
         raise SystemExit("This C library's allocator cannot be told to keep its pages.")
 
 
-def memcpy_call(size: int, threads: int) -> Call:
-    """Copies so many bytes, a share on each thread."""
-    source, target = (torch.ones(threads, size // threads, dtype=torch.uint8) for _ in range(2))
-    helpers = ThreadPoolExecutor(threads)
+def memcpy_call(size: int) -> Call:
+    """Copies so many bytes on PyTorch's threads, whose spinning would slow any others."""
+    source, target = (torch.ones(size, dtype=torch.uint8) for _ in range(2))
 
-    def copy_share(i: int) -> None:
-        ctypes.memmove(target[i].data_ptr(), source[i].data_ptr(), size // threads)
+    def copy_range(begin: int, end: int, context: object) -> None:
+        ctypes.memmove(target.data_ptr() + begin, source.data_ptr() + begin, end - begin)
 
-    def call() -> None:
-        others = [helpers.submit(copy_share, i) for i in range(1, threads)]
-        copy_share(0)
-        for other in others:
-            other.result()
-
-    return call
+    index, pointer = ctypes.c_int64, ctypes.c_void_p
+    work = ctypes.CFUNCTYPE(None, index, index, pointer)(copy_range)
+    parallel_for = ctypes.CDLL(torch._C.__file__).torch_parallel_for
+    return functools.partial(parallel_for, index(0), index(size), index(1), work, None)
 
 
 def outcome(function: Callable[..., Any], case: Case, arguments: tuple[Any, ...]) -> Any:
@@ -96,7 +91,7 @@ def measure_case(cache: kernary.Cache, case: Case, size: str, options: Options) 
     if options.device == "cuda":
         return best_times(calls, SECONDS_A_CASE, torch.cuda.synchronize)
     if size == MEMORY_SIZED:
-        calls["memcpy"] = memcpy_call(moved // 2, torch.get_num_threads())
+        calls["memcpy"] = memcpy_call(moved // 2)
     return best_times(calls, SECONDS_A_CASE)
 
 
