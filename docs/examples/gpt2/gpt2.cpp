@@ -54,7 +54,7 @@ class Gpt2 {
 
  private:
   struct Layer {
-    TensorView weight;
+    Tensor weight;
     TensorView bias;
   };
   struct Block {
@@ -66,15 +66,18 @@ class Gpt2 {
     return file_[file_.has(name) ? name : "transformer." + name];
   }
   [[nodiscard]] Layer norm(const std::string& name) const {
-    return {weight(name + ".weight"), weight(name + ".bias")};
+    return {Tensor(weight(name + ".weight"), nullptr), weight(name + ".bias")};
   }
-  /// GPT-2 stores these matrices the other way round from what `linear` takes.
+  /// GPT-2 stores these matrices the other way round from what `linear` takes. A turned view would
+  /// do, but a copy in which each output's weights are neighbours is read faster.
   [[nodiscard]] Layer dense(const std::string& name) const {
     const TensorView stored = weight(name + ".weight");
+    const std::int64_t inputs = stored.sizes()[0];
     const std::int64_t outputs = stored.sizes()[1];
-    return {TensorView(stored.data<const float>(), {outputs, stored.sizes()[0]},
-                       {.strides = {1, outputs}}),
-            weight(name + ".bias")};
+    const TensorView layout(stored.data<const float>(), {outputs, inputs});
+    const TensorView turned(stored.data<const float>(), {outputs, inputs},
+                            {.strides = {1, outputs}});
+    return {cache_.op("copy")(layout, turned), weight(name + ".bias")};
   }
 
   [[nodiscard]] Tensor normalise(const TensorView& x, const Layer& layer) const {
