@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP, BAND, FOOT = 720, 140, 24, 40, 34, 28
+WIDTH, LEFT, RIGHT, TOP, BAND, FOOT = 720, 160, 24, 40, 34, 28
 COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7"]
 
 Dots = dict[str, dict[str, list[float]]]
