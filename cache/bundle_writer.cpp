@@ -45,11 +45,12 @@ BundleSize write_bundle(const std::filesystem::path& path, BundleContents conten
         tables::write(database, record);
         if (signer) rows.push_back(encoded(record).raw_digest());
       };
-      for (const auto& [name, op] : contents.ops) write(op);
+      std::vector<OpRecord> ops;
+      for (const auto& [name, op] : contents.ops) write(ops.emplace_back(op));
       for (const auto& [key, artifact] : contents.artifacts) write(artifact);
       for (const Entry& entry : entries) write(entry);
       tables::create_indexes(database);
-      if (signer) Seal::write(database, std::move(rows), *signer);
+      if (signer) Seal::write(database, std::move(rows), ops, *signer);
     });
   }
   file.commit();

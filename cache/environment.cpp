@@ -14,6 +14,10 @@ std::optional<std::string> environment(const char* name) {
   return value;
 }
 
+bool is_set_but_empty(const char* name) {
+  return std::getenv(name) != nullptr && !environment(name);  // NOLINT(concurrency-mt-unsafe)
+}
+
 std::optional<std::int64_t> positive_environment(const char* name) {
   const auto text = environment(name);
   if (!text) return std::nullopt;
@@ -32,11 +36,18 @@ std::vector<std::filesystem::path> default_bundles() {
   return {paths.begin(), paths.end()};
 }
 
-bool logging_is_asked_for() { return environment("KERNARY_LOG").value_or("0") != "0"; }
+bool logging_is_asked_for() {
+  const std::string setting = environment("KERNARY_LOG").value_or("0");
+  return setting != "0" && setting != "false";
+}
 
 void print_diagnostic(std::string_view message) {
-  const std::string line = fmt::format("kernary: {}\n", message);
+  const std::string line = without_secrets(fmt::format("kernary: {}\n", message));
   static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
+}
+
+void warn_once(std::atomic<bool>& warned, std::string_view message) {
+  if (!warned.exchange(true)) print_diagnostic(fmt::format("warning: {}", message));
 }
 
 }  // namespace kernary

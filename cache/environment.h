@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -12,16 +13,20 @@ namespace kernary {
 /// An environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 
+bool is_set_but_empty(const char* name);
+
 /// Throws if the variable is set to anything but a positive integer.
 std::optional<std::int64_t> positive_environment(const char* name);
 
 /// The files in KERNARY_BUNDLES, which has colons between them.
 std::vector<std::filesystem::path> default_bundles();
 
-/// Whether KERNARY_LOG is set to anything but 0.
+/// Whether KERNARY_LOG is set to anything but 0 or false.
 bool logging_is_asked_for();
 
 /// Writes "kernary: " and the message to standard error, in one piece.
 void print_diagnostic(std::string_view message);
+/// Likewise, as a warning, unless `warned` is set. Sets it.
+void warn_once(std::atomic<bool>& warned, std::string_view message);
 
 }  // namespace kernary

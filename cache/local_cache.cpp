@@ -26,15 +26,14 @@ std::int64_t choose_cap(std::uint64_t given) {
   return bytes;
 }
 
-void warn_once(bool& warned, std::string_view message) {
-  if (!std::exchange(warned, true)) print_diagnostic(fmt::format("warning: {}", message));
-}
-
 }  // namespace
 
 LocalCache::LocalCache(const fs::path& folder, std::uint64_t max_bytes)
     : max_bytes_(choose_cap(max_bytes)) {
   const fs::path chosen = folder.empty() ? default_cache_folder() : folder;
+  if (chosen.native().find("://") != std::string::npos) {
+    fail("the writable cache is a folder, and not a URL; give that as the remote");
+  }
   if (!chosen.empty()) {
     path_ = fs::absolute(chosen) / fmt::format("cache-v{}.sqlite", format_version);
   }

@@ -68,8 +68,8 @@ class LocalCache {
   std::unique_ptr<CacheFile> file_;
   std::chrono::steady_clock::time_point no_reads_until_;
   std::chrono::steady_clock::time_point no_writes_until_;
-  bool warned_of_failure_ = false;
-  bool warned_of_damage_ = false;
+  std::atomic<bool> warned_of_failure_ = false;
+  std::atomic<bool> warned_of_damage_ = false;
   /// SQLite keeps a table of the locks that its process holds, which would be false in a child, for
   /// new connections too. So no connection is open at a fork.
   ForkHook close_before_fork_{{ForkHook::When::before, [this] { file_.reset(); }}};

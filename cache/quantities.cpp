@@ -51,7 +51,8 @@ std::int64_t parse_size(std::string_view text, std::string_view what) {
 }
 
 std::chrono::microseconds parse_duration(std::string_view text, std::string_view what) {
-  if (const auto duration = read_quantity(text)) {
+  // M could be meant as months.
+  if (const auto duration = trim(text).ends_with('M') ? std::nullopt : read_quantity(text)) {
     for (const auto& [unit, seconds] : {std::pair("ms", 1e-3),
                                         {"s", 1},
                                         {"m", 60},

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cache/hash.h"
+#include "cache/records.h"
 #include "cache/signing.h"
 #include "cache/sqlite.h"
 
@@ -17,7 +18,8 @@ namespace kernary {
 /// opening a bundle and checking a row each hash a few kilobytes. For one thread at a time.
 class Seal {
  public:
-  static void write(sqlite::Database& bundle, std::vector<Digest> rows, const SecretKey& key);
+  static void write(sqlite::Database& bundle, std::vector<Digest> rows,
+                    std::span<const OpRecord> ops, const SecretKey& key);
 
   /// An unsigned bundle has an empty seal, which covers nothing.
   explicit Seal(sqlite::Database& bundle);
@@ -30,6 +32,9 @@ class Seal {
 
   /// Throws an `Untrusted` unless the row is one of those that were signed.
   void require(const Digest& row);
+  /// Likewise unless these are all the ops, by name. With one gone, a built-in could take its
+  /// place.
+  void require(std::span<const OpRecord> ops) const;
   /// How many were signed. Reads and checks every page.
   std::size_t rows();
 
@@ -39,6 +44,7 @@ class Seal {
 
   sqlite::Database& bundle_;
   std::string signature_;
+  std::string ops_digest_;
   std::string page_digests_;
   std::map<std::size_t, std::string> checked_pages_;
 };

@@ -26,17 +26,27 @@ std::string key_text(std::string_view prefix, std::span<const unsigned char> byt
   return fmt::format("{}{:02x}", prefix, fmt::join(bytes, ""));
 }
 
+bool has_a_run_of_hex(std::string_view text) {
+  const auto is_hex = [](char c, bool /*wanted*/) { return is_digit(c) || (c >= 'a' && c <= 'f'); };
+  return !std::ranges::search_n(text, 24, true, is_hex).empty();
+}
+
+/// An empty one is more likely a secret that a CI job lacks than a wish for no signatures.
+std::optional<std::string> key_variable(const char* name) {
+  if (is_set_but_empty(name)) fail("{} is empty; give it a key, or unset it", name);
+  return environment(name);
+}
+
 /// No message quotes the text, which may be a secret in the wrong place.
 KeyBytes read_key(std::string_view given, std::string_view prefix) {
   const bool wants_public = prefix == public_prefix;
   const std::string_view wanted = wants_public ? "public" : "secret";
   if (trim(given).empty()) fail("the path of a {} key is empty", wanted);
   std::error_code ignored;
-  const bool is_text =
-      (trim(given).starts_with(public_prefix) || trim(given).starts_with(secret_prefix)) &&
-      !std::filesystem::exists(given, ignored);
+  // A mangled key, such as one that has kept its quotes, is no path either.
+  const bool is_text = has_a_run_of_hex(given) && !std::filesystem::exists(given, ignored);
   const std::string content = is_text ? std::string(given) : read_text_file(given);
-  const std::string_view name = is_text ? "the key that was given" : given;
+  const std::string_view name = is_text ? "what was given, which names no file," : given;
 
   std::string_view text = trim(content);
   if (text.starts_with(wants_public ? secret_prefix : public_prefix)) {
@@ -77,7 +87,7 @@ SecretKey SecretKey::read(std::string_view given) {
 }
 
 std::optional<SecretKey> SecretKey::chosen(const std::string& given) {
-  const auto named = given.empty() ? environment("KERNARY_SIGN") : given;
+  const auto named = given.empty() ? key_variable("KERNARY_SIGN") : given;
   return named ? std::optional(read(*named)) : std::nullopt;
 }
 
@@ -114,7 +124,7 @@ std::optional<PublicKey> signer_of(std::string_view message, std::string_view si
 Trust Trust::chosen(std::span<const std::string> given) {
   Trust trust;
   for (const std::string& key : given) trust.add(PublicKey::read(key));
-  if (const auto listed = given.empty() ? environment("KERNARY_TRUST") : std::nullopt) {
+  if (const auto listed = given.empty() ? key_variable("KERNARY_TRUST") : std::nullopt) {
     for (const std::string_view key : split(*listed, ':')) trust.add(PublicKey::read(key));
     if (!trust.demands_signatures()) fail("KERNARY_TRUST is set, but names no key");
   }

@@ -141,8 +141,9 @@ std::optional<OpRecord> Store::op(std::string_view name) {
 
 std::vector<OpRecord> Store::ops() {
   const std::scoped_lock lock(mutex_);
-  return all_rows(database_.query("SELECT * FROM ops ORDER BY name"),
-                  [&](const sqlite::Query& row) { return sealed(tables::read_op(row)); });
+  auto all = all_rows(database_.query("SELECT * FROM ops ORDER BY name"), tables::read_op);
+  if (seal_) seal_->require(all);
+  return all;
 }
 
 void Store::insert(const Entry& entry, const Artifact* artifact) {

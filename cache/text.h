@@ -9,13 +9,14 @@
 #include <vector>
 
 #include "cache/characters.h"
+#include "cache/secrets.h"
 
 namespace kernary {
 
 /// Throws an `Error`, or a subclass, with a formatted message.
 template <class Exception = Error, class... Args>
 [[noreturn]] void fail(fmt::format_string<Args...> format, Args&&... args) {
-  throw Exception(fmt::format(format, std::forward<Args>(args)...));
+  throw Exception(without_secrets(fmt::format(format, std::forward<Args>(args)...)));
 }
 
 /// The pieces between separators, trimmed, without the empty ones.

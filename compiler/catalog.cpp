@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "cache/environment.h"
 #include "cache/limits.h"
 #include "cache/text.h"
 
@@ -67,10 +66,8 @@ std::size_t Catalog::add_file(const fs::path& path) {
 
 void Catalog::add_bundle(Store& bundle) {
   for (const OpRecord& record : bundle.ops()) {
-    if (record.damaged) {
-      print_diagnostic(fmt::format("warning: {} has a damaged declaration", bundle.name()));
-      continue;
-    }
+    // It may be that of a user's op which hides a built-in, so no call could be relied on.
+    if (record.damaged) fail("{} has a damaged declaration; build it again", bundle.name());
     const BundledOp& first =
         bundled_.try_emplace(record.name, BundledOp{record, bundle.name()}).first->second;
     check_agreement(first.record, first.bundle, record, bundle.name());

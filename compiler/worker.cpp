@@ -14,12 +14,11 @@
 #include <cstring>
 
 #include "cache/environment.h"
+#include "cache/quantities.h"
 #include "cache/text.h"
 
 namespace kernary {
 namespace {
-
-constexpr std::int64_t default_timeout_seconds = 120;
 
 /// A copy that is clear of the numbers which the worker's own descriptors are about to take.
 Descriptor moved_up(const Descriptor& descriptor) {
@@ -64,9 +63,12 @@ std::string describe_exit(int status) {
 }  // namespace
 
 std::chrono::seconds compile_time_limit() {
-  constexpr std::int64_t a_year = 365LL * 24 * 3600;
-  return std::chrono::seconds(std::min(
-      positive_environment("KERNARY_COMPILE_TIMEOUT").value_or(default_timeout_seconds), a_year));
+  std::string text = environment("KERNARY_COMPILE_TIMEOUT").value_or("2m");
+  if (is_digit(text.back())) text += "s";
+  const auto limit = parse_duration(text, "KERNARY_COMPILE_TIMEOUT");
+  if (limit.count() == 0) fail("KERNARY_COMPILE_TIMEOUT must be more than 0");
+  return std::min<std::chrono::seconds>(std::chrono::ceil<std::chrono::seconds>(limit),
+                                        std::chrono::years(1));
 }
 
 Worker::Worker(std::vector<std::string> command) {

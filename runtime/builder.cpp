@@ -71,8 +71,10 @@ Builder::Shared Builder::at_hand(const Program& program) {
     if (being_built_->contains(program.digest)) return nullptr;
   }
   std::optional<Artifact> artifact = stored(program);
-  if (!artifact && remote_ != nullptr) {
-    artifact = fetch(*remote_, program, driver_.compiler_for(program.target.device_type()));
+  Compiler& compiler = driver_.compiler_for(program.target.device_type());
+  // Where a compile is possible, the remote is asked along with the lease.
+  if (!artifact && remote_ != nullptr && !(program.sources && compiler.identity())) {
+    artifact = fetch(*remote_, program, compiler);
     if (artifact) cache_.insert(*artifact);
   }
   return artifact ? keep(std::move(*artifact)) : nullptr;

@@ -14,10 +14,11 @@
 namespace kernary {
 namespace {
 
-/// A user's op may have a built-in's name, so nothing but a sound declaration tells them apart.
+/// A user's op may have a built-in's name, and nothing but its declaration tells them apart.
 bool declares_a_built_in(Store& bundle, const std::string& name) {
-  const auto declared = unless_damaged(bundle, [&] { return bundle.op(name); });
-  return declared && !declared->damaged && declared->built_in;
+  const auto declared = bundle.op(name);
+  if (declared && !declared->damaged) return declared->built_in;
+  fail("{} has lost its declaration of {}; build it again", bundle.name(), name);
 }
 
 std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op,

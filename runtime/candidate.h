@@ -24,7 +24,8 @@ class Remote;
 class Candidate {
  public:
   /// Null for an entry that is damaged, or that uses a name which this release does not know.
-  /// `bundle` is null for an entry of the writable cache, which gives none that is damaged.
+  /// `bundle` is null for an entry of the writable cache or the remote, which give none that is
+  /// damaged.
   static std::shared_ptr<Candidate> read(Entry entry, const OpDefinition& op, Store* bundle);
 
   Candidate(Entry entry, Guard guard, std::optional<Target> target, Store* bundle);

@@ -60,8 +60,14 @@ Engine::Engine(CacheOptions options, const ForkShield& /*shield*/)
       catalog_(options.kernels, bundles_),
       cache_(options.dir, options.cache_size),
       remote_(Remote::chosen(options.remote, trust_, SecretKey::chosen(options.sign))),
-      builder_(driver_, cache_, bundles_, remote_.get(), log_),
+      builder_(driver_, cache_, reusable_bundles(), remote_.get(), log_),
       recorder_(choose_recorder(options.record)) {}
+
+/// What is reused is uploaded, and a signer must not put its name to code that no key vouched for.
+std::span<const std::unique_ptr<Store>> Engine::reusable_bundles() const {
+  if (remote_ && remote_->signs() && !trust_.demands_signatures()) return {};
+  return bundles_;
+}
 
 OpSlot& Engine::op(std::string_view name) {
   const ForkShield shield;
@@ -196,7 +202,10 @@ Found Engine::store(const OpDefinition& op, Guard guard, const Variant& variant)
   Entry entry = make_entry(op, guard, variant.recipe);
   if (artifact) attach(entry, *artifact);
   cache_.insert(entry, artifact.get());
-  if (remote_ && artifact) remote_->upload(entry, artifact);
+  if (remote_ && artifact) {
+    remote_->upload(artifact);
+    remote_->upload(entry);
+  }
   auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, nullptr);
   candidate->code = code;
   return {std::move(candidate), {}};

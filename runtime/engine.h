@@ -48,6 +48,8 @@ class Engine {
   Lanes& lanes() { return lanes_; }
   [[nodiscard]] const Host& host() const { return host_; }
 
+  [[nodiscard]] bool has_remote() const { return remote_ != nullptr; }
+
   OpSlot& op(std::string_view name);
   /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
   std::optional<Served> serve(OpSlot& op, Guard given, Patience patience);
@@ -62,6 +64,7 @@ class Engine {
  private:
   Engine(CacheOptions options, const ForkShield& shield);
 
+  [[nodiscard]] std::span<const std::unique_ptr<Store>> reusable_bundles() const;
   bool load(Candidate& candidate);
   bool download(Candidate& candidate);
   std::optional<Found> miss(const std::shared_ptr<Finder>& finder, const Declaration& overload,

@@ -9,7 +9,7 @@ std::optional<Found> RemoteSearch::find(const OpDefinition& op, const Schema& sc
   const Device device = device_of(call.guard());
   if (remote_ == nullptr || device.type == DeviceType::meta) return std::nullopt;
   const std::string guard = to_string(with_number_kinds(call.guard(), schema));
-  if (polls && was_asked_lately(guard)) return std::nullopt;
+  if (polls && asked_.contains_else_add(guard)) return std::nullopt;
 
   const auto [targets, compiler] = machine_.wanted_for(device);
   std::vector<Entry> entries = remote_->entries(guard, op.source_digest(), targets, compiler);
@@ -21,15 +21,6 @@ std::optional<Found> RemoteSearch::find(const OpDefinition& op, const Schema& sc
     }
   }
   return std::nullopt;
-}
-
-bool RemoteSearch::was_asked_lately(const std::string& guard) {
-  const std::scoped_lock lock(mutex_);
-  if (const auto now = std::chrono::steady_clock::now(); now > forgets_at_) {
-    asked_.clear();
-    forgets_at_ = now + std::chrono::seconds(1);
-  }
-  return !asked_.insert(guard).second;
 }
 
 }  // namespace kernary

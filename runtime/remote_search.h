@@ -1,11 +1,6 @@
 #pragma once
 
-#include <chrono>
-#include <memory>
-#include <mutex>
-#include <set>
-#include <string>
-
+#include "cache/remote/recently_seen.h"
 #include "cache/remote/remote.h"
 #include "runtime/bundle_index.h"
 #include "runtime/entry_rules.h"
@@ -24,13 +19,9 @@ class RemoteSearch {
                             const Usable& usable, bool polls);
 
  private:
-  bool was_asked_lately(const std::string& guard);
-
   Remote* remote_;
   const ThisMachine& machine_;
-  std::mutex mutex_;
-  std::set<std::string> asked_;
-  std::chrono::steady_clock::time_point forgets_at_;
+  RecentlySeen asked_;
 };
 
 }  // namespace kernary

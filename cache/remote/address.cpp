@@ -12,7 +12,8 @@ namespace {
 
 [[noreturn]] void fail_on_url(std::string_view cause) {
   fail(
-      "the remote's URL {}. Its form is redis://[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?OPTIONS]",
+      "the remote's URL {}. After redis:// comes\n  "
+      "[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?OPTIONS]",
       cause);
 }
 
@@ -59,7 +60,9 @@ void read_option(std::string_view name, Address& address) {
                                     : name == "retry"   ? &address.retry
                                                         : nullptr;
   if (time == nullptr) {
-    fail("the remote's URL has an unknown option; there are read_only, expiry, timeout and retry");
+    // It is not quoted, as it may be part of a password.
+    fail("the remote's URL has an unknown option; there are read_only, expiry, timeout and retry{}",
+         suggestion(name, {"read_only", "expiry", "timeout", "retry"}));
   }
   *time = std::chrono::ceil<std::chrono::milliseconds>(
       parse_duration(value, fmt::format("the remote's {}", name)));
@@ -91,7 +94,7 @@ Address Address::parse(std::string_view url) {
     fail("a remote cannot use TLS; reach it through a tunnel, and sign what is in it");
   }
   if (!url.starts_with("redis://") && !url.starts_with("valkey://")) {
-    fail_on_url("must start with redis://");
+    fail_on_url("has no known scheme");
   }
   url.remove_prefix(url.find("://") + 3);
 
@@ -117,13 +120,6 @@ std::string Address::name() const {
   const bool is_ipv6 = host.find(':') != std::string::npos;
   return fmt::format("redis://{}:{}{}", is_ipv6 ? "[" + host + "]" : host, port,
                      database != 0 ? fmt::format("/{}", database) : "");
-}
-
-std::string without_credentials(std::string text) {
-  const std::size_t scheme = text.find("://");
-  const std::size_t at = text.rfind('@');
-  if (scheme == std::string::npos || at == std::string::npos || at < scheme) return text;
-  return text.replace(scheme + 3, at - scheme - 3, "***");
 }
 
 }  // namespace kernary::remote

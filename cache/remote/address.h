@@ -29,7 +29,4 @@ struct Address {
   std::chrono::milliseconds retry = std::chrono::minutes(1);
 };
 
-/// The text, with the credentials of any URL in it replaced by stars.
-std::string without_credentials(std::string text);
-
 }  // namespace kernary::remote

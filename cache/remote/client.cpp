@@ -16,7 +16,8 @@ std::optional<std::vector<Reply>> Client::exchange(std::span<const Command> comm
     return replies;
   } catch (const Outage& outage) {
     resumes_ = writes_resume_ = Deadline::clock::now() + address_.retry;
-    warn_once(fmt::format("going on without the remote {}: {}", address_.name(), outage.what()));
+    warn_once(warned_,
+              fmt::format("going on without the remote {}: {}", address_.name(), outage.what()));
     return std::nullopt;
   }
 }
@@ -28,10 +29,6 @@ void Client::probe() {
 
 bool Client::takes_writes() const {
   return !address_.read_only && Deadline::clock::now() >= writes_resume_.load();
-}
-
-void Client::warn_once(std::string_view message) {
-  if (!warned_.exchange(true)) print_diagnostic(fmt::format("warning: {}", message));
 }
 
 std::vector<Reply> Client::send(std::span<const Command> commands) {
@@ -60,15 +57,15 @@ void Client::heed_errors(std::span<const Command> commands, std::span<const Repl
     const std::string& error = replies[i].error;
     // A key of another type is as good as missing, and an upload replaces it.
     if (error.empty() || error == "WRONGTYPE") continue;
-    if (error == "NOAUTH") fail<Outage>("it needs a password, as in redis://:PASSWORD@HOST");
+    if (error == "NOAUTH") fail<Outage>("it needs a password, given in its URL as :PASSWORD@HOST");
     if (error == "MOVED") fail<Outage>("it is a cluster, and Kernary needs a single server");
     if (commands[i].front() == "GET") fail<Outage>("it answered a lookup with {}", error);
     refusal = error;
   }
   if (refusal.empty()) return;
   writes_resume_ = Deadline::clock::now() + address_.retry;
-  warn_once(fmt::format("not uploading to the remote {}: it answered a write with {}",
-                        address_.name(), refusal));
+  warn_once(warned_, fmt::format("not uploading to the remote {}: it answered a write with {}",
+                                 address_.name(), refusal));
 }
 
 }  // namespace kernary::remote

@@ -29,9 +29,6 @@ class Client {
   /// False for a while after the server has failed, or has refused a write as a replica does.
   [[nodiscard]] bool takes_writes() const;
 
-  /// Warns, unless it has warned of this server before.
-  void warn_once(std::string_view message);
-
  private:
   struct Idle {
     std::mutex mutex;

@@ -60,7 +60,7 @@ std::optional<Record> Remote::accepted(const Reply& reply) {
   try {
     if (reply.value) return remote::unpack<Record>(*reply.value, trust_, "a kernel in " + name());
   } catch (const Error& refusal) {
-    client_.warn_once(refusal.what());
+    warn_once(has_refused_, refusal.what());
   }
   return std::nullopt;
 }
@@ -127,7 +127,10 @@ Artifact Remote::compile_once(std::string_view key, const std::function<Artifact
   if (turn.holds_lease) lease.emplace(uploader_, remote_key("lease", key));
   if (turn.artifact) return std::move(*turn.artifact);
   Artifact artifact = compile();
-  if (may_write()) uploader_.queue([this, artifact] { return set_artifact(artifact, true); });
+  if (may_write()) {
+    uploaded_.contains_else_add(artifact.key);
+    uploader_.queue([this, artifact] { return set_artifact(artifact); });
+  }
   return artifact;
 }
 
@@ -136,29 +139,30 @@ Command Remote::set(std::string key, std::string value) const {
           std::to_string(client_.address().expiry.count())};
 }
 
-std::vector<Command> Remote::set_artifact(const Artifact& artifact, bool replaces) const {
-  std::vector<Command> commands = {
-      set(remote_key("artifact", artifact.key), remote::pack(artifact, signer_))};
-  if (!replaces) {
-    const Command renew = {"PEXPIRE", commands[0][1], commands[0].back()};
-    commands[0].emplace_back("NX");
-    commands.push_back(renew);
-  }
-  commands.push_back(set(remote_key("program", artifact.program), artifact.key));
-  return commands;
+std::vector<Command> Remote::set_artifact(const Artifact& artifact) const {
+  return {set(remote_key("artifact", artifact.key), remote::pack(artifact, signer_)),
+          set(remote_key("program", artifact.program), artifact.key)};
 }
 
-void Remote::upload(Entry entry, std::shared_ptr<const Artifact> artifact) {
+void Remote::upload(std::shared_ptr<const Artifact> artifact) {
+  if (!may_write() || uploaded_.contains_else_add(artifact->key)) return;
+  uploader_.queue([this, ours = std::move(artifact)]() -> std::vector<Command> {
+    // Replacing it would take away a signature that other machines may need.
+    if (!this->artifact(ours->key)) return set_artifact(*ours);
+    const std::string expiry = std::to_string(client_.address().expiry.count());
+    return {{"PEXPIRE", remote_key("artifact", ours->key), expiry},
+            set(remote_key("program", ours->program), ours->key)};
+  });
+}
+
+void Remote::upload(Entry entry) {
   if (!may_write()) return;
-  uploader_.queue([this, entry = std::move(entry), artifact = std::move(artifact)] {
-    // An unsigned copy must not replace a signed one.
-    std::vector<Command> commands = set_artifact(*artifact, signer_.has_value());
+  uploader_.queue([this, entry = std::move(entry)] {
     const std::string value = remote::pack(entry, signer_);
-    for (const std::string_view compiler : {std::string_view(entry.compiler), {}}) {
-      commands.push_back(
-          set(remote_entry_key(entry.guard, entry.source, entry.target, compiler), value));
-    }
-    return commands;
+    const auto set_for = [&](std::string_view compiler) {
+      return set(remote_entry_key(entry.guard, entry.source, entry.target, compiler), value);
+    };
+    return std::vector{set_for(entry.compiler), set_for("")};
   });
 }
 

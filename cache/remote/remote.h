@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cache/records.h"
+#include "cache/remote/recently_seen.h"
 #include "cache/remote/uploader.h"
 #include "cache/signing.h"
 
@@ -25,6 +26,7 @@ class Remote {
 
   [[nodiscard]] std::string name() const { return client_.address().name(); }
 
+  [[nodiscard]] bool signs() const { return signer_.has_value(); }
   /// Throws if the server cannot be used. Nothing else here does.
   void probe() { client_.probe(); }
 
@@ -40,8 +42,9 @@ class Remote {
   /// lease, and uploads the result.
   Artifact compile_once(std::string_view key, const std::function<Artifact()>& compile);
 
-  /// Returns at once. The artifact goes with it, in case that has expired.
-  void upload(Entry entry, std::shared_ptr<const Artifact> artifact);
+  // These return at once. An artifact that is there already, and acceptable, is only renewed.
+  void upload(std::shared_ptr<const Artifact> artifact);
+  void upload(Entry entry);
   /// Returns when every upload has been made or given up.
   void flush() { uploader_.flush(); }
 
@@ -58,11 +61,12 @@ class Remote {
   std::optional<Artifact> accepted_artifact(const remote::Reply& reply, std::string_view key);
   Turn await_turn(std::string_view key);
   [[nodiscard]] remote::Command set(std::string key, std::string value) const;
-  [[nodiscard]] std::vector<remote::Command> set_artifact(const Artifact& artifact,
-                                                          bool replaces) const;
+  [[nodiscard]] std::vector<remote::Command> set_artifact(const Artifact& artifact) const;
 
   Trust trust_;
   std::optional<SecretKey> signer_;
+  std::atomic<bool> has_refused_ = false;
+  RecentlySeen uploaded_;
   remote::Client client_;
   remote::Uploader uploader_{client_};  // Last, so that it finishes while the rest is there.
 };

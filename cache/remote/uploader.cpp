@@ -6,6 +6,7 @@
 #include <mutex>
 #include <set>
 
+#include "cache/environment.h"
 #include "cache/immortal.h"
 #include "cache/start_thread.h"
 
@@ -22,10 +23,7 @@ constexpr std::size_t upload_batch_bytes = 1 << 18;
 class Uploader::Queue {
  public:
   Queue() {
-    [[maybe_unused]] static const int registered = std::atexit([] {
-      const std::scoped_lock lock(all().mutex);
-      for (Queue* queue : all().queues) queue->flush();
-    });
+    [[maybe_unused]] static const int registered = std::atexit(flush_all);
     const std::scoped_lock lock(all().mutex);
     all().queues.insert(this);
   }
@@ -35,6 +33,11 @@ class Uploader::Queue {
     flush();
     const std::scoped_lock lock(all().mutex);
     all().queues.erase(this);
+  }
+
+  static void flush_all() {
+    const std::scoped_lock lock(all().mutex);
+    for (Queue* queue : all().queues) queue->flush();
   }
 
   void push(Client& client, Upload upload) {
@@ -77,7 +80,8 @@ class Uploader::Queue {
             start_thread([this, &client](const std::stop_token& stop) { work(client, stop); });
       }
     } catch (const std::system_error& error) {
-      client.warn_once(std::string("not uploading, for want of a thread: ") + error.what());
+      warn_once(lacks_a_thread_,
+                std::string("not uploading, for want of a thread: ") + error.what());
     }
     return thread_.joinable();
   }
@@ -119,6 +123,7 @@ class Uploader::Queue {
   std::deque<Upload> uploads_;
   std::set<std::string> leases_;
   bool is_sending_ = false;
+  std::atomic<bool> lacks_a_thread_ = false;
   std::jthread thread_;
 };
 
@@ -137,6 +142,8 @@ void Uploader::flush() {
   const ForkWindow window;
   queue.flush();
 }
+
+void Uploader::flush_all() { Queue::flush_all(); }
 
 Uploader::Lease::Lease(Uploader& uploader, std::string key)
     : uploader_(uploader), key_(std::move(key)) {

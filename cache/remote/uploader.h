@@ -42,6 +42,8 @@ class Uploader {
   void queue(Upload upload);
   /// Returns when the queue is empty.
   void flush();
+  /// Of every uploader, for a process that is about to end with no exit handlers.
+  static void flush_all();
 
  private:
   class Queue;

@@ -207,7 +207,11 @@ class InputMatcher {
       shared.insert(shared.begin(), own.size() - shared.size(), 1);
     if (fit == Fit::broadcast && is_group && own.size() < shared.size())
       own.insert(own.begin(), shared.size() - own.size(), 1);
-    if (own.size() != shared.size()) fail("{}", message);
+    if (own.size() != shared.size()) {
+      fail("{} has the sizes {}, but to go with {} its rank must be {}", given.name,
+           to_string(given.tensor->sizes), origin,
+           given.tensor->sizes.size() + shared.size() - own.size());
+    }
     for (std::size_t dim = 0; dim < own.size(); ++dim) {
       if (stretches_others && shared[dim] == 1) shared[dim] = own[dim];
       const bool is_stretched =

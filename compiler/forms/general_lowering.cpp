@@ -8,6 +8,8 @@
 namespace kernary {
 namespace {
 
+using Source = Recipe::Operand::Source;
+
 using View = ShapedCall::View;
 
 bool mentions(std::string_view text, std::string_view name) {
@@ -111,7 +113,6 @@ class StepLowering {
       const bool is_real =
           number->kind == Kind::floating ||
           (parameter.dtypes.has(DType::f64) && !parameter.dtypes.has(DType::boolean));
-      using Source = Recipe::Operand::Source;
       const std::string text =
           "detail::" + writer_.number({{is_real ? Source::real : Source::integer, parameter.name},
                                        is_real ? DType::f64 : number->dtype()});

@@ -7,6 +7,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "cache/quantities.h"
 #include "cache/text.h"
 #include "runtime/engine.h"
 #include "runtime/python/frameworks.h"
@@ -29,29 +30,58 @@ OnMiss policy_named(std::string_view name) {
 
 std::shared_ptr<Engine> start_engine(CacheOptions options) {
   const ReleasedGil released;
-  return std::make_shared<Engine>(std::move(options));
+  // Its destructor waits for a background build and for uploads.
+  return {new Engine(std::move(options)), [](Engine* engine) {
+            std::optional<nb::gil_scoped_acquire> held;
+            std::optional<ReleasedGil> lent;
+            if (nb::is_alive()) {
+              held.emplace();
+              lent.emplace();
+            }
+            std::default_delete<Engine>()(engine);
+          }};
+}
+
+/// A child of `multiprocessing` runs no exit handlers but those of the module `threading`.
+void flush_uploads_when_threads_end() {
+  static bool is_registered = false;
+  if (std::exchange(is_registered, true)) return;
+  try {
+    nb::module_::import_("threading").attr("_register_atexit")(nb::cpp_function([] {
+      const ReleasedGil released;
+      remote::Uploader::flush_all();
+    }));
+  } catch (const nb::python_error&) {  // NOLINT(bugprone-empty-catch)
+    // They have run already, or this Python lacks that private function.
+  }
+}
+
+std::uint64_t cache_size_of(nb::handle given) {
+  if (given.is_none()) return 0;
+  const std::int64_t bytes = parse_size(nb::str(given).c_str(), "cache_size");
+  if (bytes == 0) fail("cache_size must be more than 0");
+  return bytes;
 }
 
 void construct(PythonCache* self, const std::optional<Path>& dir, nb::handle bundles,
                nb::handle kernels, std::string_view on_miss,
                const std::optional<std::string>& remote, const std::optional<Path>& record,
-               nb::handle trust, const std::optional<Path>& sign,
-               std::optional<std::int64_t> cache_size) {
-  if (cache_size.value_or(1) <= 0) fail("cache_size must be more than 0");
+               nb::handle trust, const std::optional<Path>& sign, nb::handle cache_size) {
   if (sign && sign->empty()) fail("the path of a secret key is empty");
   const OnMiss policy = policy_named(on_miss);
-  const std::vector<Path> trusted = paths_of(trust, "trust");
-  new (self)
-      PythonCache{start_engine({.dir = dir.value_or(Path()),
-                                .bundles = paths_of(bundles, "bundles"),
-                                .kernels = paths_of(kernels, "kernels"),
-                                .on_miss = policy,
-                                .record = record.value_or(Path()),
-                                .cache_size = static_cast<std::uint64_t>(cache_size.value_or(0)),
-                                .remote = remote.value_or(""),
-                                .trust = {trusted.begin(), trusted.end()},
-                                .sign = sign.value_or(Path())}),
-                  policy};
+  const std::vector<Path> trusted =
+      trust.is_none() ? std::vector<Path>() : paths_of(trust, "trust");
+  new (self) PythonCache{start_engine({.dir = dir.value_or(Path()),
+                                       .bundles = paths_of(bundles, "bundles"),
+                                       .kernels = paths_of(kernels, "kernels"),
+                                       .on_miss = policy,
+                                       .record = record.value_or(Path()),
+                                       .cache_size = cache_size_of(cache_size),
+                                       .remote = remote.value_or(""),
+                                       .trust = {trusted.begin(), trusted.end()},
+                                       .sign = sign.value_or(Path())}),
+                         policy};
+  if (self->engine->has_remote()) flush_uploads_when_threads_end();
 }
 
 nb::object op_named(PythonCache& cache, const nb::str& name) {
@@ -107,8 +137,8 @@ void define_cache(nb::module_& module) {
                           "Finds, loads and builds kernels. Any number of threads may use one.")
       .def("__init__", construct, "dir"_a = nb::none(), "bundles"_a = nb::tuple(),
            "kernels"_a = nb::tuple(), "on_miss"_a = "compile", "remote"_a = nb::none(),
-           nb::kw_only(), "record"_a = nb::none(), "trust"_a = nb::tuple(), "sign"_a = nb::none(),
-           "cache_size"_a = nb::none())
+           nb::kw_only(), "record"_a = nb::none(), "trust"_a.none() = nb::tuple(),
+           "sign"_a = nb::none(), "cache_size"_a = nb::none())
       .def("op", op_named, "name"_a, "Raises if there is no such op.")
       .def("explain", explain, "call"_a,
            "Looks up a call in the notation. Compiles, loads and runs nothing.")

@@ -37,7 +37,7 @@ TEST(Quantities, AreReadAsPeopleWriteThem) {
   EXPECT_EQ(parse_duration("30d", "age"), 720h);
   EXPECT_EQ(parse_duration("1.5H", "age"), 90min);
   EXPECT_EQ(parse_duration("0", "age"), 0s);
-  for (const char* text : {"", "30", "d", "-1d", "3 years"})
+  for (const char* text : {"", "30", "d", "-1d", "3 years", "1M"})
     EXPECT_THAT([&] { parse_duration(text, "--max-age"); }, Fails("--max-age", "30d")) << text;
 }
 
@@ -119,7 +119,7 @@ TEST_F(Eviction, GcByAgeSparesWhatWasHitOrReused) {
   const Json report = kernary({"gc", "--max-age", "30d", "--json"}).json();
   EXPECT_EQ(report, (Json{{"removed_entries", 3},
                           {"removed_artifacts", 1},
-                          {"bytes", fs::file_size(cache_file)}}));
+                          {"bytes_left", fs::file_size(cache_file)}}));
   EXPECT_TRUE(Cache().explain("neg(i32[3])").hit);
 }
 
@@ -136,7 +136,7 @@ TEST_F(Eviction, GcBySizeTakesTheOldestWhileOthersHaveTheFileOpen) {
 }
 
 TEST_F(Eviction, ClearEmptiesItUnderARunningCache) {
-  EXPECT_EQ(kernary({"clear", "--json"}).json()["bytes"], 0);
+  EXPECT_EQ(kernary({"clear", "--json"}).json()["bytes_left"], 0);
   EXPECT_FALSE(fs::exists("cache"));
   const Cache running;
   expect_to_negate(running);

@@ -29,8 +29,8 @@ TEST(RemoteAddress, TakesAPasswordAsItWasPasted) {
 
 TEST(RemoteAddress, NamesEachMistakeAndNeverThePassword) {
   for (const auto& [url, cause] : std::map<std::string, std::string>{
-           {"http://:hunter2@host", "must start with redis://"},
-           {":hunter2@host", "must start with redis://"},
+           {"http://:hunter2@host", "[[USER]:PASSWORD@]HOST"},
+           {":hunter2@host", "[[USER]:PASSWORD@]HOST"},
            {"rediss://:hunter2@host", "TLS"},
            {"redis://:hunter2@", "host"},
            {"redis://:hunter2", "port"},

@@ -35,8 +35,9 @@ TEST_F(ReleasedCommand, RunsAndExplainsCalls) {
   answer("run|abs(f32[2])|--on-miss|error", "status compiles guard differences error", 1);
   answer("explain|neg(f32[2])", "outputs status guard origin differences");
   answer("explain|neg(", "error", 2);
-  const Json match = answer("match|neg(f32[N])|neg(f64[2])|--include-keys|Python|--exclude-keys|Autograd",
-                            "match differences", 1);
+  const Json match =
+      answer("match|neg(f32[N])|neg(f64[2])|--include-keys|Python|--exclude-keys|Autograd",
+             "match differences", 1);
   expect_fields(match.at("differences").at(0), "argument field expected actual");
 }
 
@@ -64,8 +65,8 @@ TEST_F(ReleasedCommand, LooksAfterTheMachine) {
   answer("ops|--remote|redis://127.0.0.1?read_only&expiry=1d&timeout=1s&retry=1m",
          "name origin declarations");
   expect_fields(answer("doctor", "checks").at("checks").at(0), "name ok detail advice");
-  answer("gc|--max-size|1M|--max-age|30d", "removed_entries removed_artifacts bytes");
-  answer("clear", "removed_entries removed_artifacts bytes");
+  answer("gc|--max-size|1M|--max-age|30d", "removed_entries removed_artifacts bytes_left");
+  answer("clear", "removed_entries removed_artifacts bytes_left");
   EXPECT_THAT(kernary({"--version"}).out, ::testing::StartsWith("kernary "));
 }
 

@@ -1,6 +1,7 @@
 import socket
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
@@ -42,6 +43,33 @@ def test_a_program_that_just_ends_has_uploaded_its_signed_kernel(
     assert cache.op("neg")(np.arange(3.0)).tolist() == [0, -1, -2]
 
 
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_child_of_multiprocessing_has_uploaded_its_entries(remote, method, tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text(f"""
+import multiprocessing, kernary, numpy
+cache = kernary.Cache({str(tmp_path / "first")!r}, remote={remote!r})
+
+def work():
+    cache.op("neg")(numpy.ones(1))
+    cache.wait()
+    # The server now holds writes back, so that they are still queued at the end.
+    import socket
+    with socket.create_connection(("127.0.0.1", {urlsplit(remote).port})) as server:
+        server.sendall(b"CLIENT PAUSE 500 WRITE\\r\\n")
+        server.recv(5)
+    for size in (2, 3):
+        cache.op("neg")(numpy.ones(size))
+
+if __name__ == "__main__":
+    child = multiprocessing.get_context({method!r}).Process(target=work)
+    child.start()
+    child.join()
+""")
+    subprocess.run([sys.executable, program], check=True, timeout=300)
+    assert kernary.Cache(tmp_path / "second", remote=remote).explain("neg(f64[3])").hit
+
+
 def test_only_a_signed_bundle_is_trusted(keys, tmp_path):
     secret, public = keys
     kernary.precompile(["neg(f64[N])"], tmp_path / "signed", sign=secret)
@@ -65,6 +93,8 @@ def test_shards_share_out_the_artifacts(tmp_path):
         ({"trust": ""}, "empty"),
         ({"sign": ""}, "empty"),
         ({"cache_size": 0}, "more than 0"),
+        ({"cache_size": True}, "500M"),
+        ({"bundles": "redis://:hunter2@host"}, "cannot open"),
     ],
 )
 def test_a_bad_option_is_named(options, cause):

@@ -156,12 +156,12 @@ TEST_F(Bundles, KeepServingABuiltInUntilItsRevisionIsRaised) {
               Fails<MissError>("source is revision"));
 }
 
-TEST_F(Bundles, NeverServeAUsersOpAsTheBuiltInOfItsName) {
+TEST_F(Bundles, NeverTakeAUsersOpForTheBuiltInOfItsName) {
   write("neg.cpp",
         "#pragma kernary elementwise neg(Tensor self)\nfloat neg(float x) { return x; }");
   for (const char* damage : {"DELETE FROM ops", "UPDATE ops SET built_in = 1"}) {
     execute_sql(bundle("neg(f32[N])", "own", {"--kernels", "neg.cpp"}), damage);
-    EXPECT_THAT(values_of(Cache({.bundles = {"own"}}).op("neg")(x)), ElementsAre(-1, -2));
+    EXPECT_THAT([&] { Cache({.bundles = {"own"}}).op("neg")(x); }, Fails("own", "declaration"));
   }
 }
 

@@ -132,9 +132,11 @@ TEST_F(Fleet, APasswordLogsInAndIsNeverPrinted) {
   EXPECT_THAT(wrong.err, OneWarning("refused the user or the password"));
 
   const std::string secret = "redis://:hunter2@" + host;
+  EXPECT_THAT([&] { Cache({.bundles = {secret}}); }, Fails("redis://***@127.0.0.1"));
   for (const Output& output :
        {hit, wrong, kernary({"doctor", "--remote", secret}), kernary({"--remote=" + secret, "ls"}),
-        kernary({"ls", "a", secret, "--json"}), kernary({"run", neg_call, "--bundle", secret})}) {
+        kernary({"ls", "a", secret, "--json"}), kernary({"run", neg_call, "--bundle", secret}),
+        kernary({"stats", "--cache", secret})}) {
     EXPECT_THAT(output.out + output.err, AllOf(Not(IsEmpty()), Not(HasSubstr("hunter2"))));
   }
 }

@@ -161,6 +161,17 @@ TEST_F(Fleet, PrecompileSharesArtifacts) {
   EXPECT_EQ(build("a"), 2);
   EXPECT_EQ(build("b"), 0);
   EXPECT_EQ(read("a"), read("b"));
+  ASSERT_EQ(redis({"FLUSHALL"}), "OK");
+  kernary({"precompile", "calls.txt", "-o", "a", "--cache", "machine-1", "--remote", url()});
+  EXPECT_EQ(build("c"), 0);
+}
+
+TEST_F(Fleet, PollingForABuildDoesNotPollTheServer) {
+  const Cache cache({.dir = new_machine(), .remote = url()});
+  const Tensor x = make_tensor(DType::f32, {1, 2, 3});
+  for (int i = 0; i < 200; ++i) ASSERT_FALSE(cache.op("neg").ready(x));
+  const std::string counts = redis({"INFO", "commandstats"});
+  EXPECT_LT(std::stoi(counts.substr(counts.find("cmdstat_get:calls=") + 18)), 100);
 }
 
 }  // namespace

@@ -32,12 +32,12 @@ class Manual : public Sandbox {
 TEST_F(Manual, TheExamplesOfTheCommandRun) {
   for (const char* name : {"a.npy", "b.npy"}) kernary({"run", "neg(f32[2,3])", "-o", name});
   write("constants.h", "");
-  for (const auto& [page, ending] : std::vector<std::pair<std::string, std::string>>{
-           {"../README.md", "model.kbundle"},
-           {"command.md", "hit"},
-           {"kernels.md", "-> f32[4,8]"},
-           {"ops.md", "-> f32[2,5]"},
-           {"cache.md", "Removed"}}) {
+  for (const auto& [page, ending] :
+       std::vector<std::pair<std::string, std::string>>{{"../README.md", "model.kbundle"},
+                                                        {"command.md", "hit"},
+                                                        {"kernels.md", "-> f32[4,8]"},
+                                                        {"ops.md", "-> f32[2,5]"},
+                                                        {"cache.md", "Removed"}}) {
     const Output output = follow(page);
     EXPECT_EQ(output.status, 0) << page << ": " << output.err;
     EXPECT_THAT(output.out, HasSubstr(ending)) << page;
@@ -72,7 +72,7 @@ TEST_F(Manual, TheExamplesOfAFleetRun) {
 TEST_F(Manual, TheExamplesOfSigningRun) {
   const Output output = follow("trust.md");
   EXPECT_EQ(output.status, 0) << output.err;
-  EXPECT_THAT(output.out, AllOf(HasSubstr("is signed by"), HasSubstr("hit: tanh")));
+  EXPECT_THAT(output.out, AllOf(HasSubstr("and signed by"), HasSubstr("hit: tanh")));
 }
 
 }  // namespace

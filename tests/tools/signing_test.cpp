@@ -72,10 +72,47 @@ TEST_F(Signing, AKeyIsAFileOrItsTextAndAWrongOneIsNeverQuoted) {
   EXPECT_EQ(kernary({"precompile", "x", "-o", "y", "--sign", ""}).status, 2);
 }
 
+TEST_F(Signing, ASecretInTheWrongPlaceIsNeverPrintedOrOverwritten) {
+  const std::string secret = SecretKey::read("ours.key").text();
+  const std::string digits = secret.substr(secret.size() - 64);
+  for (const auto& words : std::vector<std::vector<std::string>>{
+           {"run", neg_call, "--sign", '"' + secret + '"'},
+           {"run", neg_call, "--sign", digits},
+           {"run", neg_call, "--sing", secret, "--json"},
+           {"precompile", "ours.key", "-o", "out"},
+           {"merge", bundle("neg(f32[N])"), "-o", "ours.key", "--sign", "ours.key"}}) {
+    const Output output = kernary(words);
+    EXPECT_EQ(output.status, 2) << words.back();
+    EXPECT_THAT(output.out + output.err, Not(HasSubstr(digits.substr(30, 12))));
+  }
+  EXPECT_EQ(SecretKey::read("ours.key").text(), secret);
+  for (const char* name : {"KERNARY_TRUST", "KERNARY_SIGN"}) {
+    set_env(name, "");
+    EXPECT_THAT(kernary({"merge", "test.kbundle", "-o", "out"}).err, HasSubstr("is empty"));
+    set_env(name, std::nullopt);
+  }
+}
+
+TEST_F(Signing, ABundleThatLacksADeclarationDoesNotOpen) {
+  execute_sql(signed_bundle("good"), "DELETE FROM ops WHERE name = 'f'");
+  EXPECT_THAT([&] { trusting("good"); }, Fails("altered"));
+}
+
+TEST_F(Signing, ASignerNeitherSignsAnUncheckedBundlesCodeNorTakesAwayATrustedSignature) {
+  const std::string unchecked = bundle("neg(f32[7])");
+  EXPECT_EQ(status_of(run_on(url(), {"--sign", "ours.key", "--bundle", unchecked})), "compiled");
+  EXPECT_EQ(
+      status_of(run_on(url(), {"--sign", "theirs.key", "--trust", "ours.pub"}, "neg(f32[4])")),
+      "reused");
+  EXPECT_EQ(status_of(run_on(url(), {"--trust", "ours.pub"})), "hit");
+}
+
 TEST_F(Signing, OnlyABundleFromATrustedKeyOpens) {
   EXPECT_THAT(values_of(trusting(signed_bundle("good")).op("f")(x)), ElementsAre(3, 6));
   EXPECT_THAT([&] { trusting(bundle("neg(f32[N])")); }, Fails("unsigned"));
   EXPECT_THAT([&] { trusting(signed_bundle("other", "theirs.key")); }, Fails("not trusted"));
+  EXPECT_EQ(
+      kernary({"match", neg_call, neg_call, "--bundle", "other", "--trust", "ours.pub"}).status, 2);
   EXPECT_TRUE(Cache({.bundles = {"other"}}).explain("f(f32[2])").hit);
 
   const std::string bytes = read("other");

@@ -25,13 +25,13 @@ void first_call_signed_beside_unsigned(benchmark::State& state) {
   });
   command({"merge", plain, "-o", "signed", "--sign", signing_key() + ".key"});
   const std::string self = std::filesystem::canonical("/proc/self/exe");
-  const auto microseconds = [&](const std::string& trust, const std::string& file) {
-    return std::stod(spawn({"env", "KERNARY_TRUST=" + trust, self, "--first-call", file}).output);
+  const auto microseconds = [&](const std::string& setting, const std::string& file) {
+    return std::stod(spawn({"env", setting, self, "--first-call", file}).output);
   };
   std::vector<double> ratios;
   while (state.KeepRunning()) {
-    const double checked = microseconds(signing_key() + ".pub", "signed");
-    ratios.push_back(checked / microseconds("", plain));
+    const double checked = microseconds("KERNARY_TRUST=" + signing_key() + ".pub", "signed");
+    ratios.push_back(checked / microseconds("--unset=KERNARY_TRUST", plain));
     state.SetIterationTime(checked / 1e6);
   }
   std::ranges::sort(ratios);

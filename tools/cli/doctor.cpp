@@ -131,8 +131,9 @@ Exit doctor(const Common& common) {
       check("gpu", examine_gpus, "CPU calls, and building CUDA bundles, work without one."),
       check(
           "cache", [&] { return examine_cache(common); },
-          "Calls still work, but each process compiles again. Set KERNARY_CACHE_DIR to a writable "
-          "folder of your own. A damaged file is replaced by the next call.")};
+          "Calls still work. A damaged file is replaced by the next one. For any other lack, set "
+          "KERNARY_CACHE_DIR to a writable folder of your own, or each process will compile "
+          "again.")};
   if (remote) {
     checks.push_back(check(
         "remote", [&] { return examine_remote(*remote); },

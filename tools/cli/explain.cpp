@@ -11,6 +11,7 @@
 #include "tools/cli/commands.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/output.h"
+#include "tools/cli/stores.h"
 
 namespace kernary::cli {
 namespace {
@@ -83,6 +84,7 @@ Exit explain(const Common& common, const std::string& call) {
 }
 
 Exit match(const Common& common, const MatchOptions& options) {
+  open_bundles(common);  // Refuses any that is not trusted.
   Guard call = parse_guard(options.call);
   fill_in_from_files(call);
   const std::vector<Difference> found =

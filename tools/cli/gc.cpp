@@ -11,7 +11,7 @@ Exit report_removal(const Common& common, const Removal& removal) {
   if (common.json) {
     say_json({{"removed_entries", removal.entries},
               {"removed_artifacts", removal.artifacts},
-              {"bytes", removal.bytes_left}});
+              {"bytes_left", removal.bytes_left}});
   } else {
     say(fmt::format("Removed {} and {}. The cache takes {} bytes.",
                     counted(removal.entries, "entry", "entries"),

@@ -8,7 +8,6 @@
 #include "cache/environment.h"
 #include "cache/files.h"
 #include "cache/quantities.h"
-#include "cache/remote/address.h"
 #include "cache/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
@@ -41,6 +40,19 @@ class CommandLine {
     add_inspection_commands();
     add_cache_commands();
     for (CLI::App* command : app_.get_subcommands({})) add_common_options(*command);
+    for (const char* name : {"run", "precompile", "gc"}) {
+      app_.get_subcommand(name)
+          ->add_option("--cache-size", cache_size_,
+                       "Such as 500M. Default: KERNARY_CACHE_SIZE, else 2GB")
+          ->type_name("SIZE");
+    }
+    for (const char* name : {"run", "precompile", "merge"}) {
+      app_.get_subcommand(name)
+          ->add_option("--sign", common_.cache.sign,
+                       "Sign new bundles and uploads. Default: KERNARY_SIGN")
+          ->type_name("SECRET_KEY")
+          ->check(is_not_empty);
+    }
   }
 
   Exit run(int count, char** words) {
@@ -197,10 +209,6 @@ class CommandLine {
             .add_option("--cache", common_.cache.dir,
                         "Default: KERNARY_CACHE_DIR, else the XDG cache folder")
             ->type_name("DIR"),
-        command
-            .add_option("--cache-size", cache_size_,
-                        "Such as 500M. Default: KERNARY_CACHE_SIZE, else 2GB")
-            ->type_name("SIZE"),
         repeatable(command, "--bundle", common_.cache.bundles, "FILE", "Default: KERNARY_BUNDLES"),
         repeatable(command, "--kernels", common_.cache.kernels, "PATH",
                    "A kernel file, or a folder of them"),
@@ -213,11 +221,6 @@ class CommandLine {
         repeatable(
             command, "--trust", common_.cache.trust, "PUBLIC_KEY",
             "Refuse bundles and remote kernels that no such key signed. Default: KERNARY_TRUST")
-            ->check(is_not_empty),
-        command
-            .add_option("--sign", common_.cache.sign,
-                        "Sign new bundles and uploads. Default: KERNARY_SIGN")
-            ->type_name("SECRET_KEY")
             ->check(is_not_empty),
         command.add_flag("--log", logs_, "Show each miss and compile on standard error"),
         command.add_flag("--json", common_.json, "Print JSON")};
@@ -256,8 +259,7 @@ class CommandLine {
   }
 
   [[nodiscard]] Exit report(std::string cause) const {
-    // A remote's URL that was typed in the wrong place is quoted as a path or an extra word.
-    const std::string message = remote::without_credentials(std::move(cause));
+    const std::string message = without_secrets(std::move(cause));
     print_diagnostic(message);
     if (common_.json && std::ferror(stdout) == 0) say_json({{"error", message}});
     return Exit::failure;

@@ -18,6 +18,7 @@ auto rank(const OpRecord& op) {
 Exit merge(const Common& common, const CombineOptions& options) {
   const Trust trust = Trust::chosen(common.cache.trust);
   const std::optional<SecretKey> signer = SecretKey::chosen(common.cache.sign);
+  refuse_to_overwrite(common.cache.sign, options.output);
   BundleContents contents;
   std::map<std::string, std::string> first_seen_in;
   for (const auto& path : options.inputs) {

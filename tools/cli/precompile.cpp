@@ -104,6 +104,7 @@ Exit precompile(const Common& common, const PrecompileOptions& options) {
   const std::optional<SecretKey> signer = SecretKey::chosen(common.cache.sign);
   const auto remote =
       Remote::chosen(common.cache.remote, Trust::chosen(common.cache.trust), signer);
+  refuse_to_overwrite(common.cache.sign, options.output);
   const Manifest manifest = manifest_with_options(common, options);
   static_cast<void>(Replacement(options.output));  // An output that cannot be written fails early.
   OpsByName ops(Catalog(manifest.kernels, {}));
@@ -129,6 +130,7 @@ Exit precompile(const Common& common, const PrecompileOptions& options) {
   std::map<std::string_view, const Artifact*> by_program;
   for (const auto& [name, op] : ops.used()) contents.ops.emplace(name, op.record());
   for (const Outcome& outcome : outcomes) {
+    if (remote) remote->upload(outcome.artifact);
     contents.artifacts.emplace(outcome.artifact->key, *outcome.artifact);
     by_program.emplace(outcome.artifact->program, outcome.artifact.get());
   }

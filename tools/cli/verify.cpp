@@ -93,7 +93,7 @@ Exit verify(const Common& common, const VerifyOptions& options) {
     for (const std::string& guard : report.unused) say("unused: " + guard);
     std::string verdict = report.damage.empty() ? "is intact" : "is damaged; build it again";
     if (!report.is_trusted) verdict = "is not trusted";
-    if (report.signer) verdict += ", is signed by " + *report.signer;
+    if (report.signer) verdict += " and signed by " + *report.signer;
     if (checks_calls) {
       verdict += fmt::format(", and covers {} of {}", report.checked - report.uncovered.size(),
                              counted(report.checked, "call", "calls"));

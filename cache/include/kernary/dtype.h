@@ -22,6 +22,8 @@ KERNARY_API std::ostream& operator<<(std::ostream& stream, DType dtype);
 /// Accepts "f32", "float32", "torch.float32", "np.float32" and so on.
 KERNARY_API DType parse_dtype(std::string_view text);
 
+namespace detail {
+
 /// The dtype of a C++ element type, if it has one.
 template <class Element>
 consteval std::optional<DType> find_dtype_of() {
@@ -51,9 +53,11 @@ consteval std::optional<DType> find_dtype_of() {
   }
 }
 
+}  // namespace detail
+
 template <class Element>
 consteval DType dtype_of() {
-  constexpr std::optional<DType> dtype = find_dtype_of<Element>();
+  constexpr std::optional<DType> dtype = detail::find_dtype_of<Element>();
   static_assert(dtype.has_value(), "this type has no dtype: name one in a TensorMeta");
   return *dtype;
 }

@@ -26,7 +26,7 @@ class KERNARY_API Launcher {
     static_assert(sizeof...(Values) <= 16, "a launcher takes 16 values at most");
     static constexpr Signature signature = [] {
       Signature all;
-      (all.append(type_of<Values>(), find_dtype_of<std::remove_pointer_t<Values>>()), ...);
+      (all.append(type_of<Values>(), detail::find_dtype_of<std::remove_pointer_t<Values>>()), ...);
       return all;
     }();
     const std::array<std::int64_t, sizeof...(Values)> words = {bits_of(values)...};

@@ -40,7 +40,7 @@ def precompile(
         *_options("ignore", ignore),
         *_options("jobs", () if jobs is None else str(jobs)),
         *_options("cache", () if dir is None else dir),
-        *_options("shard", () if shard is None else shard),
+        *_options("shard", () if shard is None else str(shard)),
         *_options("trust", trust),
     ]
     if sign == "":

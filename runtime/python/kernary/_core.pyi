@@ -25,9 +25,9 @@ class Cache:
         remote: str | None = None,
         *,
         record: StrPath | None = None,
-        trust: Paths = (),
+        trust: Paths | None = (),
         sign: StrPath | None = None,
-        cache_size: int | None = None,
+        cache_size: int | str | None = None,
     ) -> None: ...
     def op(self, name: str) -> Op: ...
     def explain(self, call: str) -> Explanation: ...

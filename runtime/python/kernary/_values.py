@@ -39,7 +39,7 @@ class TensorMeta:
 class Explanation:
     """What would become of a call.
 
-    `guard` is the one that matched, else the nearest, and `origin` is the file that holds it.
+    `guard` is the one that matched, else the nearest, and `origin` is the file or remote with it.
     """
 
     call: str
