@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp remote/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernary_cache STATIC ${sources})
 kernary_expose_folder(kernary_cache PUBLIC cache)
 target_include_directories(kernary_cache PUBLIC include)

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
 
-#include "cache/limits.h"
 #include "cache/schema.h"
-#include "cache/text.h"
+#include "cache/support/limits.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

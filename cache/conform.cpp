@@ -2,7 +2,7 @@
 
 #include "cache/notation.h"
 #include "cache/schema.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

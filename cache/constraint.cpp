@@ -4,8 +4,8 @@
 #include <numeric>
 #include <vector>
 
-#include "cache/checked.h"
-#include "cache/text.h"
+#include "cache/support/checked.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <ostream>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <ostream>
 
-#include "cache/immortal.h"
 #include "cache/key_rules.h"
 #include "cache/key_table.h"
-#include "cache/text.h"
+#include "cache/support/immortal.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

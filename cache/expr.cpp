@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <map>
 
-#include "cache/checked.h"
-#include "cache/limits.h"
-#include "cache/text.h"
+#include "cache/support/checked.h"
+#include "cache/support/limits.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

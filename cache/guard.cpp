@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/immortal.h"
-#include "cache/text.h"
+#include "cache/support/immortal.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -1,6 +1,6 @@
 #include "cache/guard_key.h"
 
-#include "cache/hash.h"
+#include "cache/support/hash.h"
 
 namespace kernary {
 namespace {

@@ -1,7 +1,7 @@
 #include "cache/key_rules.h"
 
 #include "cache/key_table.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "cache/key_rules.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cache/packed_meta.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

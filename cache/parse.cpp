@@ -3,7 +3,7 @@
 #include <map>
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -1,5 +1,5 @@
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

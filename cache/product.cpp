@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/checked.h"
-#include "cache/text.h"
+#include "cache/support/checked.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

@@ -6,8 +6,8 @@
 #include <nlohmann/json.hpp>
 
 #include "cache/kernel_abi.h"
-#include "cache/limits.h"
-#include "cache/text.h"
+#include "cache/support/limits.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

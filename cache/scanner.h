@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "cache/characters.h"
-#include "cache/limits.h"
+#include "cache/support/characters.h"
+#include "cache/support/limits.h"
 
 namespace kernary {
 

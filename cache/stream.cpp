@@ -5,7 +5,7 @@
 #include <bit>
 #include <ostream>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

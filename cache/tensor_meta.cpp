@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "cache/checked.h"
 #include "cache/key_rules.h"
 #include "cache/notation.h"
 #include "cache/packed_meta.h"
-#include "cache/text.h"
+#include "cache/support/checked.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "cache/limits.h"
-#include "cache/text.h"
+#include "cache/support/limits.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "compiler/op_definition.h"
 
 namespace kernary {

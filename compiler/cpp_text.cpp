@@ -1,7 +1,7 @@
 #include "compiler/cpp_text.h"
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/promotion.h"
 #include "compiler/protocol.h"
 

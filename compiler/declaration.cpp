@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/clauses.h"
 #include "compiler/shapes.h"
 

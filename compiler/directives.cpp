@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/tokens.h"
 
 namespace kernary {

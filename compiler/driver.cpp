@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cache/compression.h"
-#include "cache/hash.h"
-#include "cache/text.h"
+#include "cache/support/compression.h"
+#include "cache/support/hash.h"
+#include "cache/support/text.h"
 #include "compiler/installation.h"
 #include "compiler/nvrtc_search.h"
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "cache/records.h"
+#include "cache/store/records.h"
 #include "compiler/prelude.h"
 #include "compiler/program.h"
 #include "compiler/worker.h"

@@ -9,10 +9,10 @@
 #include <cstring>
 #include <optional>
 
-#include "cache/environment.h"
-#include "cache/files.h"
-#include "cache/hash.h"
-#include "cache/immortal.h"
+#include "cache/support/environment.h"
+#include "cache/support/files.h"
+#include "cache/support/hash.h"
+#include "cache/support/immortal.h"
 
 namespace kernary {
 namespace {

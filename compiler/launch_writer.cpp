@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/cpp_text.h"
 
 namespace kernary {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <optional>
 
-#include "cache/environment.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/text.h"
 #include "compiler/installation.h"
 
 namespace kernary {

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "cache/scanner.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/directives.h"
 #include "compiler/embedded.h"
 #include "compiler/string_choices.h"

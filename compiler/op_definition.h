@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/records.h"
+#include "cache/store/records.h"
 #include "compiler/declaration.h"
 #include "compiler/plan.h"
 #include "compiler/sources.h"

@@ -1,6 +1,6 @@
 #include "compiler/plan.h"
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/forms/forms.h"
 
 namespace kernary {

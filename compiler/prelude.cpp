@@ -1,6 +1,6 @@
 #include "compiler/prelude.h"
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/directives.h"
 #include "compiler/embedded.h"
 

@@ -1,9 +1,9 @@
 #include "compiler/program.h"
 
-#include "cache/hash.h"
-#include "cache/immortal.h"
 #include "cache/kernel_abi.h"
 #include "cache/notation.h"
+#include "cache/support/hash.h"
+#include "cache/support/immortal.h"
 #include "compiler/embedded.h"
 
 namespace kernary {

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cache/records.h"
+#include "cache/store/records.h"
 #include "cache/target.h"
 #include "compiler/op_definition.h"
 #include "compiler/plan.h"

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "cache/interruption.h"
+#include "cache/support/interruption.h"
 
 namespace kernary::protocol {
 namespace {

@@ -8,10 +8,10 @@
 #include <map>
 #include <optional>
 
-#include "cache/files.h"
-#include "cache/hash.h"
 #include "cache/scanner.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/hash.h"
+#include "cache/support/text.h"
 #include "compiler/directives.h"
 #include "compiler/embedded.h"
 

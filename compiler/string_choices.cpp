@@ -4,7 +4,7 @@
 #include <array>
 #include <set>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/tokens.h"
 
 namespace kernary {

@@ -13,9 +13,9 @@
 #include <csignal>
 #include <cstring>
 
-#include "cache/environment.h"
-#include "cache/quantities.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/quantities.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <vector>
 
-#include "cache/files.h"
-#include "cache/fork.h"
+#include "cache/support/files.h"
+#include "cache/support/fork.h"
 #include "compiler/protocol.h"
 
 namespace kernary {

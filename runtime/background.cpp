@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/interruption.h"
-#include "cache/start_thread.h"
+#include "cache/support/interruption.h"
+#include "cache/support/start_thread.h"
 
 namespace kernary {
 

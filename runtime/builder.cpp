@@ -4,11 +4,11 @@
 #include <chrono>
 #include <set>
 
-#include "cache/hash.h"
-#include "cache/immortal.h"
-#include "cache/interruption.h"
-#include "cache/text.h"
-#include "runtime/candidate.h"
+#include "cache/support/hash.h"
+#include "cache/support/immortal.h"
+#include "cache/support/interruption.h"
+#include "cache/support/text.h"
+#include "runtime/lookup/candidate.h"
 
 namespace kernary {
 namespace {

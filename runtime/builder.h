@@ -9,9 +9,9 @@
 #include <span>
 #include <string>
 
-#include "cache/fork.h"
-#include "cache/local_cache.h"
 #include "cache/remote/remote.h"
+#include "cache/store/local_cache.h"
+#include "cache/support/fork.h"
 #include "compiler/driver.h"
 
 namespace kernary {

@@ -1,11 +1,11 @@
 #include <kernary/checks.h>
 
-#include "cache/files.h"
 #include "cache/notation.h"
-#include "cache/text.h"
-#include "runtime/arguments.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "runtime/builder.h"
-#include "runtime/coverage.h"
+#include "runtime/hit/arguments.h"
+#include "runtime/lookup/coverage.h"
 
 namespace kernary::testing {
 

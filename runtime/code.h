@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "cache/records.h"
+#include "cache/store/records.h"
 #include "runtime/cpu/image.h"
 #include "runtime/cuda/gpu.h"
 

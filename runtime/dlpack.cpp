@@ -2,7 +2,7 @@
 
 #include "cache/dtypes.h"
 #include "cache/key_rules.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

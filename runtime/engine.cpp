@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "cache/environment.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -7,15 +7,15 @@
 #include <mutex>
 #include <optional>
 
-#include "cache/fork.h"
+#include "cache/support/fork.h"
 #include "compiler/catalog.h"
 #include "runtime/background.h"
 #include "runtime/builder.h"
+#include "runtime/hit/lanes.h"
 #include "runtime/host.h"
-#include "runtime/lanes.h"
+#include "runtime/lookup/remote_search.h"
 #include "runtime/op_slot.h"
 #include "runtime/recorder.h"
-#include "runtime/remote_search.h"
 
 namespace kernary {
 

@@ -1,6 +1,6 @@
 #include <kernary/groups.h>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "cache/environment.h"
-#include "cache/fork.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/fork.h"
+#include "cache/support/text.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/thread_pool.h"
 #include "runtime/cuda/gpu.h"

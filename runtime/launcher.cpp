@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/engine.h"
 
 namespace kernary {

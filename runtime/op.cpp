@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "runtime/first_call.h"
+#include "runtime/hit/first_call.h"
 
 namespace kernary {
 namespace {

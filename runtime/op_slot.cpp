@@ -1,6 +1,6 @@
 #include "runtime/op_slot.h"
 
-#include "cache/fork.h"
+#include "cache/support/fork.h"
 
 namespace kernary {
 namespace {

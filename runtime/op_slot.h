@@ -7,7 +7,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/finder.h"
+#include "runtime/lookup/finder.h"
 
 namespace kernary {
 

@@ -5,9 +5,9 @@
 
 #include <map>
 
-#include "cache/environment.h"
-#include "cache/immortal.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/immortal.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

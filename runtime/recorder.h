@@ -5,7 +5,7 @@
 #include <string>
 #include <unordered_set>
 
-#include "cache/files.h"
+#include "cache/support/files.h"
 
 namespace kernary {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

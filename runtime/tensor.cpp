@@ -1,6 +1,6 @@
 #include <kernary/tensor.h>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 

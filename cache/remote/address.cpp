@@ -4,8 +4,8 @@
 #include <charconv>
 #include <optional>
 
-#include "cache/quantities.h"
-#include "cache/text.h"
+#include "cache/support/quantities.h"
+#include "cache/support/text.h"
 
 namespace kernary::remote {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "cache/environment.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/text.h"
 
 namespace kernary::remote {
 

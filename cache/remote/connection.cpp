@@ -11,9 +11,9 @@
 #include <array>
 #include <future>
 
-#include "cache/fork.h"
-#include "cache/start_thread.h"
-#include "cache/text.h"
+#include "cache/support/fork.h"
+#include "cache/support/start_thread.h"
+#include "cache/support/text.h"
 
 namespace kernary::remote {
 namespace {

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "cache/fork.h"
+#include "cache/support/fork.h"
 
 namespace kernary {
 

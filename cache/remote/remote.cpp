@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <thread>
 
-#include "cache/environment.h"
-#include "cache/hash.h"
-#include "cache/interruption.h"
 #include "cache/remote/values.h"
-#include "cache/store.h"
-#include "cache/text.h"
+#include "cache/store/store.h"
+#include "cache/support/environment.h"
+#include "cache/support/hash.h"
+#include "cache/support/interruption.h"
+#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

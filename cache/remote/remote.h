@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
-#include "cache/records.h"
 #include "cache/remote/recently_seen.h"
 #include "cache/remote/uploader.h"
-#include "cache/signing.h"
+#include "cache/store/records.h"
+#include "cache/store/signing.h"
 
 namespace kernary {
 

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <set>
 
-#include "cache/environment.h"
-#include "cache/immortal.h"
-#include "cache/start_thread.h"
+#include "cache/support/environment.h"
+#include "cache/support/immortal.h"
+#include "cache/support/start_thread.h"
 
 namespace kernary::remote {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstring>
 
-#include "cache/columns.h"
-#include "cache/text.h"
+#include "cache/store/columns.h"
+#include "cache/support/text.h"
 
 namespace kernary::remote {
 namespace {

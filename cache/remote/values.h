@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "cache/records.h"
-#include "cache/signing.h"
+#include "cache/store/records.h"
+#include "cache/store/signing.h"
 
 // Records as a remote holds them: a checksum, a signature that may be empty, and the record.
 

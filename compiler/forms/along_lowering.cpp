@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <array>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/cpp_text.h"
 #include "compiler/forms/along.h"
 #include "compiler/launch_writer.h"

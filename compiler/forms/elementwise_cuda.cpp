@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/cpp_text.h"
 #include "compiler/forms/elementwise.h"
 #include "compiler/launch_writer.h"

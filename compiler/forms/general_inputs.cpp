@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/forms/general.h"
 #include "compiler/operands.h"
 

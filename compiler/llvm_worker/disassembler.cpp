@@ -6,7 +6,7 @@
 #include <array>
 #include <memory>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary::worker {
 namespace {

@@ -9,8 +9,8 @@
 
 #include <stdexcept>
 
-#include "cache/files.h"
-#include "cache/hash.h"
+#include "cache/support/files.h"
+#include "cache/support/hash.h"
 #include "compiler/installation.h"
 #include "compiler/protocol.h"
 

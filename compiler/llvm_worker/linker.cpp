@@ -7,8 +7,8 @@
 
 #include <array>
 
-#include "cache/files.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 
 LLD_HAS_DRIVER(elf)
 

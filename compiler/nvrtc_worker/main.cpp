@@ -8,8 +8,8 @@
 #include <optional>
 #include <span>
 
+#include "cache/support/text.h"
 #include "cache/target.h"
-#include "cache/text.h"
 #include "compiler/serve.h"
 
 namespace kernary {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <vector>
 
-#include "cache/fork.h"
+#include "cache/support/fork.h"
 
 namespace kernary::cpu {
 

@@ -8,9 +8,9 @@
 #include <cstring>
 #include <vector>
 
-#include "cache/environment.h"
-#include "cache/files.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 
 namespace kernary::cpu {
 namespace {

@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "cache/environment.h"
-#include "cache/quantities.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/quantities.h"
+#include "cache/support/text.h"
 
 namespace kernary::cpu {
 namespace {

@@ -6,9 +6,9 @@
 #include <system_error>
 #include <vector>
 
-#include "cache/fork.h"
-#include "cache/immortal.h"
-#include "cache/start_thread.h"
+#include "cache/support/fork.h"
+#include "cache/support/immortal.h"
+#include "cache/support/start_thread.h"
 #include "runtime/cpu/cores.h"
 
 namespace kernary::cpu {

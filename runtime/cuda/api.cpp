@@ -5,8 +5,8 @@
 
 #include <atomic>
 
-#include "cache/environment.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/text.h"
 
 namespace kernary::cuda {
 namespace {

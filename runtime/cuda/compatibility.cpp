@@ -1,7 +1,7 @@
 #include "runtime/cuda/compatibility.h"
 
 #include "cache/scanner.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/cuda/api.h"
 
 namespace kernary::cuda {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/immortal.h"
-#include "cache/text.h"
+#include "cache/support/immortal.h"
+#include "cache/support/text.h"
 #include "runtime/cuda/compatibility.h"
 #include "runtime/cuda/relaxed_capture.h"
 

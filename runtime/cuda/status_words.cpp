@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/status.h"
 
 namespace kernary::cuda {

@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/engine.h"
 #include "runtime/python/adapter.h"
 #include "runtime/python/cache.h"

@@ -7,8 +7,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "cache/quantities.h"
-#include "cache/text.h"
+#include "cache/support/quantities.h"
+#include "cache/support/text.h"
 #include "runtime/engine.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/gil.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cache/dtypes.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/engine.h"
 #include "runtime/python/gil.h"
 

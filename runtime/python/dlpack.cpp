@@ -3,9 +3,9 @@
 #include <kernary/current_stream.h>
 #include <kernary/dlpack.h>
 
-#include "cache/immortal.h"
 #include "cache/packed_meta.h"
-#include "cache/text.h"
+#include "cache/support/immortal.h"
+#include "cache/support/text.h"
 #include "runtime/host.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/gil.h"

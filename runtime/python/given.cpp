@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary::python {
 namespace {

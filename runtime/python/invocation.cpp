@@ -2,7 +2,7 @@
 
 #include <kernary/current_stream.h>
 
-#include "runtime/first_call.h"
+#include "runtime/hit/first_call.h"
 
 namespace kernary::python {
 

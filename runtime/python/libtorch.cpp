@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/values.h"

@@ -6,8 +6,8 @@
 
 #include <cstring>
 
-#include "cache/immortal.h"
-#include "cache/text.h"
+#include "cache/support/immortal.h"
+#include "cache/support/text.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/python/view_maker.h"
 

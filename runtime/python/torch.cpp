@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cache/key_rules.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "runtime/host.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/libtorch.h"

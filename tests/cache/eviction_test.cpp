@@ -1,4 +1,4 @@
-#include "cache/quantities.h"
+#include "cache/support/quantities.h"
 #include "tests/support/processes.h"
 #include "tests/support/rows.h"
 

@@ -1,7 +1,7 @@
-#include "cache/store.h"
+#include "cache/store/store.h"
 
-#include "cache/cache_file.h"
 #include "cache/recipe.h"
+#include "cache/store/cache_file.h"
 #include "tests/support/guards.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"

@@ -1,6 +1,6 @@
 // Every released command, flag and JSON field. Add here; change nothing.
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

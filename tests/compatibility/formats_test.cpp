@@ -1,7 +1,7 @@
 // What was stored or written for a release must work in every later one. Add here; change nothing.
 
 #include "cache/recipe.h"
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "cache/target.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
@@ -20,7 +20,8 @@ class Format1 : public Sandbox {
     const Tensor x = make_tensor(DType::f32, {1, 2, 3});
     EXPECT_THAT(values_of(cache.op("add")(x, x, arg("alpha", 0.5))), ElementsAre(1.5, 3, 4.5));
     EXPECT_THAT(values_of(cache.op("triple")(x)), ElementsAre(3, 6, 9));
-    EXPECT_EQ(cache.op("triple")(TensorMeta(DType::f32, {2}, {.device = Device::meta()})).numel(), 2);
+    EXPECT_EQ(cache.op("triple")(TensorMeta(DType::f32, {2}, {.device = Device::meta()})).numel(),
+              2);
 
     const auto quotient = [&](int y) {
       return values_of(cache.op("quotient")(make_tensor(DType::i32, {1, 7}), y, 15,
@@ -41,8 +42,8 @@ class Format1 : public Sandbox {
 
     const std::vector list = {make_tensor(DType::f32, {1, 2}), make_tensor(DType::f32, {4})};
     cache.op("foreach_triple")(list, out(list));
-    cache.op("step")(list, std::vector{make_tensor(DType::f32, {2, 2}), make_tensor(DType::f32, {4})},
-                     0.5);
+    cache.op("step")(
+        list, std::vector{make_tensor(DType::f32, {2, 2}), make_tensor(DType::f32, {4})}, 0.5);
     EXPECT_THAT(values_of(list[0]), ElementsAre(2, 5));
     EXPECT_THAT(values_of(list[1]), ElementsAre(10));
     cache.op("index_put")(x, std::vector{make_tensor(DType::i64, {-1})}, list[1], out(x));
@@ -65,11 +66,14 @@ TEST_F(Format1, TheBundleIsWholeAndMerges) {
   EXPECT_EQ(entries, 23);
   write("gpu.txt", "mul(c128[5]@cuda, c128[])");
   EXPECT_EQ(kernary({"verify", sample("sample.kbundle"), "--covers", "gpu.txt"}).status, 0);
-  ASSERT_EQ(kernary({"merge", sample("sample.kbundle"), bundle("neg(f32[N])"), "-o", "all"}).status, 0);
+  ASSERT_EQ(kernary({"merge", sample("sample.kbundle"), bundle("neg(f32[N])"), "-o", "all"}).status,
+            0);
   check_every_form(Cache({.bundles = {"all"}, .on_miss = OnMiss::error}));
 }
 
-TEST_F(Format1, TheKernelFileCompiles) { check_every_form(Cache({.kernels = {sample("ops.cpp")}})); }
+TEST_F(Format1, TheKernelFileCompiles) {
+  check_every_form(Cache({.kernels = {sample("ops.cpp")}}));
+}
 
 TEST_F(Format1, TheCacheServesAndTakesMore) {
   if (Target::native().family() != Target::Family::x86_64) GTEST_SKIP() << "it is for x86-64";

@@ -1,5 +1,5 @@
 #include "cache/notation.h"
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "cache/target.h"
 #include "compiler/installation.h"
 #include "tests/support/guards.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cache/environment.h"
+#include "cache/support/environment.h"
 #include "compiler/installation.h"
 #include "runtime/cuda/gpu.h"
 #include "runtime/cuda/transfer.h"

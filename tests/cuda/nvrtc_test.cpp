@@ -3,7 +3,7 @@
 #include <cstring>
 #include <set>
 
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "compiler/nvrtc_search.h"
 #include "compiler/op_definition.h"
 #include "tests/cuda/every_form.h"

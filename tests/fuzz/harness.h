@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "cache/files.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 
 namespace kernary::fuzz {
 

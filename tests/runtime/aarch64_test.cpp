@@ -5,7 +5,7 @@
 
 #include "cache/match.h"
 #include "cache/recipe.h"
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "tests/support/guards.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"

@@ -1,4 +1,4 @@
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "cache/target.h"
 #include "tests/support/allocations.h"
 #include "tests/support/reference.h"

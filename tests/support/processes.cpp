@@ -9,7 +9,7 @@
 #include <numeric>
 #include <thread>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/installation.h"
 
 namespace kernary::test {

@@ -5,7 +5,7 @@
 #include <deque>
 #include <functional>
 
-#include "cache/files.h"
+#include "cache/support/files.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

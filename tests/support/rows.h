@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "cache/local_cache.h"
+#include "cache/store/local_cache.h"
 
 // Numbered entries, each with an artifact of its own, for tests that need no compiler.
 

@@ -8,10 +8,10 @@
 
 #include <fstream>
 
-#include "cache/environment.h"
-#include "cache/files.h"
-#include "cache/sqlite.h"
-#include "cache/text.h"
+#include "cache/store/sqlite.h"
+#include "cache/support/environment.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 
 namespace kernary::test {
 namespace {

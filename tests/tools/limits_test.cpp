@@ -1,11 +1,11 @@
-#include "cache/limits.h"
+#include "cache/support/limits.h"
 
 #include <sys/stat.h>
 
 #include <thread>
 
 #include "cache/match.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "tests/support/guards.h"
 #include "tests/support/sandbox.h"
 #include "tools/cli/manifest.h"

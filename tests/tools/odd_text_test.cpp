@@ -1,7 +1,7 @@
 #include <kernary/checks.h>
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 

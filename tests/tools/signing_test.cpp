@@ -1,8 +1,8 @@
-#include "cache/signing.h"
+#include "cache/store/signing.h"
 
 #include "cache/remote/values.h"
-#include "cache/store.h"
-#include "cache/tables.h"
+#include "cache/store/store.h"
+#include "cache/store/tables.h"
 #include "tests/support/fleet.h"
 #include "tests/support/reference.h"
 

@@ -2,7 +2,7 @@
 #include <locale>
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 #include "tools/cli/manifest.h"

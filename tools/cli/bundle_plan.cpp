@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary::cli {
 namespace {

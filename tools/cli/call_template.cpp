@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/limits.h"
-#include "cache/text.h"
+#include "cache/support/limits.h"
+#include "cache/support/text.h"
 
 namespace kernary::cli {
 

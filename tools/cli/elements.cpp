@@ -8,7 +8,7 @@
 
 #include "cache/dtypes.h"
 #include "cache/packed_meta.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/promotion.h"
 #include "runtime/cpu/memory.h"
 

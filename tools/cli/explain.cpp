@@ -3,10 +3,10 @@
 
 #include <cstdio>
 
-#include "cache/environment.h"
-#include "cache/files.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "runtime/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/npy.h"

@@ -6,7 +6,7 @@
 
 #include "cache/match.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/text.h"
 #include "compiler/layout.h"
 #include "compiler/plan.h"
 

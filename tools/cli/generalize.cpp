@@ -1,8 +1,8 @@
 #include <set>
 
-#include "cache/files.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/generalization.h"
 #include "tools/cli/manifest.h"

@@ -1,9 +1,9 @@
 #include <map>
 
-#include "cache/hash.h"
-#include "cache/text.h"
+#include "cache/support/hash.h"
+#include "cache/support/text.h"
 #include "compiler/catalog.h"
-#include "runtime/candidate.h"
+#include "runtime/lookup/candidate.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 #include "tools/cli/stores.h"

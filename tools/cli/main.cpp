@@ -5,10 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 
-#include "cache/environment.h"
-#include "cache/files.h"
-#include "cache/quantities.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/files.h"
+#include "cache/support/quantities.h"
+#include "cache/support/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 

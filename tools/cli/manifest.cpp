@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "cache/files.h"
 #include "cache/key_rules.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "tools/cli/json_text.h"
 
 namespace kernary::cli {

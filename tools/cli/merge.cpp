@@ -1,5 +1,5 @@
-#include "cache/bundle_writer.h"
-#include "cache/text.h"
+#include "cache/store/bundle_writer.h"
+#include "cache/support/text.h"
 #include "compiler/catalog.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <fstream>
 
-#include "cache/checked.h"
 #include "cache/scanner.h"
-#include "cache/text.h"
+#include "cache/support/checked.h"
+#include "cache/support/text.h"
 #include "compiler/promotion.h"
 #include "tools/cli/elements.h"
 

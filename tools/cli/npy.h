@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "cache/files.h"
 #include "cache/guard.h"
+#include "cache/support/files.h"
 
 namespace kernary::cli {
 

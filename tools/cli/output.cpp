@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
-#include "cache/files.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 
 namespace kernary::cli {
 

@@ -2,9 +2,9 @@
 #include <set>
 #include <thread>
 
-#include "cache/bundle_writer.h"
-#include "cache/files.h"
-#include "cache/text.h"
+#include "cache/store/bundle_writer.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "runtime/builder.h"
 #include "runtime/cpu/cores.h"
 #include "tools/cli/bundle_plan.h"

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "cache/files.h"
+#include "cache/support/files.h"
 
 namespace kernary::cli {
 

@@ -3,9 +3,9 @@
 #include <csignal>
 #include <map>
 
-#include "cache/environment.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/environment.h"
+#include "cache/support/text.h"
 #include "runtime/cuda/transfer.h"
 #include "runtime/engine.h"
 #include "tools/cli/commands.h"

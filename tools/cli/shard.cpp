@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "cache/text.h"
+#include "cache/support/text.h"
 
 namespace kernary::cli {
 

@@ -1,9 +1,9 @@
 #include <set>
 
-#include "cache/compression.h"
-#include "cache/files.h"
 #include "cache/notation.h"
-#include "cache/text.h"
+#include "cache/support/compression.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "runtime/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/npy.h"

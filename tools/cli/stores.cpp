@@ -2,9 +2,9 @@
 
 #include <set>
 
-#include "cache/columns.h"
-#include "cache/local_cache.h"
-#include "cache/text.h"
+#include "cache/store/columns.h"
+#include "cache/store/local_cache.h"
+#include "cache/support/text.h"
 
 namespace kernary::cli {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/store.h"
+#include "cache/store/store.h"
 #include "tools/cli/commands.h"
 
 namespace kernary::cli {

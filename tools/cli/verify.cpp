@@ -1,8 +1,8 @@
 #include <set>
 
 #include "cache/notation.h"
-#include "cache/text.h"
-#include "runtime/coverage.h"
+#include "cache/support/text.h"
+#include "runtime/lookup/coverage.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/manifest.h"
 #include "tools/cli/output.h"

@@ -10,8 +10,8 @@
 #include <random>
 #include <thread>
 
-#include "cache/files.h"
-#include "cache/text.h"
+#include "cache/support/files.h"
+#include "cache/support/text.h"
 #include "tools/stress/jobs.h"
 
 namespace kernary::stress {

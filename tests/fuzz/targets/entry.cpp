@@ -5,8 +5,8 @@
 
 #include "cache/match.h"
 #include "cache/notation.h"
-#include "runtime/candidate.h"
-#include "runtime/ready_call.h"
+#include "runtime/hit/ready_call.h"
+#include "runtime/lookup/candidate.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/targets.h"
 

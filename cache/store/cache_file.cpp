@@ -1,0 +1,200 @@
+#include "cache/store/cache_file.h"
+
+#include <algorithm>
+#include <thread>
+
+#include "cache/store/tables.h"
+
+namespace kernary {
+namespace {
+
+/// A use is written down only if the last one is this old, or came before the latest insert.
+constexpr std::chrono::microseconds use_resolution = std::chrono::hours(1);
+/// Freed beyond what the cap needs, so that most inserts evict nothing.
+constexpr std::int64_t most_headroom = 1 << 20;
+/// Other writers wait for no more than this.
+constexpr std::chrono::milliseconds eviction_batch_time{20};
+/// A cap that was lowered by a lot is reached over several inserts.
+constexpr std::chrono::seconds eviction_time_per_insert{1};
+
+std::int64_t microseconds_since_1970() {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  return std::chrono::duration_cast<std::chrono::microseconds>(now).count();
+}
+
+}  // namespace
+
+void CacheFile::write(const std::function<void()>& work) {
+  if (read_only_cause_) throw sqlite::Failure(*read_only_cause_, sqlite::Failure::Cause::other);
+  database_.transaction(work);
+}
+
+void CacheFile::require_writable() {
+  write([] {});
+}
+
+void CacheFile::insert(const Entry& entry, const Artifact* artifact) {
+  grow(entry.artifact, [&](std::int64_t time) {
+    store_->insert(entry, artifact);
+    database_.change("INSERT OR REPLACE INTO uses VALUES (last_insert_rowid(), ?)", time);
+  });
+}
+
+void CacheFile::insert(const Artifact& artifact) {
+  grow(artifact.key, [&](std::int64_t) { store_->insert(artifact); });
+}
+
+void CacheFile::grow(std::string_view artifact, const std::function<void(std::int64_t)>& insert) {
+  std::int64_t time = 0;
+  bool is_past_cap = false;
+  write([&] {
+    time = microseconds_since_1970();
+    insert(time);
+    if (!artifact.empty()) {
+      database_.change("INSERT OR REPLACE INTO uses VALUES (?, ?)", artifact, time);
+    }
+    database_.change("UPDATE last_insert SET time = ?", time);
+    is_past_cap = used_bytes() > max_bytes_;
+  });
+  if (!is_past_cap) return;
+  Removal ignored;
+  evict({.bytes = max_bytes_ - std::min(max_bytes_ / 10, most_headroom),
+         .used_since = time,
+         .deadline = std::chrono::steady_clock::now() + eviction_time_per_insert},
+        ignored);
+  shrink();
+}
+
+void CacheFile::note_use(const Entry& entry) { note_use(entry.id, entry.artifact); }
+
+void CacheFile::note_use(const Artifact& artifact) { note_use(0, artifact.key); }
+
+void CacheFile::note_use(std::int64_t entry, std::string_view artifact) {
+  const std::int64_t now = microseconds_since_1970();
+  try {
+    database_.without_waiting([&] {
+      if (is_snapshot() ||
+          database_.integer(
+              "SELECT 1 FROM uses, last_insert WHERE item IN (?1, ?2)"
+              " AND (uses.time < ?3 OR uses.time < last_insert.time AND last_insert.time <= ?4)",
+              entry, artifact, now - use_resolution.count(), now) == 0) {
+        return;
+      }
+      database_.change("UPDATE uses SET time = ? WHERE item IN (?, ?)", now, entry, artifact);
+    });
+  } catch (const sqlite::Failure&) {  // NOLINT(bugprone-empty-catch)
+    // It can cost no more than a compile. Damage here is left for the next insert to find.
+  }
+}
+
+bool CacheFile::remove_damaged_entry(std::int64_t id) {
+  bool is_damaged = false;
+  write([&] {
+    if (auto row = database_.query("SELECT * FROM entries WHERE id = ?", id); row.next()) {
+      is_damaged = tables::read_entry(row).damaged;
+    }
+    if (is_damaged) database_.change("DELETE FROM entries WHERE id = ?", id);
+  });
+  return is_damaged;
+}
+
+bool CacheFile::remove_damaged_artifact(std::string_view key) {
+  bool is_damaged = false;
+  write([&] {
+    const std::optional<Artifact> artifact = store_->artifact(key);
+    is_damaged = artifact && artifact->damaged;
+    if (!is_damaged) return;
+    if (artifact->key != key) {
+      throw sqlite::Failure(store_->name() + ": an index leads to the wrong row",
+                            sqlite::Failure::Cause::corrupt);
+    }
+    database_.change("DELETE FROM artifacts WHERE key = ?", key);
+  });
+  return is_damaged;
+}
+
+Removal CacheFile::trim(std::int64_t max_bytes, std::optional<std::chrono::microseconds> max_age) {
+  const std::int64_t now = microseconds_since_1970();
+  Removal removal;
+  if (max_age) evict({.used_since = now - max_age->count()}, removal);
+  evict({.bytes = max_bytes}, removal);
+  shrink();
+  removal.bytes_left = used_bytes();
+  return removal;
+}
+
+Removal CacheFile::clear() {
+  Removal removal;
+  try {
+    // Most goes in batches, because emptying a large file at once would lock others out.
+    evict({.used_since = microseconds_since_1970()}, removal);
+    write([&] {
+      removal.entries += database_.change("DELETE FROM entries");
+      removal.artifacts += database_.change("DELETE FROM artifacts");
+      database_.change("DELETE FROM uses");
+    });
+  } catch (const sqlite::Failure& failure) {
+    // On a full disk even deleting a row fails, so the whole file goes.
+    if (failure.cause() != sqlite::Failure::Cause::other) throw;
+    removal.entries += database_.integer("SELECT count(*) FROM entries");
+    removal.artifacts += database_.integer("SELECT count(*) FROM artifacts");
+    if (!remove(store_->name())) throw;
+    return removal;
+  }
+  shrink();
+  removal.bytes_left = used_bytes();
+  return removal;
+}
+
+std::int64_t CacheFile::used_bytes() {
+  return (database_.integer("PRAGMA page_count") - database_.integer("PRAGMA freelist_count")) *
+         tables::page_bytes;
+}
+
+void CacheFile::evict(const Goal& goal, Removal& removal) {
+  using Clock = std::chrono::steady_clock;
+  for (bool goes_on = true;;) {
+    write([&] {
+      const auto end_of_batch = Clock::now() + eviction_batch_time;
+      do {
+        goes_on = evict_one(goal, removal);
+      } while (goes_on && Clock::now() < end_of_batch);
+    });
+    if (!goes_on || Clock::now() >= goal.deadline) return;
+    std::this_thread::sleep_for(eviction_batch_time);  // SQLite's waiters poll, and do not queue.
+  }
+}
+
+/// An artifact is used whenever one of its entries is, and numbers sort before text. So an artifact
+/// goes after all of its entries.
+bool CacheFile::evict_one(const Goal& goal, Removal& removal) {
+  if (used_bytes() <= goal.bytes) return false;
+  std::int64_t entry = 0;
+  std::string artifact;
+  {
+    sqlite::Query oldest = database_.query(
+        "SELECT item, typeof(item) = 'integer' FROM uses WHERE time < ? ORDER BY time, item LIMIT "
+        "1",
+        goal.used_since);
+    if (!oldest.next()) return false;
+    if (oldest.integer(1) != 0) {
+      entry = oldest.integer(0);
+    } else {
+      artifact = oldest.bytes(0);
+    }
+  }
+  if (database_.change("DELETE FROM uses WHERE item IN (?, ?)", entry, artifact) == 0) {
+    throw sqlite::Failure(store_->name() + ": an index leads to no row",
+                          sqlite::Failure::Cause::corrupt);
+  }
+  removal.entries += database_.change("DELETE FROM entries WHERE id = ?", entry);
+  removal.artifacts += database_.change("DELETE FROM artifacts WHERE key = ?", artifact);
+  return true;
+}
+
+/// Freed pages leave the file only when the log is copied back. If others are busy, that can wait.
+void CacheFile::shrink() {
+  database_.without_waiting([&] { database_.integer("PRAGMA wal_checkpoint(TRUNCATE)"); });
+}
+
+}  // namespace kernary

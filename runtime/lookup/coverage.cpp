@@ -1,0 +1,79 @@
+#include "runtime/lookup/coverage.h"
+
+#include <algorithm>
+
+#include "cache/notation.h"
+#include "cache/support/text.h"
+
+namespace kernary {
+
+Coverage::Coverage(std::span<const std::filesystem::path> bundles,
+                   std::span<const std::filesystem::path> kernels)
+    : bundles_(Store::open_bundles(bundles)), catalog_(kernels, bundles_) {
+  std::set<std::string> names;
+  for (const auto& bundle : bundles_) {
+    for (std::string& name : bundle->targets()) names.insert(std::move(name));
+  }
+  for (const std::string& name : names) {
+    if (const auto target = Target::find(name)) targets_[target->device_type()].push_back(name);
+    if (name == meta_target) targets_[DeviceType::meta].push_back(name);
+  }
+}
+
+bool Coverage::has_code(const Candidate& candidate) {
+  if (!candidate.target()) return true;
+  Store& bundle = *candidate.bundle();
+  const std::string& key = candidate.entry().artifact;
+  const auto [known, is_new] = artifact_is_sound_.try_emplace({&bundle, key});
+  if (is_new) {
+    const auto artifact = unless_damaged(bundle, [&] { return bundle.artifact(key); });
+    known->second = artifact && !artifact->damaged;
+  }
+  return known->second;
+}
+
+Coverage::Verdict Coverage::check(Guard given) {
+  if (!finders_.contains(given.op) && !catalog_.has(given.op)) {
+    return {to_string(given), {{"", {"", "", {{"", Field::op, "", given.op}}}}}};
+  }
+  auto known = finders_.find(given.op);
+  if (known == finders_.end()) {
+    known = finders_.try_emplace(given.op, catalog_.resolve(given.op), bundles_, nullptr).first;
+  }
+  Finder& finder = known->second;
+  const Call call = finder.op().plan_call(std::move(given)).call;
+
+  Verdict verdict{to_string(call.guard()), {}};
+  std::vector<std::string> targets = targets_[device_type_of(call.guard())];
+  if (targets.empty()) targets.emplace_back();
+  for (const std::string& target : targets) {
+    const OneTarget rules(target);
+    if (const auto found =
+            finder.find(call, rules, [&](Candidate& each) { return has_code(each); })) {
+      used_.insert(found->candidate->entry().guard);
+    } else {
+      verdict.gaps.push_back({target, finder.nearest(call, rules, Finder::Effort::thorough)});
+    }
+  }
+  return verdict;
+}
+
+std::vector<std::string> Coverage::unused() const {
+  std::set<std::string> guards;
+  for (const auto& bundle : bundles_) {
+    bundle->for_each_entry([&](const Entry& entry) {
+      if (!entry.damaged && !used_.contains(entry.guard)) guards.insert(entry.guard);
+    });
+  }
+  return {guards.begin(), guards.end()};
+}
+
+std::string describe(const Coverage::Verdict& verdict) {
+  if (verdict.gaps.empty()) return verdict.call + " is covered";
+  const std::string targets =
+      join(verdict.gaps, ", ", [](const Coverage::Gap& gap) { return gap.target; });
+  return fmt::format("{} is not covered{}{}{}", verdict.call, targets.empty() ? "" : " for ",
+                     targets, describe(verdict.gaps.front().nearest));
+}
+
+}  // namespace kernary

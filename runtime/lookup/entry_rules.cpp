@@ -1,0 +1,76 @@
+#include "runtime/lookup/entry_rules.h"
+
+#include "cache/support/hash.h"
+#include "cache/support/text.h"
+#include "runtime/cuda/compatibility.h"
+
+namespace kernary {
+
+bool serves(Candidate& candidate, const Call& call, const EntryRules& rules) {
+  return !candidate.stale_source() && rules.objections(candidate, call).empty() &&
+         candidate.recipe() != nullptr;
+}
+
+ThisMachine::ThisMachine(Driver& driver) : driver_(driver), native_(Target::native()) {}
+
+std::optional<Target> ThisMachine::target_for(Device device) const {
+  if (device.type == DeviceType::meta) return std::nullopt;
+  if (device.type == DeviceType::cuda) return cuda::gpu(device).target();
+  return native_;
+}
+
+ThisMachine::Wanted ThisMachine::wanted_for(Device device) const {
+  const Target best = target_for(device).value();
+  Wanted wanted{{best.name()}, driver_.compiler_for(device.type).identity().value_or("")};
+  if (wanted.compiler.empty() && best.family() == Target::Family::x86_64) {
+    for (int level = best.level() - 1; level >= 2; --level) {
+      wanted.targets.push_back(fmt::format("x86-64-v{}", level));
+    }
+  }
+  return wanted;
+}
+
+std::optional<Difference> ThisMachine::lack(Target target, Device gpu) const {
+  if (target.device_type() == DeviceType::cuda) {
+    try {
+      const cuda::Gpu& device = cuda::gpu(gpu);
+      if (cuda::can_run(device.level(), target)) return std::nullopt;
+      return Difference{"", Field::target, target.name(),
+                        fmt::format("{} ({})", device.target().name(), device.name())};
+    } catch (const Error& error) {
+      return Difference{"", Field::target, target.name(),
+                        fmt::format("no usable GPU ({})", error.what())};
+    }
+  }
+  if (target.family() == native_.family() && target.level() <= native_.level()) return std::nullopt;
+  return Difference{"", Field::target, target.name(),
+                    fmt::format("{}, which lacks {}", native_.name(),
+                                target.missing_feature().value_or("some of its features"))};
+}
+
+std::vector<Difference> ThisMachine::objections(const Candidate& candidate,
+                                                const Call& call) const {
+  const std::optional<Target>& target = candidate.target();
+  if (!target) return {};
+  const Device device = device_of(call.guard());
+  if (auto lacking = lack(*target, device)) return {std::move(*lacking)};
+  if (candidate.bundle() != nullptr) return {};
+  // With no compiler installed, whatever the writable cache has is better than nothing.
+  const auto& compiler = driver_.compiler_for(target->device_type()).identity();
+  if (!compiler) return {};
+  std::vector<Difference> found;
+  const Target best = target_for(device).value_or(*target);
+  if (*target != best) found.push_back({"", Field::target, target->name(), best.name()});
+  if (const std::string& builder = candidate.entry().compiler; builder != *compiler) {
+    found.push_back({"", Field::compiler, abbreviated(builder), abbreviated(*compiler)});
+  }
+  return found;
+}
+
+std::vector<Difference> OneTarget::objections(const Candidate& candidate,
+                                              const Call& /*call*/) const {
+  if (candidate.entry().target == target_) return {};
+  return {{"", Field::target, candidate.entry().target, target_}};
+}
+
+}  // namespace kernary

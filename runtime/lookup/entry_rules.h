@@ -1,0 +1,64 @@
+#pragma once
+
+#include <kernary/difference.h>
+
+#include <optional>
+#include <vector>
+
+#include "compiler/driver.h"
+#include "runtime/lookup/candidate.h"
+
+namespace kernary {
+
+/// Decides, apart from its guard, whether an entry can serve a call.
+class EntryRules {
+ public:
+  EntryRules() = default;
+  EntryRules(const EntryRules&) = delete;
+  EntryRules& operator=(const EntryRules&) = delete;
+  virtual ~EntryRules() = default;
+
+  /// Its differences in target and compiler. Empty if it has none.
+  [[nodiscard]] virtual std::vector<Difference> objections(const Candidate& candidate,
+                                                           const Call& call) const = 0;
+};
+
+/// Whether the entry is of the op as it is now, the rules allow it, and its recipe can be read.
+bool serves(Candidate& candidate, const Call& call, const EntryRules& rules);
+
+/// For calls that are to run here.
+class ThisMachine final : public EntryRules {
+ public:
+  explicit ThisMachine(Driver& driver);
+
+  [[nodiscard]] std::vector<Difference> objections(const Candidate& candidate,
+                                                   const Call& call) const override;
+  /// What a miss compiles for. Nothing on the meta device.
+  [[nodiscard]] std::optional<Target> target_for(Device device) const;
+  /// What an entry that is not in a bundle may have been built for, and by.
+  struct Wanted {
+    std::vector<std::string> targets;
+    std::string compiler;  ///< Empty if any will do.
+  };
+  [[nodiscard]] Wanted wanted_for(Device device) const;
+  /// Why this machine cannot run a target's code, if it cannot. `gpu` matters for a GPU target.
+  [[nodiscard]] std::optional<Difference> lack(Target target, Device gpu) const;
+
+ private:
+  Driver& driver_;
+  Target native_;
+};
+
+/// For asking what a bundle holds for one target, on any machine.
+class OneTarget final : public EntryRules {
+ public:
+  explicit OneTarget(std::string target) : target_(std::move(target)) {}
+
+  [[nodiscard]] std::vector<Difference> objections(const Candidate& candidate,
+                                                   const Call& call) const override;
+
+ private:
+  std::string target_;
+};
+
+}  // namespace kernary
