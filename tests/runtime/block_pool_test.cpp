@@ -74,6 +74,7 @@ TEST(BlockPool, NeverHandsOutALiveBlock) {
 }
 
 TEST(BlockPool, ServesAChildThatWasForkedWhileItWasBusy) {
+  cpu::block_pool();  // Each `Cache` sees that it is made, while forks wait.
   const std::jthread busy([](const std::stop_token& stop) {
     while (!stop.stop_requested()) cpu::allocate(mebibyte);
   });

@@ -70,6 +70,7 @@ TEST_F(Threads, ThePoolDoesEachUnitOnce) {
 TEST_F(Threads, TheCapLeavesTheProcessWithNoMore) {
   set_env("KERNARY_NUM_THREADS", "1");
   const auto threads = [] { return std::distance(fs::directory_iterator("/proc/self/task"), {}); };
+  std::thread([] {}).join();  // ThreadSanitizer adds one of its own to the first.
   const auto before = threads();
   EXPECT_TRUE(negates(Cache().op("neg"), 1'000'000));
   EXPECT_LE(threads(), before);
