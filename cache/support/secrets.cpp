@@ -18,7 +18,7 @@ std::string without_secrets(std::string text) {
   for (const std::string_view scheme : {"redis:/", "rediss:/", "valkey:/", "valkeys:/"}) {
     for (std::size_t at = text.find(scheme); at != none; at = text.find(scheme, at)) {
       at = std::min(text.find_first_not_of('/', at + scheme.size()), text.size());
-      const std::size_t last = text.rfind('@', text.find('\n', at));
+      const std::size_t last = text.rfind('@', text.find_first_of(" \n", at));
       if (last != none && last > at) text.replace(at, last - at, "***");
     }
   }

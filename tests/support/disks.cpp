@@ -102,3 +102,9 @@ extern "C" int statfs(const char* path, struct statfs* system) noexcept {
   if (const auto magic = kernary::test::pretended_magic_number) system->f_type = magic;
   return status;
 }
+
+// The name that it has under _FILE_OFFSET_BITS=64, which hiredis asks for.
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name)
+extern "C" int statfs64(const char* path, struct statfs64* system) noexcept {
+  return statfs(path, reinterpret_cast<struct statfs*>(system));
+}
