@@ -101,8 +101,8 @@ def test_any_dlpack_producer_is_served(cache):
 
 
 @pytest.mark.usefixtures("adapter")
-def test_pytorch_is_served():
-    cache = kernary.Cache(kernels=kernary.source(TWICE))
+def test_pytorch_is_served(tmp_path):
+    cache = kernary.Cache(tmp_path, kernels=kernary.source(TWICE))
     x = torch.ones(2)
     groups = kernary.group_by_device_and_dtype(lists=[[x]], with_indices=True)
     assert groups[x.device, x.dtype][1] == [0]
