@@ -43,8 +43,9 @@ class Fleet : public Sandbox {
 
   /// Of one kind, such as "artifact", or with "*" of all.
   [[nodiscard]] std::vector<std::string> keys_of(const std::string& kind) const {
-    std::istringstream listed(redis({"EVAL", "return table.concat(redis.call('KEYS', ARGV[1]), ' ')",
-                                     "0", "kernary:1:" + kind + ":*"}));
+    std::istringstream listed(
+        redis({"EVAL", "return table.concat(redis.call('KEYS', ARGV[1]), ' ')", "0",
+               "kernary:1:" + kind + ":*"}));
     return {std::istream_iterator<std::string>(listed), {}};
   }
 
