@@ -64,6 +64,9 @@ TEST_F(Forks, DuringABackgroundBuild) {
 }
 
 TEST_F(Forks, AtAnyMomentOfOtherThreadsMisses) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "a child can inherit a held lock of AddressSanitizer's own allocator";
+#endif
   open_the_gate();
   std::optional<Cache> cache = Cache();
   std::atomic<std::int64_t> size = 100;

@@ -8,6 +8,10 @@
 #include "tools/cli/manifest.h"
 #include "tools/cli/npy.h"
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/lsan_interface.h>
+#endif
+
 namespace kernary::test {
 namespace {
 
@@ -142,7 +146,14 @@ TEST_F(UntidyFiles, MeanTheSameInAHostsLocale) {
     GTEST_SKIP() << "the package locales is not installed";
   ASSERT_EQ(spawn({"localedef", "-i", "tr_TR", "-f", "ISO-8859-9", root() / "tr_TR"}).status, 0);
   set_env("LOCPATH", root().string());
+#ifdef __SANITIZE_ADDRESS__
+  const std::locale turkish = [] {
+    const __lsan::ScopedDisabler disabler;  // glibc leaks its copy of LOCPATH.
+    return std::locale("tr_TR");
+  }();
+#else
   const std::locale turkish("tr_TR");
+#endif
   const std::unique_ptr<const std::locale, void (*)(const std::locale*)> restorer(
       &turkish, [](const std::locale*) { std::locale::global(std::locale::classic()); });
   std::locale::global(turkish);  // It sets C's too.
