@@ -49,6 +49,19 @@ function(kernary_expose_folder target scope folder)
   target_include_directories(${target} ${scope} ${root})
 endfunction()
 
+# Makes each folder of a target one batch, so that adding a file disturbs no other folder.
+function(kernary_batch_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+  foreach(source ${sources})
+    cmake_path(ABSOLUTE_PATH source OUTPUT_VARIABLE path)
+    cmake_path(RELATIVE_PATH path BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
+    cmake_path(GET path PARENT_PATH folder)
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 # Everything that is installed.
 add_custom_target(kernary_product)
 

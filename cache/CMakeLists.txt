@@ -1,5 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(kernary_cache STATIC ${sources})
+kernary_batch_by_folder(kernary_cache)
 kernary_expose_folder(kernary_cache PUBLIC cache)
 target_include_directories(kernary_cache PUBLIC include)
 target_link_libraries(kernary_cache

@@ -1,9 +1,10 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp forms/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+list(FILTER sources EXCLUDE REGEX "^workers/.*/")
 add_library(kernary_compiler STATIC ${sources})
+kernary_batch_by_folder(kernary_compiler)
 kernary_expose_folder(kernary_compiler PUBLIC compiler)
 target_link_libraries(kernary_compiler PUBLIC kernary_cache PRIVATE kernary_kernels ${CMAKE_DL_LIBS})
-set_source_files_properties(driver.cpp PROPERTIES
-  COMPILE_DEFINITIONS "KERNARY_VERSION=\"${PROJECT_VERSION}\"")
+target_compile_definitions(kernary_compiler PRIVATE "KERNARY_VERSION=\"${PROJECT_VERSION}\"")
 
 function(kernary_add_worker target)
   set_target_properties(${target} PROPERTIES
@@ -14,10 +15,10 @@ function(kernary_add_worker target)
 endfunction()
 
 if(KERNARY_WITH_LLVM)
-  add_subdirectory(llvm_worker)
+  add_subdirectory(workers/llvm)
 endif()
 
 # It needs no CUDA to build: it loads NVRTC when it runs.
-add_executable(kernary-nvrtc-worker nvrtc_worker/main.cpp)
+add_executable(kernary-nvrtc-worker workers/nvrtc/main.cpp)
 target_link_libraries(kernary-nvrtc-worker PRIVATE kernary_compiler ${CMAKE_DL_LIBS})
 kernary_add_worker(kernary-nvrtc-worker)

@@ -1,8 +1,9 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
 
-file(GLOB sources CONFIGURE_DEPENDS support/*.cpp fuzz/targets/*.cpp */*_test.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.cpp fuzz/targets/*.cpp *_test.cpp)
 add_executable(kernary_tests ${sources})
+kernary_batch_by_folder(kernary_tests)
 kernary_expose_folder(kernary_tests PRIVATE tests)
 target_link_libraries(kernary_tests PRIVATE kernary_commands GTest::gmock_main)
 target_compile_definitions(kernary_tests PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")

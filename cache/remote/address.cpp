@@ -4,8 +4,8 @@
 #include <charconv>
 #include <optional>
 
-#include "cache/support/quantities.h"
-#include "cache/support/text.h"
+#include "cache/base/quantities.h"
+#include "cache/base/text.h"
 
 namespace kernary::remote {
 namespace {

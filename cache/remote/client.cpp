@@ -2,8 +2,8 @@
 
 #include <array>
 
-#include "cache/support/environment.h"
-#include "cache/support/text.h"
+#include "cache/base/environment.h"
+#include "cache/base/text.h"
 
 namespace kernary::remote {
 

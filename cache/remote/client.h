@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
+#include "cache/base/fork.h"
 #include "cache/remote/connection.h"
-#include "cache/support/fork.h"
 
 namespace kernary::remote {
 

@@ -11,9 +11,9 @@
 #include <array>
 #include <future>
 
-#include "cache/support/fork.h"
-#include "cache/support/start_thread.h"
-#include "cache/support/text.h"
+#include "cache/base/fork.h"
+#include "cache/base/start_thread.h"
+#include "cache/base/text.h"
 
 namespace kernary::remote {
 namespace {

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
+#include "cache/base/files.h"
 #include "cache/remote/address.h"
-#include "cache/support/files.h"
 
 struct redisReader;
 

@@ -5,7 +5,7 @@
 #include <set>
 #include <string>
 
-#include "cache/support/fork.h"
+#include "cache/base/fork.h"
 
 namespace kernary {
 

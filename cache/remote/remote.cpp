@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <thread>
 
+#include "cache/base/environment.h"
+#include "cache/base/hash.h"
+#include "cache/base/interruption.h"
+#include "cache/base/text.h"
 #include "cache/remote/values.h"
 #include "cache/store/store.h"
-#include "cache/support/environment.h"
-#include "cache/support/hash.h"
-#include "cache/support/interruption.h"
-#include "cache/support/text.h"
 
 namespace kernary {
 namespace {
@@ -30,8 +30,8 @@ std::string remote_entry_key(std::string_view guard, std::string_view source,
 
 }  // namespace
 
-std::unique_ptr<Remote> Remote::chosen(const std::string& url, Trust trust,
-                                       const std::optional<SecretKey>& signer) {
+std::unique_ptr<Remote> Remote::from_options(const std::string& url, Trust trust,
+                                             const std::optional<SecretKey>& signer) {
   const auto named = url.empty() ? environment("KERNARY_REMOTE") : url;
   if (!named) return nullptr;
   return std::make_unique<Remote>(remote::Address::parse(*named), std::move(trust), signer);

@@ -19,8 +19,8 @@ namespace kernary {
 class Remote {
  public:
   /// For `url`, else KERNARY_REMOTE, else null. Throws if the URL is wrong. Connects to nothing.
-  static std::unique_ptr<Remote> chosen(const std::string& url, Trust trust,
-                                        const std::optional<SecretKey>& signer);
+  static std::unique_ptr<Remote> from_options(const std::string& url, Trust trust,
+                                              const std::optional<SecretKey>& signer);
 
   Remote(remote::Address address, Trust trust, const std::optional<SecretKey>& signer);
 

@@ -6,9 +6,9 @@
 #include <mutex>
 #include <set>
 
-#include "cache/support/environment.h"
-#include "cache/support/immortal.h"
-#include "cache/support/start_thread.h"
+#include "cache/base/environment.h"
+#include "cache/base/immortal.h"
+#include "cache/base/start_thread.h"
 
 namespace kernary::remote {
 namespace {

@@ -4,8 +4,8 @@
 #include <functional>
 #include <string>
 
+#include "cache/base/fork.h"
 #include "cache/remote/client.h"
-#include "cache/support/fork.h"
 
 namespace kernary::remote {
 

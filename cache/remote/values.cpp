@@ -2,8 +2,8 @@
 
 #include <cstring>
 
+#include "cache/base/text.h"
 #include "cache/store/columns.h"
-#include "cache/support/text.h"
 
 namespace kernary::remote {
 namespace {

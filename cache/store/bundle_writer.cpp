@@ -4,10 +4,10 @@
 #include <set>
 #include <tuple>
 
+#include "cache/base/files.h"
 #include "cache/store/columns.h"
-#include "cache/store/seal.h"
+#include "cache/store/merkle_signature.h"
 #include "cache/store/tables.h"
-#include "cache/support/files.h"
 
 namespace kernary {
 
@@ -50,7 +50,7 @@ BundleSize write_bundle(const std::filesystem::path& path, BundleContents conten
       for (const auto& [key, artifact] : contents.artifacts) write(artifact);
       for (const Entry& entry : entries) write(entry);
       tables::create_indexes(database);
-      if (signer) Seal::write(database, std::move(rows), ops, *signer);
+      if (signer) MerkleSignature::write(database, std::move(rows), ops, *signer);
     });
   }
   file.commit();

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <array>
 
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "cache/store/cache_file.h"
 #include "cache/store/cache_folder.h"
 #include "cache/store/tables.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
 
 namespace kernary {
 

@@ -12,9 +12,9 @@
 #include <array>
 #include <vector>
 
-#include "cache/support/environment.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/environment.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 
 namespace kernary {
 

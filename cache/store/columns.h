@@ -4,8 +4,8 @@
 #include <tuple>
 #include <type_traits>
 
+#include "cache/base/hash.h"
 #include "cache/store/records.h"
-#include "cache/support/hash.h"
 
 // What checksums and signatures cover of each record, in the order that the format fixes.
 

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <system_error>
 
-#include "cache/support/hash.h"
-#include "cache/support/start_thread.h"
+#include "cache/base/hash.h"
+#include "cache/base/start_thread.h"
 
 namespace kernary {
 namespace {

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <thread>
 
-#include "cache/support/files.h"
-#include "cache/support/fork.h"
+#include "cache/base/files.h"
+#include "cache/base/fork.h"
 
 namespace kernary {
 

@@ -1,10 +1,10 @@
 #include "cache/store/local_cache.h"
 
+#include "cache/base/environment.h"
+#include "cache/base/interruption.h"
+#include "cache/base/quantities.h"
+#include "cache/base/text.h"
 #include "cache/store/cache_folder.h"
-#include "cache/support/environment.h"
-#include "cache/support/interruption.h"
-#include "cache/support/quantities.h"
-#include "cache/support/text.h"
 
 namespace kernary {
 

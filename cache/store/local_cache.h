@@ -7,9 +7,9 @@
 #include <mutex>
 #include <optional>
 
+#include "cache/base/fork.h"
 #include "cache/store/cache_file.h"
 #include "cache/store/file_lock.h"
-#include "cache/support/fork.h"
 
 namespace kernary {
 

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "cache/guard_key.h"
+#include "cache/guard/guard_key.h"
 
 // The rows of a cache or a bundle. Everything is held by name, so that a release can skip or copy
 // a row that it does not understand. `damaged` is set on a row that was read with a wrong checksum.

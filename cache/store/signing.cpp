@@ -4,9 +4,9 @@
 
 #include <algorithm>
 
-#include "cache/support/environment.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/environment.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 
 namespace kernary {
 namespace {
@@ -86,7 +86,7 @@ SecretKey SecretKey::read(std::string_view given) {
   return SecretKey(read_key(given, secret_prefix));
 }
 
-std::optional<SecretKey> SecretKey::chosen(const std::string& given) {
+std::optional<SecretKey> SecretKey::from_options(const std::string& given) {
   const auto named = given.empty() ? key_variable("KERNARY_SIGN") : given;
   return named ? std::optional(read(*named)) : std::nullopt;
 }
@@ -121,7 +121,7 @@ std::optional<PublicKey> signer_of(std::string_view message, std::string_view si
   return is_valid ? std::optional(key) : std::nullopt;
 }
 
-Trust Trust::chosen(std::span<const std::string> given) {
+Trust Trust::from_options(std::span<const std::string> given) {
   Trust trust;
   for (const std::string& key : given) trust.add(PublicKey::read(key));
   if (const auto listed = given.empty() ? key_variable("KERNARY_TRUST") : std::nullopt) {

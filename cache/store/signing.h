@@ -36,7 +36,7 @@ class SecretKey {
   static SecretKey generate();
   static SecretKey read(std::string_view given);
   /// `given`, else KERNARY_SIGN, else nothing.
-  static std::optional<SecretKey> chosen(const std::string& given);
+  static std::optional<SecretKey> from_options(const std::string& given);
 
   [[nodiscard]] std::string text() const;
   [[nodiscard]] PublicKey public_key() const;
@@ -57,7 +57,7 @@ class Trust {
   /// Demands no signature.
   Trust() = default;
   /// `given`, else KERNARY_TRUST.
-  static Trust chosen(std::span<const std::string> given);
+  static Trust from_options(std::span<const std::string> given);
 
   void add(const PublicKey& key) { keys_.push_back(key); }
   [[nodiscard]] bool demands_signatures() const { return !keys_.empty(); }

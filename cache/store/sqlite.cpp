@@ -5,8 +5,8 @@
 #include <chrono>
 #include <thread>
 
-#include "cache/support/fork.h"
-#include "cache/support/text.h"
+#include "cache/base/fork.h"
+#include "cache/base/text.h"
 
 namespace kernary::sqlite {
 namespace {

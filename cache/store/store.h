@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include "cache/store/merkle_signature.h"
 #include "cache/store/records.h"
-#include "cache/store/seal.h"
 #include "cache/store/sqlite.h"
 
 namespace kernary {
@@ -82,7 +82,7 @@ class Store {
 
   std::mutex mutex_;
   sqlite::Database database_;
-  std::optional<Seal> seal_;
+  std::optional<MerkleSignature> seal_;
 };
 
 }  // namespace kernary

@@ -1,9 +1,9 @@
 #include <unistd.h>
 
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "cache/store/store.h"
 #include "cache/store/tables.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
 
 namespace kernary {
 namespace {

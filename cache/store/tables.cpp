@@ -1,8 +1,8 @@
 #include "cache/store/tables.h"
 
+#include "cache/base/text.h"
 #include "cache/store/columns.h"
 #include "cache/store/store.h"
-#include "cache/support/text.h"
 
 namespace kernary::tables {
 namespace {

@@ -1,4 +1,4 @@
-#include "product.h"
+#include "../gemm/gemm.h"
 
 // clang-format off
 #pragma kernary general linear(T<int|float|complex>[B=1, *M, K] input, T[B=1, N, K] weight, \

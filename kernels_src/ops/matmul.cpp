@@ -1,4 +1,4 @@
-#include "product.h"
+#include "../gemm/gemm.h"
 
 // Each overload sees its tensors as batches of matrices. Where other is one matrix, the batches of
 // self are more rows.

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "cache/match.h"
+#include "cache/guard/match.h"
 #include "runtime/lookup/candidate.h"
 
 namespace kernary {
@@ -40,31 +40,31 @@ class BundleIndex {
 
  private:
   /// The range that a guard allows for one of its sizes: a quick way to rule it out.
-  struct Sieve {
+  struct RangeFilter {
     std::size_t position = 0;
     std::int64_t min = Constraint::no_min;
     std::int64_t max = Constraint::no_max;
   };
   struct Bucket {
     Candidates candidates;
-    std::vector<Sieve> sieves;
+    std::vector<RangeFilter> filters;
   };
   /// The buckets of one signature and mask.
-  struct Shelf {
+  struct MaskGroup {
     std::int64_t mask = 0;
     std::unordered_map<std::int64_t, Bucket> read;
     int fruitless_queries = 0;
     std::optional<std::vector<std::int64_t>> listed;  ///< Every bucket that there is, sorted.
   };
 
-  static Sieve sieve_of(const Guard& guard);
-  std::vector<Shelf>& shelves(std::int64_t signature);
-  const Bucket* bucket(std::int64_t signature, Shelf& shelf, std::int64_t id);
+  static RangeFilter filter_of(const Guard& guard);
+  std::vector<MaskGroup>& mask_groups(std::int64_t signature);
+  const Bucket* bucket(std::int64_t signature, MaskGroup& group, std::int64_t id);
 
   Store& bundle_;
   const OpDefinition& op_;
   std::mutex mutex_;
-  std::map<std::int64_t, std::vector<Shelf>> shelves_;
+  std::map<std::int64_t, std::vector<MaskGroup>> mask_groups_;
 };
 
 }  // namespace kernary

@@ -4,12 +4,12 @@
 #include <set>
 #include <tuple>
 
-#include "cache/notation.h"
-#include "cache/support/environment.h"
-#include "cache/support/hash.h"
-#include "cache/support/immortal.h"
-#include "cache/support/text.h"
-#include "compiler/program.h"
+#include "cache/base/environment.h"
+#include "cache/base/hash.h"
+#include "cache/base/immortal.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
+#include "compiler/codegen/program.h"
 
 namespace kernary {
 namespace {

@@ -9,12 +9,12 @@
 #include <string>
 #include <vector>
 
-#include "cache/recipe.h"
+#include "cache/recipe/recipe.h"
 #include "cache/store/records.h"
 #include "cache/store/store.h"
-#include "cache/target.h"
-#include "compiler/op_definition.h"
-#include "runtime/code.h"
+#include "cache/types/target.h"
+#include "compiler/frontend/op_definition.h"
+#include "runtime/jit/code.h"
 
 namespace kernary {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/notation.h"
-#include "cache/support/text.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 
 namespace kernary {
 

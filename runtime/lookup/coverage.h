@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/catalog.h"
+#include "compiler/frontend/catalog.h"
 #include "runtime/lookup/finder.h"
 
 namespace kernary {

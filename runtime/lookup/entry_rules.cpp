@@ -1,13 +1,13 @@
 #include "runtime/lookup/entry_rules.h"
 
-#include "cache/support/hash.h"
-#include "cache/support/text.h"
-#include "runtime/cuda/compatibility.h"
+#include "cache/base/hash.h"
+#include "cache/base/text.h"
+#include "runtime/backends/cuda/compatibility.h"
 
 namespace kernary {
 
 bool serves(Candidate& candidate, const Call& call, const EntryRules& rules) {
-  return !candidate.stale_source() && rules.objections(candidate, call).empty() &&
+  return !candidate.stale_source() && rules.mismatches(candidate, call).empty() &&
          candidate.recipe() != nullptr;
 }
 
@@ -48,7 +48,7 @@ std::optional<Difference> ThisMachine::lack(Target target, Device gpu) const {
                                 target.missing_feature().value_or("some of its features"))};
 }
 
-std::vector<Difference> ThisMachine::objections(const Candidate& candidate,
+std::vector<Difference> ThisMachine::mismatches(const Candidate& candidate,
                                                 const Call& call) const {
   const std::optional<Target>& target = candidate.target();
   if (!target) return {};
@@ -67,7 +67,7 @@ std::vector<Difference> ThisMachine::objections(const Candidate& candidate,
   return found;
 }
 
-std::vector<Difference> OneTarget::objections(const Candidate& candidate,
+std::vector<Difference> OneTarget::mismatches(const Candidate& candidate,
                                               const Call& /*call*/) const {
   if (candidate.entry().target == target_) return {};
   return {{"", Field::target, candidate.entry().target, target_}};

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 #include "runtime/lookup/candidate.h"
 
 namespace kernary {
@@ -19,7 +19,7 @@ class EntryRules {
   virtual ~EntryRules() = default;
 
   /// Its differences in target and compiler. Empty if it has none.
-  [[nodiscard]] virtual std::vector<Difference> objections(const Candidate& candidate,
+  [[nodiscard]] virtual std::vector<Difference> mismatches(const Candidate& candidate,
                                                            const Call& call) const = 0;
 };
 
@@ -31,7 +31,7 @@ class ThisMachine final : public EntryRules {
  public:
   explicit ThisMachine(Driver& driver);
 
-  [[nodiscard]] std::vector<Difference> objections(const Candidate& candidate,
+  [[nodiscard]] std::vector<Difference> mismatches(const Candidate& candidate,
                                                    const Call& call) const override;
   /// What a miss compiles for. Nothing on the meta device.
   [[nodiscard]] std::optional<Target> target_for(Device device) const;
@@ -54,7 +54,7 @@ class OneTarget final : public EntryRules {
  public:
   explicit OneTarget(std::string target) : target_(std::move(target)) {}
 
-  [[nodiscard]] std::vector<Difference> objections(const Candidate& candidate,
+  [[nodiscard]] std::vector<Difference> mismatches(const Candidate& candidate,
                                                    const Call& call) const override;
 
  private:

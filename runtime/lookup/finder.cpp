@@ -4,8 +4,8 @@
 #include <cmath>
 #include <tuple>
 
+#include "cache/base/text.h"
 #include "cache/remote/remote.h"
-#include "cache/support/text.h"
 
 namespace kernary {
 namespace {
@@ -58,7 +58,7 @@ std::vector<Difference> all_differences(const Candidate& candidate, const Call& 
   if (!candidate.guard().arguments.empty()) found = differences(candidate.guard(), call);
   if (const auto& stale = candidate.stale_source()) found.push_back(*stale);
   if (device_type_of(candidate.guard()) == device_type_of(call.guard())) {
-    std::ranges::move(rules.objections(candidate, call), std::back_inserter(found));
+    std::ranges::move(rules.mismatches(candidate, call), std::back_inserter(found));
   }
   if (found.empty()) {
     found.push_back({"", Field::compiler, "a damaged or newer recipe or artifact", "this release"});

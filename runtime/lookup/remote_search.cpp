@@ -1,6 +1,6 @@
 #include "runtime/lookup/remote_search.h"
 
-#include "cache/notation.h"
+#include "cache/guard/notation.h"
 
 namespace kernary {
 

@@ -63,7 +63,7 @@ file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} adapter/*
 foreach(file ${files} adapter.h arena.h fallbacks.h framework.h invocation.h)
   kernary_package(${CMAKE_CURRENT_SOURCE_DIR}/${file} include/runtime/python/${file})
 endforeach()
-kernary_package(${PROJECT_SOURCE_DIR}/cache/support/interruption.h include/cache/support/interruption.h)
+kernary_package(${PROJECT_SOURCE_DIR}/cache/base/interruption.h include/cache/base/interruption.h)
 file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/*/include/kernary/*.h)
 foreach(header ${headers})
   cmake_path(GET header FILENAME name)

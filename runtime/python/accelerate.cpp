@@ -4,8 +4,8 @@
 
 #include <dlfcn.h>
 
-#include "cache/support/text.h"
-#include "runtime/engine.h"
+#include "cache/base/text.h"
+#include "runtime/jit/engine.h"
 #include "runtime/python/adapter.h"
 #include "runtime/python/cache.h"
 #include "runtime/python/frameworks.h"

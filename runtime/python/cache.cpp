@@ -7,9 +7,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "cache/support/quantities.h"
-#include "cache/support/text.h"
-#include "runtime/engine.h"
+#include "cache/base/quantities.h"
+#include "cache/base/text.h"
+#include "runtime/jit/engine.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/gil.h"
 #include "runtime/python/op_type.h"

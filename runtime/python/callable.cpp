@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cache/dtypes.h"
-#include "cache/support/text.h"
-#include "runtime/engine.h"
+#include "cache/base/text.h"
+#include "cache/types/dtypes.h"
+#include "runtime/jit/engine.h"
 #include "runtime/python/gil.h"
 
 namespace kernary::python {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/declaration.h"
+#include "compiler/frontend/declaration.h"
 #include "runtime/python/given.h"
 #include "runtime/python/invocation.h"
 

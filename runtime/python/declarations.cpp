@@ -1,7 +1,7 @@
 #include "runtime/python/declarations.h"
 
-#include "cache/notation.h"
-#include "runtime/engine.h"
+#include "cache/guard/notation.h"
+#include "runtime/jit/engine.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/op_type.h"
 #include "runtime/python/values.h"

@@ -3,10 +3,10 @@
 #include <kernary/current_stream.h>
 #include <kernary/dlpack.h>
 
-#include "cache/packed_meta.h"
-#include "cache/support/immortal.h"
-#include "cache/support/text.h"
-#include "runtime/host.h"
+#include "cache/base/immortal.h"
+#include "cache/base/text.h"
+#include "cache/types/packed_meta.h"
+#include "runtime/dispatch/host.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/gil.h"
 

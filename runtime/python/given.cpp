@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cache/support/text.h"
+#include "cache/base/text.h"
 
 namespace kernary::python {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/schema.h"
+#include "cache/guard/schema.h"
 #include "runtime/python/arena.h"
 #include "runtime/python/frameworks.h"
 

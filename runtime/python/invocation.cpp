@@ -2,22 +2,23 @@
 
 #include <kernary/current_stream.h>
 
-#include "runtime/hit/first_call.h"
+#include "runtime/dispatch/first_call.h"
 
 namespace kernary::python {
 
 /// Keeps the call in its lane, since allocating an output can run Python code that makes calls.
 struct Invocation::Held {
-  Held(Lane& its_lane, FirstCall first) : lane(its_lane), running(lane), found(std::move(first)) {}
+  Held(ThreadCache& its_lane, FirstCall first)
+      : lane(its_lane), running(lane), found(std::move(first)) {}
 
-  Lane& lane;
-  Lane::Running running;
+  ThreadCache& lane;
+  ThreadCache::Running running;
   FirstCall found;
 };
 
 Invocation::Invocation(const Callee& op, std::span<const Argument> arguments, Arena& arena)
     : op_(op), arguments_(arguments), arena_(arena) {
-  Lane& lane = op.engine->lanes().mine();
+  ThreadCache& lane = op.engine->thread_caches().mine();
   hold(lane, {lane.find(op.slot->id(), Arguments(arguments)), true, nullptr});
 }
 
@@ -26,15 +27,15 @@ Invocation::~Invocation() {
 }
 
 void Invocation::prepare(bool may_wait) {
-  using enum Engine::Patience;
-  Lane& lane = op_.engine->lanes().mine();
+  using enum Engine::WaitPolicy;
+  ThreadCache& lane = op_.engine->thread_caches().mine();
   hold(lane, first_call(*op_.engine, *op_.slot, lane, Arguments(arguments_),
                         may_wait ? by_policy : none));
 }
 
-void Invocation::hold(Lane& lane, FirstCall found) {
+void Invocation::hold(ThreadCache& lane, FirstCall found) {
   if (found.call == nullptr) return;
-  const ReadyCall& call = *found.call;
+  const LaunchPlan& call = *found.call;
   const std::size_t most = call.results().size() + 1;
   memory_ = arena_.room_for<void*>(most);
   auto* needs = arena_.room_for<Need>(most);
@@ -43,7 +44,7 @@ void Invocation::hold(Lane& lane, FirstCall found) {
     new (&needs[count]) Need{meta, memory_[count]};
     ++count;
   };
-  for (const ReadyCall::Result& result : call.results()) {
+  for (const LaunchPlan::Result& result : call.results()) {
     if (result.is_new) need(result.meta);
   }
   output_count_ = count;
@@ -58,7 +59,7 @@ void Invocation::hold(Lane& lane, FirstCall found) {
 bool Invocation::can_fail() const { return held_->found.call->can_fail(); }
 
 void Invocation::run(const Framework& framework) {
-  const ReadyCall& call = *held_->found.call;
+  const LaunchPlan& call = *held_->found.call;
   if (held_->found.was_hit) held_->lane.count_hit();
   const Device device = call.results().front().meta.device();
   std::optional<StreamGuard> stream;

@@ -9,7 +9,7 @@
 #include "runtime/python/framework.h"
 
 namespace kernary {
-class Lane;
+class ThreadCache;
 struct FirstCall;
 }  // namespace kernary
 
@@ -52,7 +52,7 @@ class KERNARY_API Invocation {
 
  private:
   struct Held;
-  void hold(Lane& lane, FirstCall found);
+  void hold(ThreadCache& lane, FirstCall found);
 
   const Callee& op_;
   std::span<const Argument> arguments_;

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "cache/support/text.h"
-#include "runtime/cpu/memory.h"
+#include "cache/base/text.h"
+#include "runtime/backends/cpu/memory.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/values.h"
 

@@ -5,7 +5,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "cache/support/interruption.h"
+#include "cache/base/interruption.h"
 #include "runtime/python/accelerate.h"
 #include "runtime/python/cache.h"
 #include "runtime/python/declarations.h"

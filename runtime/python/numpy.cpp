@@ -6,9 +6,9 @@
 
 #include <cstring>
 
-#include "cache/support/immortal.h"
-#include "cache/support/text.h"
-#include "runtime/cpu/memory.h"
+#include "cache/base/immortal.h"
+#include "cache/base/text.h"
+#include "runtime/backends/cpu/memory.h"
 #include "runtime/python/view_maker.h"
 
 namespace kernary::python {

@@ -5,7 +5,7 @@
 
 #include <structmember.h>
 
-#include "cache/support/text.h"
+#include "cache/base/text.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/values.h"
 

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "cache/key_rules.h"
-#include "cache/support/text.h"
-#include "runtime/host.h"
+#include "cache/base/text.h"
+#include "cache/types/key_rules.h"
+#include "runtime/dispatch/host.h"
 #include "runtime/python/frameworks.h"
 #include "runtime/python/libtorch.h"
 #include "runtime/python/view_maker.h"

@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/filesystem.h>
 
-#include "cache/support/text.h"
+#include "cache/base/text.h"
 #include "runtime/python/frameworks.h"
 
 namespace kernary::python {

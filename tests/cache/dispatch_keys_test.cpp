@@ -1,4 +1,4 @@
-#include "cache/key_rules.h"
+#include "cache/types/key_rules.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

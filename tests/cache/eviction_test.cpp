@@ -1,4 +1,4 @@
-#include "cache/support/quantities.h"
+#include "cache/base/quantities.h"
 #include "tests/support/processes.h"
 #include "tests/support/rows.h"
 

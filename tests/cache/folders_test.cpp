@@ -6,8 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "cache/base/text.h"
 #include "cache/store/cache_folder.h"
-#include "cache/support/text.h"
 #include "tests/support/disks.h"
 #include "tests/support/processes.h"
 #include "tests/support/reference.h"

@@ -1,4 +1,4 @@
-#include "cache/overlap.h"
+#include "cache/types/overlap.h"
 
 #include <numeric>
 #include <random>

@@ -1,6 +1,6 @@
 #include "cache/store/store.h"
 
-#include "cache/recipe.h"
+#include "cache/recipe/recipe.h"
 #include "cache/store/cache_file.h"
 #include "tests/support/guards.h"
 #include "tests/support/reference.h"

@@ -1,6 +1,6 @@
 // Every released command, flag and JSON field. Add here; change nothing.
 
-#include "cache/support/text.h"
+#include "cache/base/text.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

@@ -1,8 +1,8 @@
 // What was stored or written for a release must work in every later one. Add here; change nothing.
 
-#include "cache/recipe.h"
+#include "cache/recipe/recipe.h"
 #include "cache/store/store.h"
-#include "cache/target.h"
+#include "cache/types/target.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 

@@ -1,4 +1,4 @@
-#include "compiler/declaration.h"
+#include "compiler/frontend/declaration.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 

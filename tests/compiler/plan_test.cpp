@@ -1,6 +1,6 @@
-#include "compiler/plan.h"
+#include "compiler/plan/plan.h"
 
-#include "compiler/operands.h"
+#include "compiler/plan/operands.h"
 #include "tests/support/guards.h"
 #include "tests/support/sandbox.h"
 

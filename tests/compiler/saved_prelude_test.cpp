@@ -1,5 +1,5 @@
-#include "cache/target.h"
-#include "compiler/installation.h"
+#include "cache/types/target.h"
+#include "compiler/driver/installation.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

@@ -6,7 +6,7 @@
 #include <sstream>
 #include <thread>
 
-#include "compiler/installation.h"
+#include "compiler/driver/installation.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

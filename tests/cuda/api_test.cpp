@@ -1,4 +1,4 @@
-#include "runtime/cuda/api.h"
+#include "runtime/backends/cuda/api.h"
 
 #include <unordered_set>
 

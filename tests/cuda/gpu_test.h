@@ -1,9 +1,9 @@
 #pragma once
 
-#include "cache/support/environment.h"
-#include "compiler/installation.h"
-#include "runtime/cuda/gpu.h"
-#include "runtime/cuda/transfer.h"
+#include "cache/base/environment.h"
+#include "compiler/driver/installation.h"
+#include "runtime/backends/cuda/gpu.h"
+#include "runtime/backends/cuda/transfer.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 

@@ -4,8 +4,8 @@
 #include <set>
 
 #include "cache/store/store.h"
-#include "compiler/nvrtc_search.h"
-#include "compiler/op_definition.h"
+#include "compiler/driver/nvrtc_search.h"
+#include "compiler/frontend/op_definition.h"
 #include "tests/cuda/every_form.h"
 #include "tests/support/sandbox.h"
 

@@ -3,8 +3,8 @@
 
 #include <thread>
 
-#include "compiler/installation.h"
-#include "compiler/worker.h"
+#include "compiler/driver/installation.h"
+#include "compiler/driver/worker.h"
 #include "tests/cuda/gpu_test.h"
 
 namespace kernary::test {

@@ -6,8 +6,8 @@
 #include <stdexcept>
 #include <string>
 
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 
 namespace kernary::fuzz {
 

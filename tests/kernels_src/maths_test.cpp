@@ -2,7 +2,7 @@
 #include <numeric>
 #include <random>
 
-#include "cache/target.h"
+#include "cache/types/target.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 

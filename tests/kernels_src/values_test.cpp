@@ -1,8 +1,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "cache/dtypes.h"
-#include "cache/target.h"
+#include "cache/types/dtypes.h"
+#include "cache/types/target.h"
 #include "tests/support/random_calls.h"
 #include "tests/support/sandbox.h"
 

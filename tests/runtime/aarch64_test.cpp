@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "cache/match.h"
-#include "cache/recipe.h"
+#include "cache/guard/match.h"
+#include "cache/recipe/recipe.h"
 #include "cache/store/store.h"
 #include "tests/support/guards.h"
 #include "tests/support/reference.h"

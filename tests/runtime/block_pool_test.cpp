@@ -1,4 +1,4 @@
-#include "runtime/cpu/block_pool.h"
+#include "runtime/backends/cpu/block_pool.h"
 
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -8,7 +8,7 @@
 #include <cstring>
 #include <thread>
 
-#include "runtime/cpu/memory.h"
+#include "runtime/backends/cpu/memory.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

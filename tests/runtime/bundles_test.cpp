@@ -1,5 +1,5 @@
 #include "cache/store/store.h"
-#include "cache/target.h"
+#include "cache/types/target.h"
 #include "tests/support/allocations.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"

@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "cache/notation.h"
+#include "cache/guard/notation.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "cache/match.h"
+#include "cache/guard/match.h"
 #include "tests/support/guards.h"
 #include "tests/support/random_calls.h"
 #include "tests/support/sandbox.h"

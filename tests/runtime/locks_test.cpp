@@ -4,8 +4,8 @@
 #include <csignal>
 #include <future>
 
+#include "cache/base/interruption.h"
 #include "cache/store/file_lock.h"
-#include "cache/support/interruption.h"
 #include "tests/support/processes.h"
 
 namespace kernary::test {

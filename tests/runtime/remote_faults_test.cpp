@@ -1,7 +1,7 @@
 #include <thread>
 
+#include "cache/base/files.h"
 #include "cache/remote/values.h"
-#include "cache/support/files.h"
 #include "tests/support/fleet.h"
 #include "tests/support/reference.h"
 

@@ -3,7 +3,7 @@
 #include <future>
 #include <thread>
 
-#include "cache/target.h"
+#include "cache/types/target.h"
 #include "tests/support/fleet.h"
 #include "tests/support/processes.h"
 #include "tests/support/reference.h"
@@ -76,7 +76,7 @@ TEST_F(Fleet, SixteenMachinesThatMissTogetherCompileOnce) {
 }
 
 TEST_F(Fleet, ALeaseOutlivesASlowCompileButNotItsHolder) {
-  const auto remote = [&] { return Remote::chosen(url(), {}, std::nullopt); };
+  const auto remote = [&] { return Remote::from_options(url(), {}, std::nullopt); };
   std::promise<void> holding;
   const std::jthread slow([&] {
     remote()->compile_once("k", [&] {

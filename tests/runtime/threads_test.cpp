@@ -1,7 +1,7 @@
 #include <numeric>
 #include <thread>
 
-#include "runtime/cpu/thread_pool.h"
+#include "runtime/backends/cpu/thread_pool.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 
@@ -91,7 +91,7 @@ TEST_F(Threads, TheHostCanSupplyMemoryAndThreadsAndCallBackIn) {
                          },
                      .parallel_for =
                          [&](std::int64_t count, std::int64_t, const auto& work) {
-                           // Enough new calls to push any memo out of this thread's lane.
+                           // Enough new calls to push any cached out of this thread's lane.
                            for (int size = 1; size < 20'000; ++size)
                              EXPECT_TRUE(neg->ready(TensorMeta(DType::i32, {size})));
                            work(0, units = count);

@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "cache/notation.h"
-#include "compiler/catalog.h"
+#include "cache/guard/notation.h"
+#include "compiler/frontend/catalog.h"
 
 namespace kernary::test {
 

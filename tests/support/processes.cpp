@@ -9,8 +9,8 @@
 #include <numeric>
 #include <thread>
 
-#include "cache/support/text.h"
-#include "compiler/installation.h"
+#include "cache/base/text.h"
+#include "compiler/driver/installation.h"
 
 namespace kernary::test {
 

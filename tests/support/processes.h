@@ -5,7 +5,7 @@
 #include <deque>
 #include <functional>
 
-#include "cache/support/files.h"
+#include "cache/base/files.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

@@ -4,7 +4,7 @@
 #include <array>
 #include <numeric>
 
-#include "cache/dtypes.h"
+#include "cache/types/dtypes.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

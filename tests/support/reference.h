@@ -10,6 +10,11 @@
 
 namespace kernary::test {
 
+/// The dtypes that the reference computes in.
+inline constexpr std::array all_dtypes = {DType::boolean, DType::u8,  DType::i8,  DType::i16,
+                                          DType::i32,     DType::i64, DType::f16, DType::bf16,
+                                          DType::f32,     DType::f64, DType::c64, DType::c128};
+
 /// Holds any element of any dtype exactly.
 using Exact = std::complex<long double>;
 using Index = std::vector<std::int64_t>;

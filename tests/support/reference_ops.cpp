@@ -4,7 +4,7 @@
 #include <cmath>
 #include <stdexcept>
 
-#include "runtime/cuda/transfer.h"
+#include "runtime/backends/cuda/transfer.h"
 #include "tests/support/random_calls.h"
 #include "tests/support/sandbox.h"
 

@@ -8,10 +8,10 @@
 
 #include <fstream>
 
+#include "cache/base/environment.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "cache/store/sqlite.h"
-#include "cache/support/environment.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
 
 namespace kernary::test {
 namespace {

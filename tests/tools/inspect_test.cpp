@@ -1,4 +1,4 @@
-#include "cache/target.h"
+#include "cache/types/target.h"
 #include "tests/support/sandbox.h"
 
 namespace kernary::test {

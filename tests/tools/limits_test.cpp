@@ -1,11 +1,11 @@
-#include "cache/support/limits.h"
+#include "cache/base/limits.h"
 
 #include <sys/stat.h>
 
 #include <thread>
 
-#include "cache/match.h"
-#include "cache/support/text.h"
+#include "cache/base/text.h"
+#include "cache/guard/match.h"
 #include "tests/support/guards.h"
 #include "tests/support/sandbox.h"
 #include "tools/cli/manifest.h"

@@ -1,4 +1,4 @@
-#include "compiler/nvrtc_search.h"
+#include "compiler/driver/nvrtc_search.h"
 #include "tests/support/sandbox.h"
 #include "tools/bench/redis_server.h"
 

@@ -1,7 +1,7 @@
 #include <kernary/checks.h>
 
-#include "cache/notation.h"
-#include "cache/support/text.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 

@@ -1,8 +1,8 @@
 #include <clocale>
 #include <locale>
 
-#include "cache/notation.h"
-#include "cache/support/text.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
 #include "tools/cli/manifest.h"

@@ -1,16 +1,16 @@
 // CUDA: compiling, which needs no GPU, and launching, which does.
 
-#include "runtime/cuda/gpu.h"
+#include "runtime/backends/cuda/gpu.h"
 
 #include <fmt/format.h>
 #include <kernary/kernary.h>
 
 #include <fstream>
 
-#include "cache/notation.h"
-#include "compiler/driver.h"
-#include "compiler/installation.h"
-#include "compiler/nvrtc_search.h"
+#include "cache/guard/notation.h"
+#include "compiler/driver/driver.h"
+#include "compiler/driver/installation.h"
+#include "compiler/driver/nvrtc_search.h"
 #include "tools/bench/bench.h"
 
 namespace kernary::bench {
@@ -58,8 +58,8 @@ void nvrtc_miss_beside_a_bare_kernel(benchmark::State& state) {
       const Guard guard =
           op.bind(parse_guard(fmt::format("f(f32[999]@cuda, f32[999]@cuda, {})", ++constant)))
               .guard;
-      const Variants variants = make_variants(op, make_plan(op.overloads()[0], guard), target);
-      driver.compiler_for(DeviceType::cuda).compile(variants.general.program.value());
+      const auto variants = make_variants(op, make_plan(op.overloads()[0], guard), target);
+      driver.compiler_for(DeviceType::cuda).compile(variants.back().programs.front());
     };
     compare(state, miss, [&] { compile_bare(target, ++constant); });
   });

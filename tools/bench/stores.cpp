@@ -4,8 +4,8 @@
 
 #include <random>
 
+#include "cache/base/hash.h"
 #include "cache/store/local_cache.h"
-#include "cache/support/hash.h"
 #include "tools/bench/bench.h"
 
 namespace kernary::bench {

@@ -4,14 +4,11 @@
 #include <set>
 #include <unordered_set>
 
-#include "cache/notation.h"
-#include "cache/support/text.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 
 namespace kernary::cli {
 namespace {
-
-/// With more values than this in a manifest, a size is not made a constant for any of them.
-constexpr std::size_t most_specializations = 4;
 
 std::vector<std::optional<Target>> targets_for(const Plan& plan, const Manifest& manifest) {
   if (plan.device == DeviceType::meta) return {std::nullopt};
@@ -41,10 +38,10 @@ class BundlePlanner {
     const auto targets = targets_for(plan, manifest_);
     if (!planned_.insert(to_string(binding.guard)).second) return;
     for (const std::optional<Target>& target : targets) {
-      Variants variants = make_variants(op, plan, target);
-      Choice choice{&item, pending(op, binding.guard, std::move(variants.general)), {}};
-      if (variants.specialized) {
-        choice.specialized = pending(op, binding.guard, std::move(*variants.specialized));
+      std::vector<Variant> variants = make_variants(op, plan, target);
+      Choice choice{&item, pending(op, binding.guard, std::move(variants.back())), {}};
+      if (variants.size() > 1) {
+        choice.specialized = pending(op, binding.guard, std::move(variants.front()));
         families_[choice.general.program].insert(choice.specialized->program);
       }
       choices_.push_back(std::move(choice));
@@ -75,8 +72,8 @@ class BundlePlanner {
   };
 
   BundlePlan::PendingEntry pending(const OpDefinition& op, const Guard& guard, Variant variant) {
-    const std::string digest = variant.program ? variant.program->digest : "";
-    if (variant.program) programs_.try_emplace(digest, std::move(*variant.program));
+    const std::string digest = variant.programs.empty() ? "" : variant.programs.front().digest;
+    if (!digest.empty()) programs_.try_emplace(digest, std::move(variant.programs.front()));
     return {make_entry(op, guard, variant.recipe), digest};
   }
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "compiler/program.h"
+#include "compiler/codegen/program.h"
 #include "tools/cli/manifest.h"
 #include "tools/cli/ops_by_name.h"
 

@@ -1,14 +1,14 @@
 #include <unistd.h>
 
-#include "cache/notation.h"
+#include "cache/base/hash.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 #include "cache/remote/remote.h"
 #include "cache/store/cache_folder.h"
 #include "cache/store/local_cache.h"
-#include "cache/support/hash.h"
-#include "cache/support/text.h"
-#include "compiler/driver.h"
-#include "runtime/cpu/cores.h"
-#include "runtime/cuda/gpu.h"
+#include "compiler/driver/driver.h"
+#include "runtime/backends/cpu/cores.h"
+#include "runtime/backends/cuda/gpu.h"
 #include "runtime/lookup/entry_rules.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
@@ -45,7 +45,7 @@ std::string try_compiler(std::string_view call, Target target) {
   Driver driver;
   Compiler& compiler = driver.compiler_for(target.device_type());
   const Artifact artifact =
-      compiler.compile(make_variants(op, plan, target).general.program.value());
+      compiler.compile(make_variants(op, plan, target).back().programs.front());
   return fmt::format("{} works; its identity is {}", compiler.worker().string(),
                      abbreviated(artifact.compiler));
 }
@@ -110,9 +110,9 @@ std::string examine_bundle(const fs::path& path, const Trust& trust) {
 }  // namespace
 
 Exit doctor(const Common& common) {
-  const Trust trust = Trust::chosen(common.cache.trust);
+  const Trust trust = Trust::from_options(common.cache.trust);
   const auto remote =
-      Remote::chosen(common.cache.remote, trust, SecretKey::chosen(common.cache.sign));
+      Remote::from_options(common.cache.remote, trust, SecretKey::from_options(common.cache.sign));
   std::vector<Check> checks = {
       check(
           "cpu",

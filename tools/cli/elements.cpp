@@ -6,11 +6,11 @@
 #include <cstring>
 #include <random>
 
-#include "cache/dtypes.h"
-#include "cache/packed_meta.h"
-#include "cache/support/text.h"
-#include "compiler/promotion.h"
-#include "runtime/cpu/memory.h"
+#include "cache/base/text.h"
+#include "cache/types/dtypes.h"
+#include "cache/types/packed_meta.h"
+#include "compiler/plan/promotion.h"
+#include "runtime/backends/cpu/memory.h"
 
 namespace kernary::cli {
 namespace {

@@ -3,11 +3,11 @@
 
 #include <cstdio>
 
-#include "cache/notation.h"
-#include "cache/support/environment.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
-#include "runtime/engine.h"
+#include "cache/base/environment.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
+#include "runtime/jit/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/output.h"

@@ -1,6 +1,6 @@
+#include "cache/base/quantities.h"
+#include "cache/base/text.h"
 #include "cache/store/local_cache.h"
-#include "cache/support/quantities.h"
-#include "cache/support/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 

@@ -4,11 +4,11 @@
 #include <map>
 #include <set>
 
-#include "cache/match.h"
-#include "cache/notation.h"
-#include "cache/support/text.h"
-#include "compiler/layout.h"
-#include "compiler/plan.h"
+#include "cache/base/text.h"
+#include "cache/guard/match.h"
+#include "cache/guard/notation.h"
+#include "compiler/plan/layout.h"
+#include "compiler/plan/plan.h"
 
 namespace kernary::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cache/guard.h"
+#include "cache/guard/guard.h"
 #include "tools/cli/ops_by_name.h"
 
 namespace kernary::cli {

@@ -1,8 +1,8 @@
 #include <set>
 
-#include "cache/notation.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/generalization.h"
 #include "tools/cli/manifest.h"

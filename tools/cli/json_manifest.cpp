@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "tools/cli/call_template.h"
 #include "tools/cli/json_text.h"
 #include "tools/cli/manifest.h"

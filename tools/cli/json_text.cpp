@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
-#include "cache/support/limits.h"
-#include "cache/support/text.h"
+#include "cache/base/limits.h"
+#include "cache/base/text.h"
 
 namespace kernary::cli {
 namespace {

@@ -3,9 +3,9 @@
 
 #include <cerrno>
 
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "cache/store/signing.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 

@@ -1,8 +1,8 @@
 #include <map>
 
-#include "cache/support/hash.h"
-#include "cache/support/text.h"
-#include "compiler/catalog.h"
+#include "cache/base/hash.h"
+#include "cache/base/text.h"
+#include "compiler/frontend/catalog.h"
 #include "runtime/lookup/candidate.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"

@@ -5,10 +5,10 @@
 #include <CLI/CLI.hpp>
 #include <functional>
 
-#include "cache/support/environment.h"
-#include "cache/support/files.h"
-#include "cache/support/quantities.h"
-#include "cache/support/text.h"
+#include "cache/base/environment.h"
+#include "cache/base/files.h"
+#include "cache/base/quantities.h"
+#include "cache/base/text.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 

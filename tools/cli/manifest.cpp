@@ -2,10 +2,10 @@
 
 #include <unistd.h>
 
-#include "cache/key_rules.h"
-#include "cache/notation.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
+#include "cache/types/key_rules.h"
 #include "tools/cli/json_text.h"
 
 namespace kernary::cli {

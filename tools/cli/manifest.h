@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "cache/guard.h"
-#include "cache/target.h"
+#include "cache/guard/guard.h"
+#include "cache/types/target.h"
 
 namespace kernary::cli {
 

@@ -1,6 +1,6 @@
+#include "cache/base/text.h"
 #include "cache/store/bundle_writer.h"
-#include "cache/support/text.h"
-#include "compiler/catalog.h"
+#include "compiler/frontend/catalog.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 #include "tools/cli/stores.h"
@@ -16,8 +16,8 @@ auto rank(const OpRecord& op) {
 }  // namespace
 
 Exit merge(const Common& common, const CombineOptions& options) {
-  const Trust trust = Trust::chosen(common.cache.trust);
-  const std::optional<SecretKey> signer = SecretKey::chosen(common.cache.sign);
+  const Trust trust = Trust::from_options(common.cache.trust);
+  const std::optional<SecretKey> signer = SecretKey::from_options(common.cache.sign);
   refuse_to_overwrite(common.cache.sign, options.output);
   BundleContents contents;
   std::map<std::string, std::string> first_seen_in;

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <fstream>
 
-#include "cache/scanner.h"
-#include "cache/support/checked.h"
-#include "cache/support/text.h"
-#include "compiler/promotion.h"
+#include "cache/base/checked.h"
+#include "cache/base/scanner.h"
+#include "cache/base/text.h"
+#include "compiler/plan/promotion.h"
 #include "tools/cli/elements.h"
 
 namespace kernary::cli {
@@ -29,13 +29,15 @@ struct Header {
 
 DType dtype_from(const std::string& description) {
   const bool has_order = description.find_first_of("<>|=") == 0;
-  for (const DType dtype : all_dtypes) {
+  for (const DTypeInfo& row : dtype_table) {
+    const DType dtype = row.dtype;
+    if (dtype > DType::c128) continue;
     if (dtype != DType::bf16 && description.substr(has_order ? 1 : 0) == type_code(dtype)) {
       return dtype;
     }
   }
   fail("its dtype '{}' is not supported; the dtypes are {}", printable(description),
-       to_string(DTypeSet::all()));
+       to_string(DTypeSet::arithmetic()));
 }
 
 Header parse_header(std::string_view text) {

@@ -4,8 +4,8 @@
 
 #include <filesystem>
 
-#include "cache/guard.h"
-#include "cache/support/files.h"
+#include "cache/base/files.h"
+#include "cache/guard/guard.h"
 
 namespace kernary::cli {
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "compiler/catalog.h"
+#include "compiler/frontend/catalog.h"
 
 namespace kernary::cli {
 

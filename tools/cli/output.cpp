@@ -2,8 +2,8 @@
 
 #include <cstdio>
 
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 
 namespace kernary::cli {
 

@@ -2,11 +2,11 @@
 #include <set>
 #include <thread>
 
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "cache/store/bundle_writer.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
-#include "runtime/builder.h"
-#include "runtime/cpu/cores.h"
+#include "runtime/backends/cpu/cores.h"
+#include "runtime/jit/builder.h"
 #include "tools/cli/bundle_plan.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
@@ -101,9 +101,9 @@ std::string in_make_syntax(const fs::path& path) {
 
 Exit precompile(const Common& common, const PrecompileOptions& options) {
   const Shard shard(options.shard.value_or("1/1"));
-  const std::optional<SecretKey> signer = SecretKey::chosen(common.cache.sign);
+  const std::optional<SecretKey> signer = SecretKey::from_options(common.cache.sign);
   const auto remote =
-      Remote::chosen(common.cache.remote, Trust::chosen(common.cache.trust), signer);
+      Remote::from_options(common.cache.remote, Trust::from_options(common.cache.trust), signer);
   refuse_to_overwrite(common.cache.sign, options.output);
   const Manifest manifest = manifest_with_options(common, options);
   static_cast<void>(Replacement(options.output));  // An output that cannot be written fails early.

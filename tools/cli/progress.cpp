@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include "cache/support/files.h"
+#include "cache/base/files.h"
 
 namespace kernary::cli {
 

@@ -3,11 +3,11 @@
 #include <csignal>
 #include <map>
 
-#include "cache/notation.h"
-#include "cache/support/environment.h"
-#include "cache/support/text.h"
-#include "runtime/cuda/transfer.h"
-#include "runtime/engine.h"
+#include "cache/base/environment.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
+#include "runtime/backends/cuda/transfer.h"
+#include "runtime/jit/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/elements.h"
 #include "tools/cli/npy.h"
@@ -145,9 +145,9 @@ Exit run(const Common& common, const RunOptions& options) {
   check_input(op.current().finder->op(), call, options);
   const Inputs inputs(written, call, options.seed);
 
-  const Engine::Served served = engine.serve(op, call, Engine::Patience::wait).value();
+  const Engine::Served served = engine.serve(op, call, Engine::WaitPolicy::wait).value();
   report_integer_traps();
-  const std::vector<Tensor> results = served.ready_call().run_all(inputs.values(), engine.host());
+  const std::vector<Tensor> results = served.launch_plan().run_all(inputs.values(), engine.host());
   const std::string delivered = deliver(results, options.outputs);
 
   const std::uint64_t compiles = engine.stats().compiles;

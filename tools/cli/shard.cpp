@@ -2,7 +2,7 @@
 
 #include <charconv>
 
-#include "cache/support/text.h"
+#include "cache/base/text.h"
 
 namespace kernary::cli {
 

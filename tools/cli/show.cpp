@@ -1,10 +1,10 @@
 #include <set>
 
-#include "cache/notation.h"
-#include "cache/support/compression.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
-#include "runtime/engine.h"
+#include "cache/base/compression.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
+#include "runtime/jit/engine.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/npy.h"
 #include "tools/cli/output.h"
@@ -22,7 +22,7 @@ std::string artifact_serving(const Common& common, const std::string& text) {
   options.on_miss = OnMiss::error;
   Engine engine(std::move(options));
   OpSlot& op = engine.op(call.op);
-  std::string key = engine.serve(op, std::move(call), Engine::Patience::wait)
+  std::string key = engine.serve(op, std::move(call), Engine::WaitPolicy::wait)
                         .value()
                         .found.candidate->entry()
                         .artifact;

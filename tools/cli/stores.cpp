@@ -2,14 +2,14 @@
 
 #include <set>
 
+#include "cache/base/text.h"
 #include "cache/store/columns.h"
 #include "cache/store/local_cache.h"
-#include "cache/support/text.h"
 
 namespace kernary::cli {
 
 Stores open_bundles(const Common& common) {
-  return Store::open_bundles(common.cache.bundles, Trust::chosen(common.cache.trust));
+  return Store::open_bundles(common.cache.bundles, Trust::from_options(common.cache.trust));
 }
 
 void add_writable_cache(const Common& common, Stores& stores) {

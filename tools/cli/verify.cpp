@@ -1,7 +1,7 @@
 #include <set>
 
-#include "cache/notation.h"
-#include "cache/support/text.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 #include "runtime/lookup/coverage.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/manifest.h"
@@ -82,7 +82,7 @@ Json as_json(const Report& report) {
 }  // namespace
 
 Exit verify(const Common& common, const VerifyOptions& options) {
-  Report report = examine(options.bundle, Trust::chosen(common.cache.trust));
+  Report report = examine(options.bundle, Trust::from_options(common.cache.trust));
   const bool checks_calls = !options.covers.empty() && report.damage.empty();
   if (checks_calls) check_coverage(common, options, report);
   if (common.json) {

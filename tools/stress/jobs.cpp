@@ -6,9 +6,9 @@
 #include <random>
 #include <thread>
 
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "cache/store/local_cache.h"
-#include "cache/support/files.h"
-#include "cache/support/text.h"
 
 namespace kernary::stress {
 namespace {

@@ -10,8 +10,8 @@
 #include <random>
 #include <thread>
 
-#include "cache/support/files.h"
-#include "cache/support/text.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
 #include "tools/stress/jobs.h"
 
 namespace kernary::stress {

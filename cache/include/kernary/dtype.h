@@ -12,8 +12,27 @@
 
 namespace kernary {
 
-/// An element type. The number counts bits.
-enum class DType : std::uint8_t { boolean, u8, i8, i16, i32, i64, f16, bf16, f32, f64, c64, c128 };
+/// An element type. The number counts bits. The 8-bit floats are for storage: `copy` converts them,
+/// and so may a kernel that names them.
+enum class DType : std::uint8_t {
+  boolean,
+  u8,
+  i8,
+  i16,
+  i32,
+  i64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  c64,
+  c128,
+  u16,
+  u32,
+  u64,
+  f8e4m3,
+  f8e5m2
+};
 
 /// Bytes in one element.
 KERNARY_API std::size_t size_of(DType dtype);
@@ -32,6 +51,12 @@ consteval std::optional<DType> find_dtype_of() {
     return DType::boolean;
   } else if constexpr (std::is_same_v<T, std::uint8_t>) {
     return DType::u8;
+  } else if constexpr (std::is_same_v<T, std::uint16_t>) {
+    return DType::u16;
+  } else if constexpr (std::is_same_v<T, std::uint32_t>) {
+    return DType::u32;
+  } else if constexpr (std::is_same_v<T, std::uint64_t> || std::is_same_v<T, unsigned long long>) {
+    return DType::u64;
   } else if constexpr (std::is_same_v<T, std::int8_t>) {
     return DType::i8;
   } else if constexpr (std::is_same_v<T, std::int16_t>) {

@@ -3,7 +3,7 @@
 #include <c10/core/DefaultDtype.h>
 #include <kernary/error.h>
 
-#include "cache/support/interruption.h"
+#include "cache/base/interruption.h"
 #include "runtime/python/adapter/tensors.h"
 
 namespace kernary::adapter {

@@ -1,6 +1,6 @@
-#include "compiler/op_definition.h"
-#include "compiler/program.h"
-#include "compiler/string_choices.h"
+#include "compiler/codegen/program.h"
+#include "compiler/frontend/op_definition.h"
+#include "compiler/frontend/string_choices.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/targets.h"
 
@@ -19,7 +19,8 @@ struct SampleCall {
 TensorPattern sample_tensor(const Parameter& parameter, const SampleCall& sample) {
   TensorPattern tensor{.device_type = sample.device,
                        .keys = DispatchKeySet::default_for(sample.device)};
-  for (const DType dtype : all_dtypes) {
+  for (const DTypeInfo& row : dtype_table) {
+    const DType dtype = row.dtype;
     if (!parameter.dtypes.has(tensor.dtype)) tensor.dtype = dtype;
   }
   tensor.sizes.assign(std::min(std::max(sample.rank, parameter.least_rank), parameter.most_rank),
@@ -64,7 +65,7 @@ void plan_sample(const OpDefinition& op, const SampleCall& sample) {
   const auto stored = unless_refused([&] {
     const Guard guard = op.bind(given).guard;
     const Target target = Target::parse(sample.device == DeviceType::cuda ? "sm_90" : "aarch64");
-    return to_json(make_variants(op, make_plan(declaration, guard), target).general.recipe);
+    return to_json(make_variants(op, make_plan(declaration, guard), target).back().recipe);
   });
   if (!stored) return;
   promise(unless_refused([&] { return to_json(parse_recipe(*stored)); }) == stored,

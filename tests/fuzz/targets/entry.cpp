@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 
-#include "cache/match.h"
-#include "cache/notation.h"
-#include "runtime/hit/ready_call.h"
+#include "cache/guard/match.h"
+#include "cache/guard/notation.h"
+#include "runtime/dispatch/launch_plan.h"
 #include "runtime/lookup/candidate.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/targets.h"
@@ -77,7 +77,7 @@ bool entry(std::string_view input) {
            const Binding call = op->bind(call_for(candidate->guard()));
            const auto symbols = match(candidate->guard(), Call(call.guard));
            return symbols &&
-                  !ReadyCall(call, *candidate->recipe(), *symbols, &code, {}).results().empty();
+                  !LaunchPlan(call, *candidate->recipe(), *symbols, &code, {}).results().empty();
          })
       .value_or(false);
 }

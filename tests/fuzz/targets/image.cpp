@@ -1,4 +1,4 @@
-#include "runtime/cpu/image.h"
+#include "runtime/backends/cpu/image.h"
 
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/targets.h"

@@ -1,6 +1,6 @@
-#include "cache/notation.h"
+#include "cache/guard/notation.h"
 
-#include "cache/schema.h"
+#include "cache/guard/schema.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/targets.h"
 

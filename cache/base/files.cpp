@@ -1,0 +1,150 @@
+#include "cache/base/files.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <random>
+
+#include "cache/base/text.h"
+
+namespace kernary {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+using ReadBuffer = std::array<char, 1 << 14>;
+
+/// Empty at the end of the file.
+std::string_view read_some(int descriptor, ReadBuffer& buffer, std::string_view name) {
+  while (true) {
+    const ssize_t count = ::read(descriptor, buffer.data(), buffer.size());
+    if (count >= 0) return {buffer.data(), static_cast<std::size_t>(count)};
+    if (errno != EINTR) fail_on_file("read", name);
+  }
+}
+
+}  // namespace
+
+Descriptor::~Descriptor() {
+  if (number_ >= 0) ::close(number_);
+}
+
+void fail_on_file(std::string_view action, const fs::path& path) {
+  const std::string cause = std::generic_category().message(errno);
+  fail("cannot {} {}: {}", action, path.string(), cause);
+}
+
+std::string read_file(const fs::path& path) {
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  if (!file) fail_on_file("read", path);
+  std::string content;
+  ReadBuffer buffer;
+  while (true) {
+    const std::string_view piece = read_some(file.get(), buffer, path.native());
+    if (piece.empty()) return content;
+    content += piece;
+  }
+}
+
+bool TextReader::append_to(std::string& text) {
+  ReadBuffer buffer;
+  std::string_view piece = read_some(descriptor_, buffer, name_);
+  if (piece.empty()) return false;
+  if (std::exchange(is_at_start_, false) &&
+      (piece.starts_with("\xFF\xFE") || piece.starts_with("\xFE\xFF"))) {
+    fail("{} is in UTF-16; save it as UTF-8", name_);
+  }
+  if (piece.find('\0') != std::string_view::npos) {
+    fail("{} is not a text file, or is in UTF-16: it has a NUL byte", name_);
+  }
+  while (!piece.empty()) {
+    if (std::exchange(follows_return_, false) && piece.front() == '\n') piece.remove_prefix(1);
+    const std::size_t end = piece.find('\r');
+    text += piece.substr(0, end);
+    if (end == std::string_view::npos) break;
+    text += '\n';
+    follows_return_ = true;
+    piece.remove_prefix(end + 1);
+  }
+  return true;
+}
+
+std::string TextReader::read_all(const Limit& bytes) {
+  const auto check = [&](std::size_t size) {
+    if (size > bytes.most) fail("{}: {}", name_, bytes.complaint());
+  };
+  std::string text;
+  if (struct stat status{}; ::fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode)) {
+    check(status.st_size);
+    text.reserve(status.st_size);
+  }
+  while (append_to(text)) check(text.size());
+  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) {
+    text.erase(0, mark.size());
+  }
+  return text;
+}
+
+std::string read_text_file(const fs::path& path, const Limit& bytes) {
+  // A plain open of a named pipe would wait for ever for a writer. This gives one a while to come.
+  constexpr int patience_ms = 2000;
+  const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (!file) fail_on_file("read", path);
+  pollfd wanted{file.get(), POLLIN, 0};
+  const bool is_silent = ::poll(&wanted, 1, patience_ms) == 0;
+  if (::fcntl(file.get(), F_SETFL, 0) != 0) fail_on_file("read", path);
+  std::string text = TextReader(file.get(), path).read_all(bytes);
+  if (is_silent && text.empty()) fail("{} is a pipe that nothing writes to", path.string());
+  return text;
+}
+
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) return false;
+    if (count > 0) bytes.remove_prefix(count);
+  }
+  return true;
+}
+
+Replacement::Replacement(fs::path destination) : destination_(std::move(destination)) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(destination_, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    fail("cannot write {}: it is not a regular file", destination_.string());
+  }
+  if (fs::exists(status) && fs::is_symlink(destination_, ignored)) {
+    destination_ = fs::canonical(destination_);
+  }
+  temporary_ = destination_.parent_path() / fmt::format(".kernary-{:08x}", std::random_device()());
+  file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (!file_) fail_on_file("write", destination_);
+}
+
+Replacement::~Replacement() {
+  if (!temporary_.empty()) ::unlink(temporary_.c_str());
+}
+
+void Replacement::write(std::string_view bytes) {
+  if (!write_all(file_.get(), bytes)) fail_on_file("write", destination_);
+}
+
+void Replacement::commit() {
+  if (::fsync(file_.get()) != 0 || ::rename(temporary_.c_str(), destination_.c_str()) != 0) {
+    fail_on_file("write", destination_);
+  }
+  temporary_.clear();
+}
+
+void replace_file(const fs::path& path, std::string_view content) {
+  Replacement file(path);
+  file.write(content);
+  file.commit();
+}
+
+}  // namespace kernary

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "cache/store/records.h"
+#include "cache/types/target.h"
+#include "compiler/frontend/op_definition.h"
+#include "compiler/plan/plan.h"
+
+namespace kernary {
+
+/// All that a compiler is given to make one artifact.
+struct Program {
+  std::string op;
+  Target target;
+  std::string source;  ///< The generated part.
+  std::shared_ptr<const Sources> sources;
+  std::string summary;
+  std::string digest;
+  /// If a size is built in, the digest of the program that takes it at run time. Else empty.
+  std::string family;
+  std::string templates;  ///< An embedded file that `source` needs beyond the prelude, if any.
+  std::size_t line = 0;   ///< Of the declaration. It bears only on diagnostics.
+};
+
+/// The constant tensors of a graph, laid out for its kernels. Immutable.
+class PackedWeights {
+ public:
+  virtual ~PackedWeights() = default;
+  /// Equal keys mean equal bytes. It is known without packing anything.
+  [[nodiscard]] virtual const std::string& key() const = 0;
+  /// Hands over a whole safetensors file, a piece at a time. Throws, naming the file, if the
+  /// graph's own weights are missing, damaged or not those that it was planned with.
+  virtual void write(const std::function<void(std::string_view)>& sink) const = 0;
+};
+
+/// One way to serve a guard.
+struct Variant {
+  Recipe recipe;
+  /// What `Recipe::Launch::artifact` counts. Empty on the meta device, where nothing runs.
+  std::vector<Program> programs;
+  std::shared_ptr<const PackedWeights> weights;  ///< Null unless the recipe names some.
+  int rank = 0;  ///< Among the variants of one guard and target, a higher one is faster.
+};
+
+/// The fastest first. The last has rank 0 and no size built in. All give the same bits.
+/// `target` is for the plan's device, and none for meta.
+std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
+                                   const std::optional<Target>& target);
+
+/// A size that takes more values than this in one family of programs is not worth a compile for
+/// each.
+inline constexpr std::size_t most_specializations = 4;
+
+/// The name under which the entries of meta calls are stored.
+inline constexpr std::string_view meta_target = "meta";
+
+/// An entry with no artifact, which is complete for a call on the meta device.
+Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe);
+void attach(Entry& entry, const Artifact& artifact);
+
+/// A digest of the prelude and the loop templates.
+const std::string& prelude_digest();
+
+}  // namespace kernary

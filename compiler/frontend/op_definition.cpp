@@ -1,0 +1,189 @@
+#include "compiler/frontend/op_definition.h"
+
+#include <algorithm>
+#include <set>
+
+#include "cache/base/scanner.h"
+#include "cache/base/text.h"
+#include "compiler/frontend/directives.h"
+#include "compiler/frontend/embedded.h"
+#include "compiler/frontend/string_choices.h"
+
+namespace kernary {
+namespace {
+
+/// The built-in that an embedded file holds: "add" for "ops/add.cpp". Empty for other files.
+std::string_view built_in_name(const EmbeddedFile& file) {
+  constexpr std::string_view folder = "ops/";
+  if (!file.path.starts_with(folder) || !file.path.ends_with(".cpp")) return {};
+  return file.path.substr(folder.size(), file.path.rfind('.') - folder.size());
+}
+
+bool has_include_guard(std::span<const Directive> directives) {
+  if (directives.size() < 2) return false;
+  Scanner first(directives[0].text);
+  Scanner second(directives[1].text);
+  return first.accept("ifndef") && second.accept("define") && first.rest() == second.rest();
+}
+
+/// A caller must know what is written and what comes back before it knows which overload binds.
+void check_last_overload(std::span<const Declaration> declarations) {
+  const auto effects = [](const Declaration& overload) {
+    std::string text = fmt::format("{} {} {}", overload.has_result(), overload.returns_list(),
+                                   overload.form == Declaration::Form::foreach);
+    for (std::size_t i = 0; i < overload.schema.size(); ++i) {
+      if (overload.schema[i].is_written) text += fmt::format(" {}{}", i, overload.schema[i].name);
+    }
+    return text;
+  };
+  const Declaration& last = declarations.back();
+  const Declaration& first = *std::ranges::find(declarations, last.name, &Declaration::name);
+  if (effects(first) == effects(last)) return;
+  fail(
+      "the overloads of {} must write the same arguments, and all give one result, or a list, or "
+      "none; "
+      "line {} differs",
+      last.name, first.line);
+}
+
+/// A recipe gives each tensor's place as the sum of the lengths before it, so grows with both.
+void check_joined_terms(const Declaration& declaration, const Guard& guard) {
+  const auto* dim = guard[declaration.joined].as<Number>();
+  std::size_t tensors = 0;
+  std::set<std::string_view> symbols;
+  for_each_tensor(guard, [&](const std::string& name, const TensorPattern& tensor) {
+    if (name == out_name) return;
+    ++tensors;
+    const std::int64_t rank = std::ssize(tensor.sizes);
+    const std::int64_t at = dim->bits.value();
+    if (at < -rank || at >= rank) return;
+    for (const std::string& symbol : tensor.sizes[at < 0 ? at + rank : at].symbols())
+      symbols.insert(symbol);
+  });
+  limits::joined_terms.check(tensors * symbols.size());
+}
+
+}  // namespace
+
+std::vector<Declaration> declarations_in(const std::filesystem::path& path,
+                                         std::string_view source) {
+  std::vector<Declaration> declarations;
+  const std::vector<Directive> directives = find_directives(source);
+  int conditions = 0;
+  for (const Directive& directive :
+       std::span(directives).subspan(has_include_guard(directives) ? 1 : 0)) {
+    Scanner in(directive.text);
+    if (directive.text.starts_with("if")) ++conditions;
+    if (directive.text.starts_with("endif")) --conditions;
+    if (!in.accept("pragma") || !in.accept("kernary")) continue;
+    try {
+      limits::declarations.check(declarations.size() + 1);
+      if (conditions > 0)
+        fail("a declaration cannot be inside #if, because it is read without a compiler");
+      declarations.push_back(
+          parse_declaration(in.rest(), declarations.empty() ? nullptr : &declarations.back()));
+      declarations.back().line = directive.line;
+      check_last_overload(declarations);
+    } catch (const Error& error) {
+      fail("{}:{}: {}", path.string(), directive.line, error.what());
+    }
+  }
+  return declarations;
+}
+
+std::vector<std::string_view> built_in_names() {
+  std::vector<std::string_view> names;
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (const std::string_view name = built_in_name(file); !name.empty()) names.push_back(name);
+  }
+  return names;
+}
+
+OpDefinition::OpDefinition(std::vector<Declaration> overloads, bool built_in)
+    : overloads_(std::move(overloads)), built_in_(built_in) {
+  for (const Declaration& overload : overloads_) schemas_.push_back(overload.schema);
+}
+
+OpDefinition OpDefinition::from_source(const std::filesystem::path& path, std::string content,
+                                       std::string_view name, bool built_in) {
+  std::vector<Declaration> overloads = declarations_in(path, content);
+  if (!built_in) check_compared_choices(path, content, overloads);
+  std::erase_if(overloads, [&](const Declaration& overload) { return overload.name != name; });
+  if (overloads.empty()) fail("{} no longer declares the op {}", path.string(), name);
+  std::vector<std::string> folders;
+  for (const Declaration& overload : overloads) {
+    std::ranges::copy(overload.include_folders, std::back_inserter(folders));
+  }
+  OpDefinition op(std::move(overloads), built_in);
+  op.sources_ = std::make_shared<Sources>(path, std::move(content), folders);
+  op.source_digest_ = op.sources_->digest();
+  return op;
+}
+
+OpDefinition OpDefinition::from_file(const std::filesystem::path& path, std::string_view name) {
+  return from_source(path, read_source(path), name, false);
+}
+
+std::optional<OpDefinition> OpDefinition::built_in(std::string_view name) {
+  for (const EmbeddedFile& file : embedded_files()) {
+    if (!name.empty() && built_in_name(file) == name) {
+      return from_source(fmt::format("{}{}", embedded_root, file.path), std::string(file.content),
+                         name, true);
+    }
+  }
+  return std::nullopt;
+}
+
+OpDefinition OpDefinition::from_bundle(const OpRecord& record) {
+  std::vector<Declaration> overloads;
+  for (const std::string_view line : split(record.declarations, '\n')) {
+    overloads.push_back(parse_declaration(line));
+  }
+  if (overloads.empty()) fail("a bundle has no declaration of {}", record.name);
+  OpDefinition op(std::move(overloads), record.built_in);
+  op.source_digest_ = record.source;
+  return op;
+}
+
+std::optional<OpDefinition> OpDefinition::over_lists() const {
+  std::vector<Declaration> lifted;
+  for (const Declaration& overload : overloads_) {
+    if (overload.form != Declaration::Form::elementwise || overload.returns_list())
+      return std::nullopt;
+    const std::string text =
+        fmt::format("foreach {}{}{} body({})", foreach_prefix, overload.name,
+                    std::string_view(overload.text).substr(overload.text.find('(')), overload.body);
+    lifted.emplace_back(parse_declaration(text)).line = overload.line;
+  }
+  OpDefinition op(std::move(lifted), built_in_);
+  op.source_digest_ = source_digest_;
+  op.sources_ = sources_;
+  return op;
+}
+
+Binding OpDefinition::bind(Guard given) const {
+  Binding binding = kernary::bind(std::move(given), schemas_);
+  const Declaration& overload = overloads_[binding.overload];
+  if (!overload.joined.empty()) check_joined_terms(overload, binding.guard);
+  return binding;
+}
+
+OpDefinition::PlannedCall OpDefinition::plan_call(Guard given) const {
+  Binding binding = bind(std::move(given));
+  Call call(std::move(binding.guard));
+  Plan plan = make_plan(overloads_[binding.overload], call.guard());
+  return {std::move(call), std::move(plan)};
+}
+
+std::int64_t OpDefinition::revision() const {
+  return std::ranges::max_element(overloads_, {}, &Declaration::revision)->revision;
+}
+
+OpRecord OpDefinition::record() const {
+  return {.name = name(),
+          .built_in = built_in_,
+          .source = source_digest_,
+          .declarations = join(overloads_, "\n", [](const Declaration& d) { return d.text; })};
+}
+
+}  // namespace kernary

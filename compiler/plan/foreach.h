@@ -1,0 +1,20 @@
+#pragma once
+
+#include "compiler/plan/forms.h"
+#include "compiler/plan/loop_nest.h"
+
+namespace kernary {
+
+/// The elementwise call that a foreach op makes for one index of its lists.
+struct ForeachItem {
+  LoopNest nest;
+  Expr offset;  ///< In elements, of its part of a joined result.
+  /// A joined result has this many rows, which each take `row_elements` of this item. Else 1.
+  Product rows;
+  Product row_elements;
+};
+
+/// Items with the same dtypes share a function, which takes any number of them.
+Lowering lower_foreach(const Declaration& declaration, std::span<const ForeachItem> items);
+
+}  // namespace kernary

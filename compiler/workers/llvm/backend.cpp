@@ -1,0 +1,170 @@
+#include "compiler/workers/llvm/backend.h"
+
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/DiagnosticInfo.h>
+#include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/IntrinsicInst.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/MC/TargetRegistry.h>
+#include <llvm/Passes/PassBuilder.h>
+#include <llvm/Support/CommandLine.h>
+#include <llvm/Support/TargetSelect.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/LowerMemIntrinsics.h>
+
+#include <array>
+#include <stdexcept>
+
+#include "compiler/workers/llvm/skip_unused_arms.h"
+
+namespace kernary::worker {
+namespace {
+
+// A kernel is one function once everything is inlined, so most of -O2 would find nothing to do.
+constexpr const char* pipeline =
+    "function("
+    "lower-expect,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
+    "loop(loop-rotate,loop-unroll-full),sroa,"
+    "sccp,simplifycfg,adce,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(licm,loop-rotate,simple-loop-unswitch<nontrivial>),simplifycfg,"
+    "loop(loop-rotate,loop-deletion,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,"
+    "simplifycfg,instcombine<no-verify-fixpoint>,sroa,instcombine<no-verify-fixpoint>,"
+    "loop-mssa(licm),adce),globaldce";
+
+/// The loop templates promise that iterations are independent, which holds for their own loads and
+/// stores. Inlining spreads that promise to the body, whose local arrays all lanes would share. So
+/// it is taken from the markers of their lifetimes, and a loop in which one is left loses it.
+void withhold_independence_from_locals(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      if (instruction.isLifetimeStartOrEnd()) {
+        instruction.setMetadata(llvm::LLVMContext::MD_access_group, nullptr);
+      }
+    }
+  }
+}
+
+/// C++ has no way to say that memory stays the same while a kernel runs, which lets a load leave a
+/// loop that stores. The prelude says it by the name of the function.
+void mark_unchanging_loads(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (!function.getName().starts_with("_ZN7kernary6detail15load_unchanging")) continue;
+    for (llvm::Instruction& instruction : llvm::instructions(function)) {
+      auto* load = llvm::dyn_cast<llvm::LoadInst>(&instruction);
+      if (load == nullptr || llvm::isa<llvm::AllocaInst>(load->getPointerOperand())) continue;
+      load->setMetadata(llvm::LLVMContext::MD_invariant_load,
+                        llvm::MDNode::get(module.getContext(), {}));
+    }
+  }
+}
+
+void inline_everything(llvm::Module& module) {
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration() || function.hasDLLExportStorageClass()) continue;
+    if (function.hasExternalLinkage() && function.hasDefaultVisibility()) continue;
+    function.setLinkage(llvm::GlobalValue::InternalLinkage);
+    function.setComdat(nullptr);
+    if (!function.hasFnAttribute(llvm::Attribute::NoInline)) {
+      function.addFnAttr(llvm::Attribute::AlwaysInline);
+    }
+  }
+}
+
+void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* names) {
+  llvm::LoopAnalysisManager loops;
+  llvm::FunctionAnalysisManager functions;
+  llvm::CGSCCAnalysisManager call_graphs;
+  llvm::ModuleAnalysisManager modules;
+  llvm::PassBuilder builder(&machine);
+  builder.registerModuleAnalyses(modules);
+  builder.registerCGSCCAnalyses(call_graphs);
+  builder.registerFunctionAnalyses(functions);
+  builder.registerLoopAnalyses(loops);
+  builder.crossRegisterProxies(loops, functions, call_graphs, modules);
+  llvm::ModulePassManager passes;
+  llvm::cantFail(builder.parsePassPipeline(passes, names));
+  passes.run(module, modules);
+}
+
+/// A kernel has no C library, so a copy that is too long to be inlined becomes a loop.
+void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& machine) {
+  constexpr std::uint64_t always_inlined = 32;
+  std::vector<llvm::MemIntrinsic*> calls;
+  for (llvm::Instruction& instruction : llvm::instructions(function)) {
+    auto* call = llvm::dyn_cast<llvm::MemIntrinsic>(&instruction);
+    if (call == nullptr || call->getIntrinsicID() == llvm::Intrinsic::memcpy_inline) continue;
+    const auto* length = llvm::dyn_cast<llvm::ConstantInt>(call->getLength());
+    if (length == nullptr || length->getZExtValue() > always_inlined) calls.push_back(call);
+  }
+  for (llvm::MemIntrinsic* call : calls) {
+    if (auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(call)) {
+      llvm::expandMemCpyAsLoop(copy, machine.getTargetTransformInfo(function));
+    } else if (auto* move = llvm::dyn_cast<llvm::MemMoveInst>(call)) {
+      llvm::expandMemMoveAsLoop(move, machine.getTargetTransformInfo(function));
+    } else {
+      llvm::expandMemSetAsLoop(llvm::cast<llvm::MemSetInst>(call));
+    }
+    call->eraseFromParent();
+  }
+}
+
+void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
+  if (diagnostic->getSeverity() != llvm::DS_Error) return;
+  llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
+  llvm::DiagnosticPrinterRawOStream printer(stream);
+  diagnostic->print(printer);
+}
+
+}  // namespace
+
+void initialize_llvm() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeX86AsmParser();
+  LLVMInitializeX86Disassembler();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+  LLVMInitializeAArch64AsmParser();
+  LLVMInitializeAArch64Disassembler();
+}
+
+std::string emit_object(llvm::Module& module, const Machine& machine) {
+  // Else the vectoriser bets that a run-time stride is 1, which the planner knows to be false.
+  // Set for each kernel, because LLD resets every option.
+  const std::array options = {"worker", "-enable-mem-access-versioning=false"};
+  llvm::cl::ResetAllOptionOccurrences();
+  llvm::cl::ParseCommandLineOptions(options.size(), options.data());
+
+  std::string errors;
+  const llvm::Target* target = llvm::TargetRegistry::lookupTarget(machine.triple, errors);
+  if (target == nullptr) throw std::runtime_error(errors);
+  const std::unique_ptr<llvm::TargetMachine> generator(target->createTargetMachine(
+      machine.triple, machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
+  module.getContext().setDiagnosticHandlerCallBack(collect_error, &errors);
+
+  mark_unchanging_loads(module);
+  inline_everything(module);
+  // Tidied first, so that there is less to copy.
+  run_passes(module, *generator, "function(sroa),always-inline,globaldce");
+  withhold_independence_from_locals(module);
+  run_passes(module, *generator, pipeline);
+  for (llvm::Function& function : module) {
+    skip_unused_arms(function);
+    expand_memory_calls(function, *generator);
+  }
+
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream stream(object);
+  llvm::legacy::PassManager passes;
+  generator->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile);
+  passes.run(module);
+  if (!errors.empty()) throw std::runtime_error(errors);
+  return std::string(object);
+}
+
+}  // namespace kernary::worker

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "compiler/driver/protocol.h"
+
+namespace kernary {
+
+/// The life of a worker: answers requests until its parent goes, and returns the exit status.
+/// What `answer` throws is sent back as an error.
+int serve(const std::function<std::string(const protocol::Message&)>& answer);
+
+}  // namespace kernary

@@ -1,0 +1,51 @@
+// The operands that the loop templates of every backend have in common.
+#pragma once
+
+#include "../../prelude/element.h"
+
+namespace kernary::detail {
+
+/// How a tensor moves along a dimension.
+enum class Step {
+  dense,       ///< On to the next element in memory.
+  fixed,       ///< Not at all: it is broadcast.
+  strided,     ///< By a stride that is known at run time.
+  transposed,  ///< As `strided`, while it is dense along dimension 1.
+};
+
+/// How many parts each row of a reduction has, and where their states wait if it has several.
+struct Split {
+  i64 parts;
+  void* states;
+};
+
+/// The operand that gives each element's place in its row.
+template <Step step>
+struct Indices {
+  const i64* strides;
+
+  struct Steps {
+    i64 first;
+    i64 stride;
+    i64 operator[](i64 i) const { return first + i * stride; }
+    Steps from(i64 i) const { return {(*this)[i], stride}; }
+  };
+
+  template <class Position>
+  Steps line(const Position& at) const {
+    constexpr int rank = sizeof at.index / sizeof(i64);
+    i64 first = 0;
+#pragma unroll
+    for (int dim = 0; dim < rank; ++dim) first += at.index[dim] * strides[dim];
+    return {first, step == Step::dense ? 1 : step == Step::fixed ? 0 : strides[0]};
+  }
+};
+
+/// The tensor that starts so many elements further on.
+template <class Tensor>
+Tensor shifted(Tensor tensor, i64 elements) {
+  tensor.data = static_cast<char*>(tensor.data) + elements * Tensor::element_bytes;
+  return tensor;
+}
+
+}  // namespace kernary::detail

@@ -1,0 +1,177 @@
+// What the body of a general op is given.
+#pragma once
+
+#include "../../prelude/element.h"
+
+namespace kernary::detail {
+
+// Defined by each backend.
+template <class E, bool is_unchanging>
+auto read_element(const char* address);
+template <class E, class Value>
+void write_element(char* address, Value value);
+template <class E, bool is_unchanging>
+void copy_bits(char* to, const char* from);
+
+// The kinds of axis.
+
+struct Dense {
+  i64 size;
+  i64 offset(i64 index) const { return index; }
+};
+struct Repeated {
+  i64 size;
+  i64 offset(i64) const { return 0; }
+};
+struct Strided {
+  i64 size;
+  i64 stride;
+  i64 offset(i64 index) const { return index * stride; }
+};
+/// A group whose dimensions do not follow on in memory.
+template <class Inner, class Outer>
+struct Nested {
+  i64 size;
+  Inner inner;
+  Outer outer;
+
+  i64 offset(i64 index) const {
+    const auto divisor = static_cast<u64>(max(inner.size, i64{1}));
+    return inner.offset(index % divisor) + outer.offset(index / divisor);
+  }
+};
+template <class Inner, class Outer>
+Nested<Inner, Outer> nested(Inner inner, Outer outer) {
+  return {inner.size * outer.size, inner, outer};
+}
+
+template <class... Kinds>
+struct Axes {
+  static constexpr bool is_dense(int) { return false; }
+  i64 size(int) const { return 1; }
+  i64 offset() const { return 0; }
+};
+template <class First, class... Rest>
+struct Axes<First, Rest...> {
+  First first;
+  Axes<Rest...> rest;
+
+  static constexpr bool is_dense(int axis) {
+    return axis == 0 ? is_same<First, Dense> : Axes<Rest...>::is_dense(axis - 1);
+  }
+  i64 size(int axis) const { return axis == 0 ? first.size : rest.size(axis - 1); }
+  template <class... Indices>
+  i64 offset(i64 index, Indices... others) const {
+    return first.offset(index) + rest.offset(others...);
+  }
+};
+
+enum class Access { read_unchanging, read, write };
+
+/// An element in memory.
+template <class E, Access access>
+struct Reference {
+  using Value = decltype(E::read(nullptr));
+  char* address;
+
+  operator Value() const { return read_element < E, access == Access::read_unchanging > (address); }
+
+  void operator=(Value value) const
+    requires(access == Access::write)
+  {
+    write_element<E>(address, value);
+  }
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the element onto itself.
+  void operator=(const Reference& other) const
+    requires(access == Access::write)
+  {
+    copy_bits<E, false>(address, other.address);
+  }
+  template <class Other, Access other_access>
+    requires(access == Access::write)
+  void operator=(Reference<Other, other_access> other) const {
+    if constexpr (is_same<E, Other>) {
+      copy_bits<E, other_access == Access::read_unchanging>(address, other.address);
+    } else {
+      write_element<E>(address, static_cast<typename Reference<Other, other_access>::Value>(other));
+    }
+  }
+  void operator+=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) + value);
+  }
+  void operator-=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) - value);
+  }
+  void operator*=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) * value);
+  }
+  void operator/=(Value value) const {
+    *this = static_cast<Value>(static_cast<Value>(*this) / value);
+  }
+};
+
+template <class E, Access access, class... Kinds>
+struct View {
+  /// The dtype, or f32 for f16 and bf16.
+  using Value = decltype(E::read(nullptr));
+  char* data;
+  Axes<Kinds...> axes;
+
+  i64 size(int axis) const { return axes.size(axis); }
+  /// Whether neighbours along the axis are known to be neighbours in memory.
+  static constexpr bool is_dense(int axis) { return Axes<Kinds...>::is_dense(axis); }
+
+  /// The element itself. Assigning one to another of its dtype copies the bits.
+  template <class... Indices>
+    requires(sizeof...(Indices) == sizeof...(Kinds) && (is_integer<Indices> && ...))
+  Reference<E, access> at(Indices... indices) const {
+    return {data + axes.offset(indices...) * E::bytes};
+  }
+
+  /// An input's value, or for an output what `at` gives.
+  template <class... Indices>
+    requires(sizeof...(Indices) == sizeof...(Kinds) && (is_integer<Indices> && ...))
+  If<access == Access::write, Reference<E, access>, Value> operator()(Indices... indices) const {
+    return at(indices...);
+  }
+};
+
+template <class E, Access access, class... Kinds>
+View<E, access, Kinds...> view(void* data, Kinds... axes) {
+  return {static_cast<char*>(data), {axes...}};
+}
+
+template <class T>
+Optional<T> optional(bool present, T value) {
+  return {present, value};
+}
+
+/// A 16-bit float for a body that takes pointers. It converts to and from f32.
+template <class Bits>
+struct Narrow {
+  Bits stored;
+
+  Narrow() = default;
+  Narrow(f32 value) : stored(Bits::from(value)) {}
+  operator f32() const { return stored.widened(); }
+  Narrow& operator+=(f32 other) { return *this = *this + other; }
+  Narrow& operator-=(f32 other) { return *this = *this - other; }
+  Narrow& operator*=(f32 other) { return *this = *this * other; }
+  Narrow& operator/=(f32 other) { return *this = *this / other; }
+};
+
+template <class T>
+using Plain = If<is_narrow<T>, Narrow<T>, T>;
+
+}  // namespace kernary::detail
+
+namespace kernary {
+
+using half = detail::Narrow<detail::f16>;
+using bfloat16 = detail::Narrow<detail::bf16>;
+
+/// What a view's elements are read as.
+template <class View>
+using ValueOf = typename View::Value;
+
+}  // namespace kernary

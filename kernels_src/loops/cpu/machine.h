@@ -1,0 +1,72 @@
+// The operations that the shared prelude needs of a CPU.
+#pragma once
+
+#include "../../prelude/types.h"
+
+namespace kernary::detail::machine {
+
+constexpr bool is_vectorised = true;
+#if defined(__FMA__) || defined(__aarch64__)
+constexpr bool has_fma = true;
+#else
+constexpr bool has_fma = false;
+#endif
+
+template <class T>
+T abs(T x) {
+  return __builtin_elementwise_abs(x);
+}
+template <class T>
+T ceil(T x) {
+  return __builtin_elementwise_ceil(x);
+}
+template <class T>
+T floor(T x) {
+  return __builtin_elementwise_floor(x);
+}
+template <class T>
+T rint(T x) {
+  return __builtin_elementwise_rint(x);
+}
+template <class T>
+T sqrt(T x) {
+  return __builtin_elementwise_sqrt(x);
+}
+template <class T>
+T trunc(T x) {
+  return __builtin_elementwise_trunc(x);
+}
+template <class T>
+T copysign(T x, T sign) {
+  return __builtin_elementwise_copysign(x, sign);
+}
+template <class T>
+T fma(T a, T b, T c) {
+  return __builtin_elementwise_fma(a, b, c);
+}
+
+#if defined(__F16C__) || defined(__aarch64__)
+#define KERNARY_HAS_HALF_INSTRUCTIONS
+inline u16 to_half(f32 value) { return bit_cast<u16>(static_cast<_Float16>(value)); }
+inline f32 from_half(u16 bits) {
+  // The mask changes nothing. It keeps LLVM from comparing and rounding in f16, lane by lane.
+  return bit_cast<f32>(bit_cast<u32>(static_cast<f32>(bit_cast<_Float16>(bits))) & 0xFFFF'E000);
+}
+#endif
+
+/// No pointer is assumed to be aligned, even to its element.
+template <class T>
+struct [[gnu::packed]] Unaligned {
+  T value;
+};
+
+template <class T>
+T load(const char* address) {
+  return reinterpret_cast<const Unaligned<T>*>(address)->value;
+}
+template <class T>
+void store(char* address, T value) {
+  reinterpret_cast<Unaligned<T>*>(address)->value = value;
+}
+
+}  // namespace kernary::detail::machine

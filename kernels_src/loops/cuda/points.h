@@ -1,0 +1,97 @@
+// The kernel of a general op, and what only its CUDA bodies have.
+#pragma once
+
+#include "../common/view.h"
+#include "operands.h"
+
+namespace kernary::detail {
+
+/// A load of what stays the same may be issued before an earlier store.
+template <int size, bool is_unchanging>
+Bytes<size> load_bits(const char* address) {
+  const auto* bits = reinterpret_cast<const Bytes<size>*>(address);
+  if constexpr (is_unchanging) {
+    return machine::load_unchanging(bits);
+  } else {
+    return *bits;
+  }
+}
+
+template <class E, bool is_unchanging>
+auto read_element(const char* address) {
+  return Tensor<E, Step::dense>::decode(load_bits<E::bytes, is_unchanging>(address));
+}
+
+template <class E, class Value>
+void write_element(char* address, Value value) {
+  *reinterpret_cast<Bytes<E::bytes>*>(address) = Tensor<E, Step::dense>::encode(value);
+}
+
+template <class E, bool is_unchanging>
+void copy_bits(char* to, const char* from) {
+  *reinterpret_cast<Bytes<E::bytes>*>(to) = load_bits<E::bytes, is_unchanging>(from);
+}
+
+constexpr int points_per_thread = 4;
+
+template <int rank, class Run>
+void each_point(i64 points, const i64* divisors, Run run) {
+  const i64 first = i64{blockIdx.x} * (points_per_thread * block_threads) + threadIdx.x;
+  const auto visit = [&](i64 point) { run(Position<i64, rank>(point, divisors).index); };
+  if (first + (points_per_thread - 1) * block_threads < points) {
+    // With no test between them, the points' loads are in flight together.
+#pragma unroll
+    for (int i = 0; i < points_per_thread; ++i) visit(first + i * block_threads);
+    return;
+  }
+#pragma unroll 1
+  for (i64 point = first; point < points; point += block_threads) visit(point);
+}
+
+template <class T>
+void add_in_memory(char* address, T value) {
+  if constexpr (is_complex<T>) {
+    add_in_memory(address, value.re);
+    add_in_memory(address + sizeof value.re, value.im);
+  } else if constexpr (sizeof(T) >= 4) {
+    using Native = If<is_same<T, i64>, unsigned long long, T>;
+    atomicAdd(reinterpret_cast<Native*>(address), static_cast<Native>(value));
+  } else {
+    // No instruction is that narrow, so the word around the element is exchanged.
+    const int offset = reinterpret_cast<u64>(address) % 4;
+    auto* word = reinterpret_cast<u32*>(address - offset);
+    using Own = Tensor<Element<T, T>, Step::dense>;
+    constexpr u32 mask = (1U << (8 * sizeof(T))) - 1;
+    for (u32 seen = 0, expected = 1; seen != expected;) {
+      expected = seen;
+      const u32 sum =
+          Own::encode(Own::decode(expected >> (8 * offset) & mask) + cast<Wide<T>>(value));
+      seen = atomicCAS(word, expected, (expected & ~(mask << (8 * offset))) | sum << (8 * offset));
+    }
+  }
+}
+
+}  // namespace kernary::detail
+
+namespace kernary {
+
+/// Adds to an element of an output that other threads add to as well.
+template <class Stored, bool negative, bool conjugate, class Value>
+void atomic_add(
+    detail::Reference<detail::Element<Stored, Stored, negative, conjugate>, detail::Access::write>
+        element,
+    Value value) {
+  char bytes[sizeof(Stored)];
+  detail::Element<Stored, Stored, negative, conjugate>::write(bytes, value);
+  detail::add_in_memory(element.address, detail::load<Stored>(bytes));
+}
+
+// The names in CUDA's own headers, which a kernel cannot include.
+using __half = half;
+using __nv_bfloat16 = bfloat16;
+inline f32 __half2float(half value) { return value; }
+inline half __float2half(f32 value) { return value; }
+inline f32 __bfloat162float(bfloat16 value) { return value; }
+inline bfloat16 __float2bfloat16(f32 value) { return value; }
+
+}  // namespace kernary

@@ -1,0 +1,116 @@
+#include "runtime/backends/cpu/image.h"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <vector>
+
+#include "cache/base/environment.h"
+#include "cache/base/files.h"
+#include "cache/base/text.h"
+
+namespace kernary::cpu {
+namespace {
+
+#ifdef __x86_64__
+constexpr int host_machine = EM_X86_64;
+#else
+constexpr int host_machine = EM_AARCH64;
+#endif
+
+void require(bool holds) {
+  if (!holds) fail("the artifact is not an image for this machine");
+}
+
+std::string_view slice(std::string_view elf, std::uint64_t offset, std::uint64_t size) {
+  require(offset <= elf.size() && size <= elf.size() - offset);
+  return elf.substr(offset, size);
+}
+
+template <class T>
+T read(std::string_view elf, std::uint64_t table, std::uint64_t index = 0) {
+  T value;
+  const std::string_view bytes = slice(elf, table + (index * sizeof value), sizeof value);
+  std::memcpy(&value, bytes.data(), bytes.size());
+  return value;
+}
+
+struct Function {
+  std::string_view name;
+  std::uint64_t offset;
+  std::uint64_t size;
+};
+
+Elf64_Shdr symbol_table(std::string_view elf, const Elf64_Ehdr& header) {
+  for (std::size_t i = 0;; ++i) {
+    require(i < header.e_shnum);
+    const auto section = read<Elf64_Shdr>(elf, header.e_shoff, i);
+    if (section.sh_type == SHT_SYMTAB) return section;
+  }
+}
+
+std::vector<Function> functions_in(std::string_view elf, const Elf64_Ehdr& header) {
+  const Elf64_Shdr table = symbol_table(elf, header);
+  const auto strings = read<Elf64_Shdr>(elf, header.e_shoff, table.sh_link);
+  const std::string_view names = slice(elf, strings.sh_offset, strings.sh_size);
+  std::vector<Function> functions;
+  for (std::size_t i = 0; i < table.sh_size / sizeof(Elf64_Sym); ++i) {
+    const auto symbol = read<Elf64_Sym>(elf, table.sh_offset, i);
+    if (ELF64_ST_TYPE(symbol.st_info) != STT_FUNC) continue;
+    require(symbol.st_name < names.size());
+    // Many symbols may share one long name. That of a kernel is far shorter than this.
+    const std::string_view name = names.substr(symbol.st_name, 2 * limits::name_bytes.most);
+    functions.push_back({name.substr(0, name.find('\0')), symbol.st_value, symbol.st_size});
+  }
+  return functions;
+}
+
+/// Appends to the file in which `perf` looks up code that belongs to no library.
+void name_to_perf(const char* base, const Function& function) {
+  const std::string path = fmt::format("/tmp/perf-{}.map", ::getpid());
+  const Descriptor map(
+      ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
+  write_all(map.get(),
+            fmt::format("{:x} {:x} {}\n", reinterpret_cast<std::uintptr_t>(base + function.offset),
+                        function.size, function.name));
+}
+
+}  // namespace
+
+void Image::Unmap::operator()(char* address) const { ::munmap(address, bytes); }
+
+Image::Image(std::string_view elf) : memory_(nullptr, Unmap{0}) {
+  const auto header = read<Elf64_Ehdr>(elf, 0);
+  require(elf.starts_with(ELFMAG) && header.e_machine == host_machine && header.e_phnum == 1);
+  const auto segment = read<Elf64_Phdr>(elf, header.e_phoff);
+  require(segment.p_type == PT_LOAD && segment.p_vaddr == 0 && segment.p_filesz == segment.p_memsz);
+  const std::string_view code = slice(elf, segment.p_offset, segment.p_filesz);
+  require(!code.empty());
+
+  void* address =
+      ::mmap(nullptr, code.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (address == MAP_FAILED) fail_on_file("map", "a kernel");
+  memory_ = {static_cast<char*>(address), Unmap{code.size()}};
+  std::memcpy(address, code.data(), code.size());
+  if (::mprotect(address, code.size(), PROT_READ | PROT_EXEC) != 0) {
+    fail_on_file("allow execution of", "a kernel");
+  }
+  __builtin___clear_cache(memory_.get(), memory_.get() + code.size());
+
+  for (const Function& function : functions_in(elf, header)) {
+    require(function.offset < code.size());
+    offsets_.emplace(function.name, function.offset);
+    if (environment("KERNARY_PERF_MAP") == "1") name_to_perf(memory_.get(), function);
+  }
+}
+
+KernaryKernel Image::function(std::string_view name) const {
+  const auto found = offsets_.find(name);
+  if (found == offsets_.end()) fail("the artifact has no function {}", name);
+  return reinterpret_cast<KernaryKernel>(memory_.get() + found->second);
+}
+
+}  // namespace kernary::cpu

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <kernary/stream.h>
+
+#include <array>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "cache/types/target.h"
+#include "runtime/backends/cuda/api.h"
+#include "runtime/backends/cuda/memory_pool.h"
+#include "runtime/backends/cuda/status_words.h"
+
+namespace kernary::cuda {
+
+struct Geometry {
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned shared_bytes;
+};
+
+/// One device, in the primary context that PyTorch and the CUDA runtime also use. Safe to share.
+///
+/// Neither it nor its modules are ever released: graphs may hold its kernels, and the driver cannot
+/// be called from static destructors.
+class Gpu {
+ public:
+  explicit Gpu(int index);
+
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// The CUBIN target that is made for it.
+  [[nodiscard]] Target target() const { return Target::parse("sm_" + std::to_string(level_)); }
+  [[nodiscard]] int level() const { return level_; }
+  [[nodiscard]] int driver_version() const { return driver_version_; }
+
+  /// Loads the artifact of this key, unless it is loaded.
+  Handle function(const std::string& key, const std::string& image, const std::string& name);
+  /// Lets a function have this much dynamic shared memory, or throws if the device lacks it.
+  void allow_shared_memory(Handle function, unsigned bytes);
+  /// Never waits.
+  void launch(Handle function, const Geometry& geometry, void* parameters, CudaStream stream) const;
+  /// Valid in the order of the stream, on which it is also freed.
+  [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes, CudaStream stream) const;
+  void copy_to_device(void* to, const void* from, std::size_t bytes, CudaStream stream) const;
+  void copy_to_host(void* to, const void* from, std::size_t bytes, CudaStream stream) const;
+  /// No stream means all.
+  void synchronize(std::optional<CudaStream> stream);
+
+  /// Where an op's kernels on a stream report bad data, for `synchronize` to throw.
+  std::int32_t* status_word(CudaStream stream, const std::string& op,
+                            const std::vector<std::string>& errors);
+
+  /// Makes the device's context the thread's current one for a while, and then puts back the last.
+  class Scope {
+   public:
+    explicit Scope(const Gpu& gpu);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    const Api& api_;
+    bool pushed_ = false;
+  };
+
+ private:
+  int device_ = 0;
+  int level_ = 0;
+  int driver_version_ = 0;
+  std::string name_;
+  Handle context_ = nullptr;
+  mutable MemoryPool memory_;
+  std::optional<StatusWords> status_words_;
+  std::mutex mutex_;
+  std::map<std::string, Handle> modules_;
+  std::map<Handle, unsigned> shared_allowed_;
+};
+
+int gpu_count();
+/// Throws with the cause and the remedy if there is no such device.
+Gpu& gpu(Device device);
+
+}  // namespace kernary::cuda

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <kernary/cache.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "cache/base/fork.h"
+#include "compiler/frontend/catalog.h"
+#include "runtime/dispatch/host.h"
+#include "runtime/dispatch/thread_caches.h"
+#include "runtime/jit/background.h"
+#include "runtime/jit/builder.h"
+#include "runtime/jit/op_slot.h"
+#include "runtime/jit/recorder.h"
+#include "runtime/lookup/remote_search.h"
+
+namespace kernary {
+
+/// The state behind a `Cache`, and the way of a call that its thread does not remember.
+/// Safe to share between threads. Each way in takes a `ForkShield`, which covers all that it owns.
+class Engine {
+ public:
+  /// What a miss does when it needs a compile that the policy allows.
+  enum class WaitPolicy : std::uint8_t {
+    by_policy,  ///< Waits under `compile`, and throws under `background`.
+    wait,       ///< Waits under both.
+    none,       ///< Returns nothing, under every policy.
+  };
+
+  /// A call with an entry to serve it.
+  struct Served {
+    OpSlot::Version op;
+    Binding call;
+    Found found;
+    bool was_hit;
+
+    [[nodiscard]] const Schema& schema() const {
+      return op.finder->op().overloads()[call.overload].schema;
+    }
+    [[nodiscard]] LaunchPlan launch_plan(std::optional<std::size_t> stream_position = {}) const;
+  };
+
+  explicit Engine(CacheOptions options) : Engine(std::move(options), ForkShield()) {}
+
+  ThreadCaches& thread_caches() { return thread_caches_; }
+  [[nodiscard]] const Host& host() const { return host_; }
+
+  [[nodiscard]] bool has_remote() const { return remote_ != nullptr; }
+
+  OpSlot& op(std::string_view name);
+  /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
+  std::optional<Served> serve(OpSlot& op, Guard given, WaitPolicy wait_policy);
+  Explanation explain(OpSlot& op, Guard given);
+  // These two take a call in the notation.
+  Explanation explain(std::string_view call);
+  void preload(std::string_view call);
+  void preload_bundles(Device device);
+  void wait();
+  Stats stats();
+
+ private:
+  Engine(CacheOptions options, const ForkShield& shield);
+
+  [[nodiscard]] std::span<const std::unique_ptr<Store>> reusable_bundles() const;
+  bool load(Candidate& candidate);
+  bool download(Candidate& candidate);
+  std::optional<Found> miss(const std::shared_ptr<Finder>& finder, const Declaration& overload,
+                            const Call& call, WaitPolicy wait_policy);
+  Nearest note_miss(Finder& finder, const Call& call, bool is_thorough);
+  Found store(const OpDefinition& op, Guard guard, const Variant& variant);
+  void record(const Declaration& overload, const Call& call);
+
+  ThreadCaches thread_caches_;
+  Host host_;
+  OnMiss on_miss_;
+  Builder::Log log_;
+  Trust trust_;
+  std::vector<std::unique_ptr<Store>> bundles_;
+  Catalog catalog_;
+  LocalCache cache_;
+  std::unique_ptr<Remote> remote_;  ///< May be null.
+  Driver driver_;
+  ThisMachine machine_{driver_};
+  RemoteSearch remote_search_{remote_.get(), machine_};
+  Builder builder_;
+  CodeLoader code_;
+  std::shared_ptr<Recorder> recorder_;
+  std::mutex mutex_;  ///< For the next two.
+  std::map<std::string, OpSlot, std::less<>> ops_;
+  std::map<Field, std::uint64_t> misses_;
+  /// Last, so that its thread stops before what it uses is destroyed.
+  PerProcess<Background> background_;
+};
+
+}  // namespace kernary
