@@ -12,6 +12,10 @@ bool is_constant(const Value& value, Kind kind) {
   return number != nullptr && number->kind == kind && number->bits;
 }
 
+bool is_integer(const Value& value) {
+  return is_constant(value, Kind::integer) || value.is<SymbolicSize>();
+}
+
 /// What a bare word means for a parameter of this type, or the word itself if nothing.
 Value meaning(const Word& word, const Parameter& parameter) {
   if (parameter.takes_run_time_number()) {
@@ -43,11 +47,9 @@ std::string_view unmet_type(const Value& value, const Parameter& parameter) {
     case ParameterType::scalar:
       return value.is<Number>() ? "" : "a number";
     case ParameterType::integer:
-      return is_constant(value, Kind::integer) ? "" : "an integer";
+      return is_integer(value) ? "" : "an integer";
     case ParameterType::integer_list:
-      return list_of([](const Value& item) { return is_constant(item, Kind::integer); })
-                 ? ""
-                 : "a list of integers";
+      return list_of(is_integer) ? "" : "a list of integers";
     case ParameterType::boolean:
       return is_constant(value, Kind::boolean) ? "" : "true or false";
     case ParameterType::string:
@@ -96,9 +98,7 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
     return std::nullopt;
   }
   if (const auto* word = value.as<Word>()) value = meaning(*word, parameter);
-  if (parameter.type == ParameterType::integer_list && is_constant(value, Kind::integer)) {
-    value = List{value};
-  }
+  if (parameter.type == ParameterType::integer_list && is_integer(value)) value = List{value};
   if (const std::string_view wanted = unmet_type(value, parameter); !wanted.empty()) {
     const bool may_be_a_path = value.is<Word>() && parameter.type == ParameterType::tensor;
     return fmt::format(
@@ -108,7 +108,13 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
   if (const auto* tensor = value.as<TensorPattern>()) {
     return why_unsuited(*tensor, parameter.name, parameter);
   }
-  if (const auto* list = value.as<List>()) {
+  if (auto* list = value.as<List>()) {
+    if (parameter.length != 0 && list->size() == 1)
+      list->resize(parameter.length, Value(list->front()));
+    if (parameter.length != 0 && list->size() != parameter.length) {
+      return fmt::format("{} must have {} integers, not {}", parameter.name, parameter.length,
+                         to_string(value));
+    }
     for (std::size_t i = 0; i < list->size(); ++i) {
       const auto* tensor = (*list)[i].as<TensorPattern>();
       if (tensor == nullptr || parameter.takes(*tensor)) continue;

@@ -101,7 +101,23 @@ void check_matchable(const Guard& guard) {
   }
 }
 
+namespace {
+
+/// Where an op that takes no tensor is told to make one.
+std::optional<Device> named_device(const Guard& guard) {
+  std::optional<Device> named;
+  for (const NamedValue& argument : guard.arguments) {
+    if (const auto* device = argument.value.as<Device>()) named = *device;
+  }
+  if (named)
+    for_each_tensor(guard, [&](const std::string&, const TensorPattern&) { named.reset(); });
+  return named;
+}
+
+}  // namespace
+
 DeviceType device_type_of(const Guard& guard) {
+  if (const auto named = named_device(guard)) return named->type;
   DeviceType type = DeviceType::cpu;
   for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
     if (type != DeviceType::cuda && tensor.device_type != DeviceType::cpu) {
@@ -112,6 +128,7 @@ DeviceType device_type_of(const Guard& guard) {
 }
 
 Device device_of(const Guard& call) {
+  if (const auto named = named_device(call)) return *named;
   Device device{device_type_of(call), 0};
   for_each_tensor(call, [&](const std::string&, const TensorPattern& tensor) {
     device.index = std::max(device.index, tensor.device_index.value_or(0));

@@ -64,7 +64,8 @@ Looseness looseness(const Guard& guard);
 /// Throws if no call could match, or if a match would not settle each symbol's value.
 void check_matchable(const Guard& guard);
 
-/// CUDA if any tensor is there, else meta if any is, else CPU.
+/// CUDA if any tensor is there, else meta if any is, else CPU. With no tensor, that of a
+/// `Device` argument.
 DeviceType device_type_of(const Guard& guard);
 
 /// The device that a call runs on.

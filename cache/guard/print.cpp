@@ -7,6 +7,7 @@ namespace {
 std::string print(None /*none*/) { return "none"; }
 std::string print(DType dtype) { return std::string(to_string(dtype)); }
 std::string print(Device device) { return to_string(device); }
+std::string print(const SymbolicSize& integer) { return to_string(integer.size); }
 std::string print(const Word& word) { return word.text; }
 
 std::string print(const Number& number) {

@@ -34,6 +34,7 @@ struct Parameter {
   bool is_written = false;      ///< The op changes it in place.
   bool may_be_list = false;     ///< A `tensor` that also takes a list of them.
   bool optional_items = false;  ///< A list that may hold none.
+  std::size_t length = 0;       ///< Of an `int[2]`. 0 allows any.
   std::size_t least_rank = 0;
   std::size_t most_rank = max_rank;
 

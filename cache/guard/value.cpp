@@ -32,6 +32,11 @@ TensorMeta meta_of(const TensorPattern& pattern) {
            .requires_grad = pattern.requires_grad.value_or(false)}};
 }
 
+Product integer_of(const Value& value) {
+  const auto* symbolic = value.as<SymbolicSize>();
+  return symbolic != nullptr ? symbolic->size : std::get<Number>(value).bits.value();
+}
+
 DType Number::dtype() const {
   if (kind == Kind::boolean) return DType::boolean;
   return kind == Kind::integer ? DType::i64 : DType::f64;

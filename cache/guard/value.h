@@ -59,11 +59,18 @@ struct Word {
   friend bool operator==(const Word&, const Word&) = default;
 };
 
+/// An integer that depends on a guard's symbols. Only a call inside a graph has one.
+struct SymbolicSize {
+  Product size;
+  friend bool operator==(const SymbolicSize&, const SymbolicSize&) = default;
+};
+
 struct Value;
 using List = std::vector<Value>;
 
 /// An argument in a call or a guard.
-struct Value : std::variant<None, Number, TensorPattern, List, std::string, DType, Device, Word> {
+struct Value : std::variant<None, Number, TensorPattern, List, std::string, DType, Device, Word,
+                            SymbolicSize> {
   using variant::variant;
 
   template <class T>
@@ -79,5 +86,8 @@ struct Value : std::variant<None, Number, TensorPattern, List, std::string, DTyp
     return as<T>() != nullptr;
   }
 };
+
+/// The value of a compile-time integer, which may be symbolic.
+Product integer_of(const Value& value);
 
 }  // namespace kernary

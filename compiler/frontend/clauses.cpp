@@ -92,6 +92,7 @@ class ClauseReader {
         {"expand", general, [](Self& r) { r.read_fit(Fit::expand); }},
         {"narrow", general, [](Self& r) { r.read_fit(Fit::narrow); }},
         {"in_place", general, [](Self& r) { r.items([&] { r.op_.in_place = r.tensor_name(); }); }},
+        {"epilogue", general, [](Self& r) { r.op_.takes_epilogue = true; }},
         {"check", every, [](Self& r) { r.read_check(); }},
         {"fails", every, [](Self& r) { r.items([&] { r.op_.errors.push_back(r.in_.quoted()); }); }},
         {"revision", every, [](Self& r) { r.items([&] { r.op_.revision = r.in_.integer(); }); }},

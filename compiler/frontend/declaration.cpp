@@ -61,7 +61,10 @@ class DeclarationParser {
       if (in_.accept("=")) read_default(parameter);
       op_.schema.push_back(std::move(parameter));
     });
-    if (std::ranges::none_of(op_.schema, &Parameter::takes_tensors)) {
+    const bool names_device =
+        op_.form == Form::general &&
+        std::ranges::count(op_.schema, ParameterType::device, &Parameter::type) != 0;
+    if (std::ranges::none_of(op_.schema, &Parameter::takes_tensors) && !names_device) {
       in_.error("an op needs a Tensor parameter");
     }
   }
@@ -89,7 +92,8 @@ class DeclarationParser {
       parameter.type = scalar;
       parameter.dtypes = DTypeSet::named("i64") |= DTypeSet::named("f64");
     } else if (name == "int") {
-      parameter.type = accept_brackets() ? integer_list : integer;
+      parameter.type = in_.accept("[") ? integer_list : integer;
+      if (parameter.type == integer_list) parameter.length = read_length();
     } else if (name == "str") {
       parameter.type = string;
       if (in_.accept("<")) read_choices(parameter);
@@ -112,6 +116,14 @@ class DeclarationParser {
     }
     parameter.optional = in_.accept("?") || parameter.optional;
     return parameter;
+  }
+
+  std::size_t read_length() {
+    const std::int64_t length = is_digit(in_.peek()) ? in_.integer() : 0;
+    if (std::cmp_greater(length, 2 * max_rank))
+      in_.error("a list of fixed length can have 32 integers");
+    in_.expect("]");
+    return length;
   }
 
   bool accept_brackets() {
@@ -222,6 +234,8 @@ class DeclarationParser {
       in_.error(
           "the op has no effect: give it a result with ->, or mark a tensor as written with !");
     }
+    if (op_.takes_epilogue && op_.results.size() != 1)
+      in_.error("an epilogue needs just one result");
     if (op_.steps.empty()) in_.expected("body(...), cpu(...) or cuda(...)");
     for (const Step& step : op_.steps) {
       if (step.grid.empty() != step.block.empty() || step.grid.empty() != step.has_points ||

@@ -99,7 +99,10 @@ struct Declaration {
   std::vector<ShapedTensor> scratch;
   std::vector<Step> steps;
   std::vector<std::string> constants;
+  std::vector<std::pair<std::string, Expr>> named_sizes;  ///< From `NAME := formula` in a shape.
   std::string in_place;
+  /// Each element of the result is assigned once and never read, so later ops can be fused in.
+  bool takes_epilogue = false;
 
   // From `options(...)`.
   std::vector<std::string> definitions;  ///< "NAME" or "NAME=VALUE".

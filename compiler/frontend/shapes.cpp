@@ -89,6 +89,7 @@ class SizeParser {
     const Scanner start = in_;
     const std::string name(in_.word("a size"));
     if (in_.accept("(")) return function(start, name);
+    if (in_.accept("[")) return item_of(start, name);
     if (known_ && std::ranges::count(*known_, name) == 0) {
       start.error(fmt::format(
           "{} is not a size of any input, or an int, bool, list or optional parameter{}", name,
@@ -97,9 +98,30 @@ class SizeParser {
     return Expr::symbol(name);
   }
 
+  void require_list(const Scanner& start, const std::string& name) const {
+    if (!known_ || std::ranges::count(*known_, length_symbol(name)) == 0) {
+      start.error(name + " is not an int[] parameter of a general op");
+    }
+  }
+
+  Expr item_of(const Scanner& start, const std::string& name) {
+    require_list(start, name);
+    if (!is_digit(in_.peek())) in_.expected("an index");
+    const std::int64_t index = in_.integer();
+    in_.expect("]");
+    return Expr::symbol(item_name(name, index));
+  }
+
   Expr function(const Scanner& start, std::string_view name) {
+    if (name == "len") {
+      const std::string list(in_.word("the name of an int[] parameter"));
+      require_list(start, list);
+      in_.expect(")");
+      return Expr::symbol(length_symbol(list));
+    }
     if (name != "min" && name != "max" && name != "ceil_div") {
-      start.error(fmt::format("unknown function '{}'; a size can use min, max and ceil_div", name));
+      start.error(
+          fmt::format("unknown function '{}'; a size can use min, max, ceil_div and len", name));
     }
     const Expr first = either();
     in_.expect(",");
@@ -128,6 +150,25 @@ Axis read_axis(Scanner& in, const std::optional<Names>& known) {
     axis.at = in.word("the name of a parameter");
   }
   return axis;
+}
+
+void check_room_for_axis(const Scanner& in, const std::vector<Axis>& axes) {
+  if (axes.size() < max_rank) return;
+  in.error(fmt::format("the shape has too many axes: the limit is {}", max_rank));
+}
+
+/// It may also be `NAME := formula`, which names a size for the clauses and the body.
+Axis read_made_axis(Scanner& in, Declaration& declaration) {
+  const Names known = names_in_sizes(declaration);
+  Scanner ahead = in;
+  const std::string name(is_word_start(ahead.peek()) ? ahead.word("a size") : "");
+  if (name.empty() || !ahead.accept(":=")) return read_axis(in, known);
+  if (declaration.parameter(name) != nullptr || std::ranges::count(known, name) != 0) {
+    in.error(name + " is taken");
+  }
+  in = ahead;
+  declaration.named_sizes.emplace_back(name, read_size(in, known));
+  return {.size = Expr::symbol(name)};
 }
 
 void check_anchor(const ShapedTensor& tensor, const Axis& axis, const Declaration& declaration) {
@@ -163,7 +204,11 @@ Names names_in_sizes(const Declaration& declaration) {
         parameter.type == tensor_list) {
       names.push_back(parameter.name);
     }
+    if (parameter.type == integer_list && declaration.form == Declaration::Form::general) {
+      names.insert(names.end(), {parameter.name, length_symbol(parameter.name)});
+    }
   }
+  for (const auto& [name, formula] : declaration.named_sizes) names.push_back(name);
   return names;
 }
 
@@ -174,26 +219,31 @@ Expr read_size(Scanner& in, const std::optional<Names>& known) {
 std::vector<Axis> read_axes(Scanner& in, const std::optional<Names>& known) {
   std::vector<Axis> axes;
   in.items_until("]", [&] {
-    if (axes.size() == max_rank) {
-      in.error(fmt::format("the shape has too many axes: the limit is {}", max_rank));
-    }
+    check_room_for_axis(in, axes);
     axes.push_back(read_axis(in, known));
   });
   return axes;
 }
 
-ShapedTensor read_made_tensor(Scanner& in, const Declaration& declaration) {
+ShapedTensor read_made_tensor(Scanner& in, Declaration& declaration) {
   ShapedTensor tensor{.type = std::string(in.word("a dtype or a type variable"))};
   const auto settles_it = [&](const ShapedTensor& input) {
     const Parameter& parameter = *declaration.parameter(input.name);
     return input.type == tensor.type && !parameter.optional;
   };
-  if (!find_dtype(tensor.type) &&
+  const Parameter* named = declaration.parameter(tensor.type);
+  const bool is_given = named != nullptr && named->type == ParameterType::dtype && !named->optional;
+  if (!find_dtype(tensor.type) && !is_given &&
       (tensor.type == "Tensor" || std::ranges::none_of(declaration.inputs, settles_it))) {
-    in.error(tensor.type + " is neither a dtype nor the type variable of a required input");
+    in.error(
+        tensor.type +
+        " is not a dtype, a required dtype parameter, or the type variable of a required input");
   }
   in.expect("[");
-  tensor.axes = read_axes(in, names_in_sizes(declaration));
+  in.items_until("]", [&] {
+    check_room_for_axis(in, tensor.axes);
+    tensor.axes.push_back(read_made_axis(in, declaration));
+  });
   return tensor;
 }
 

@@ -13,6 +13,9 @@ namespace kernary {
 
 using Names = std::vector<std::string>;
 
+/// In a size, `len(pad)` is this symbol, and `pad[1]` is the symbol of that text.
+inline std::string length_symbol(const std::string& list) { return list + "[]"; }
+
 /// What a size may mention: the inputs' named sizes, and the parameters that stand for a number.
 Names names_in_sizes(const Declaration& declaration);
 
@@ -23,7 +26,7 @@ Expr read_size(Scanner& in, const std::optional<Names>& known);
 std::vector<ShapedTensor::Axis> read_axes(Scanner& in, const std::optional<Names>& known);
 
 /// The type and shape of a result or a scratch tensor, which follow from those of the inputs.
-ShapedTensor read_made_tensor(Scanner& in, const Declaration& declaration);
+ShapedTensor read_made_tensor(Scanner& in, Declaration& declaration);
 
 /// Throws if the inputs' shapes could not be matched to a call in just one way.
 void check_input_shapes(const Declaration& declaration);

@@ -76,6 +76,8 @@ class GeneralPlanner {
                          .device_type = plan_.device};
     std::vector<Product> seen;
     for (const auto& axis : axes) seen.insert(seen.end(), axis.begin(), axis.end());
+    if (seen.size() > max_rank)
+      fail("{} has too many dimensions: the limit is {}", shape.name, max_rank);
     tensor.sizes = seen;
     for (std::size_t dim = 0; dim < seen.size(); ++dim)
       tensor.sizes[place_of(shape, dim)] = seen[dim];

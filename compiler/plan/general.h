@@ -37,9 +37,7 @@ struct ShapedCall {
   std::map<const ShapedTensor*, Order> orders;
   Expr workspace_bytes;
 
-  [[nodiscard]] Expr evaluate(const Expr& size) const {
-    return size.substituted([&](const std::string& name) { return numbers.at(name); });
-  }
+  [[nodiscard]] Expr evaluate(const Expr& size) const;
 };
 
 /// Binds the type variables and the sizes, and makes a view of each input.

@@ -3,6 +3,7 @@
 
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
+#include "compiler/frontend/shapes.h"
 #include "compiler/plan/general.h"
 #include "compiler/plan/operands.h"
 
@@ -46,7 +47,7 @@ class InputMatcher {
 
   ShapedCall run() && {
     for (const Parameter& parameter : declaration_.parameters()) add_parameter(parameter);
-    apply_checks(true);
+    apply_checks(Stage::parameters);
     // A tensor that is expanded or narrowed takes its sizes from the others.
     for (const bool follows : {false, true}) {
       for (Given& given : given_) {
@@ -61,7 +62,9 @@ class InputMatcher {
     }
     for (const auto& [name, sizes] : call_.sizes) call_.numbers[name] = Expr(product_of(sizes));
     for (const Given& given : given_) check_formulas(given);
-    apply_checks(false);
+    apply_checks(Stage::inputs);
+    name_sizes();
+    apply_checks(Stage::results);
     for (const ShapedTensor& shape : declaration_.inputs) add_views(shape);
     return std::move(call_);
   }
@@ -70,15 +73,7 @@ class InputMatcher {
   void add_parameter(const Parameter& parameter) {
     const Value& value = guard_[parameter.name];
     call_.numbers[parameter.name] = number_for(parameter, value);
-    if (!parameter.takes_tensors()) {
-      call_.others[parameter.name] = value;
-      if (parameter.type == ParameterType::integer && value.is<Number>() &&
-          is_named_in_a_shape(parameter.name)) {
-        call_.sizes[parameter.name] = {value.as<Number>()->bits.value()};
-        origins_[parameter.name] = "the argument";
-      }
-      return;
-    }
+    if (!parameter.takes_tensors()) return add_other(parameter, value);
     if (value.is<Number>()) fail("{} must be a tensor, not a number", parameter.name);
     const ShapedTensor* shape =
         &*std::ranges::find(declaration_.inputs, parameter.name, &ShapedTensor::name);
@@ -91,22 +86,69 @@ class InputMatcher {
     }
   }
 
+  void add_other(const Parameter& parameter, const Value& value) {
+    const std::string& name = parameter.name;
+    call_.others[name] = value;
+    if (const auto* dtype = value.as<DType>()) call_.types[name] = *dtype;
+    if (parameter.type == ParameterType::integer && !value.is<None>()) {
+      call_.numbers[name] = Expr(integer_of(value));
+      if (!is_named_in_a_shape(name)) return;
+      call_.sizes[name] = {integer_of(value)};
+      origins_[name] = "the argument";
+    } else if (const auto* list = value.as<List>()) {
+      call_.numbers[length_symbol(name)] = std::ssize(*list);
+      for (std::size_t i = 0; i < list->size(); ++i) {
+        call_.numbers[item_name(name, i)] = Expr(integer_of((*list)[i]));
+      }
+    }
+  }
+
+  /// Those that results take from an `int[]` parameter, or from `NAME := formula`.
+  void name_sizes() {
+    const auto add = [&](const std::string& name, const Expr& size) {
+      plan_.require(is_less(-1, size), fmt::format("the size {} would be negative", name));
+      call_.sizes[name].push_back(plan_.derived.add(size));
+    };
+    for (const ShapedTensor& result : declaration_.results) {
+      for (const Axis& axis : result.axes) {
+        const std::string& name = axis.size.symbol_name();
+        const auto* list = axis.kind == Axis::Kind::group ? guard_[name].as<List>() : nullptr;
+        if (list == nullptr || !call_.others.contains(name) ||
+            !call_.sizes.try_emplace(name).second)
+          continue;
+        for (const Value& size : *list) add(name, Expr(integer_of(size)));
+        call_.numbers[name] = Expr(product_of(call_.sizes[name]));
+      }
+    }
+    for (const auto& [name, formula] : declaration_.named_sizes) {
+      add(name, call_.numbers[name] = call_.evaluate(formula));
+    }
+  }
+
   [[nodiscard]] bool is_named_in_a_shape(const std::string& name) const {
     return std::ranges::any_of(declaration_.inputs, [&](const ShapedTensor& shape) {
       return std::ranges::count(shape.axes, Expr::symbol(name), &Axis::size) != 0;
     });
   }
 
-  /// Those that need no shape come first, because their messages say more than a mismatch would.
-  void apply_checks(bool without_sizes) {
+  /// By when a name in a check has its value.
+  enum class Stage : std::uint8_t { parameters, inputs, results };
+
+  [[nodiscard]] Stage stage_of(const std::string& name) const {
+    if (declaration_.parameter(name.substr(0, name.find('['))) != nullptr) return Stage::parameters;
+    const auto has_name = [&](const auto& named) { return named.first == name; };
+    return std::ranges::any_of(declaration_.named_sizes, has_name) ? Stage::results : Stage::inputs;
+  }
+
+  /// Each comes as early as it can, because its message says more than a later mismatch would.
+  void apply_checks(Stage now) {
     for (const Recipe::Check& check : declaration_.checks) {
-      bool uses_sizes = false;
+      Stage stage = Stage::parameters;
       static_cast<void>(check.condition.substituted([&](const std::string& name) {
-        uses_sizes |= declaration_.parameter(name) == nullptr;
+        stage = std::max(stage, stage_of(name));
         return Expr::symbol(name);
       }));
-      if (uses_sizes != without_sizes)
-        plan_.require(call_.evaluate(check.condition), check.message);
+      if (stage == now) plan_.require(call_.evaluate(check.condition), check.message);
     }
   }
 
@@ -297,6 +339,13 @@ class InputMatcher {
 };
 
 }  // namespace
+
+Expr ShapedCall::evaluate(const Expr& size) const {
+  return size.substituted([&](const std::string& name) -> Expr {
+    const auto found = numbers.find(name);
+    return found != numbers.end() ? found->second : 0;  // An item past the end of its list.
+  });
+}
 
 ShapedCall match_inputs(const Declaration& declaration, const Guard& guard, Plan& plan) {
   return InputMatcher(declaration, guard, plan).run();
