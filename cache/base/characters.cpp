@@ -1,9 +1,7 @@
 #include "cache/base/characters.h"
 
 #include <fmt/format.h>
-
-#include <array>
-#include <bit>
+#include <utf8.h>
 
 namespace kernary {
 namespace {
@@ -15,19 +13,13 @@ struct Character {
 
 Character first_character(std::string_view text) {
   if (text.empty()) return {};
-  const auto lead = static_cast<unsigned char>(text.front());
-  const auto length = static_cast<std::size_t>(std::countl_one(lead));
-  if (length == 0) return {lead, 1};
-  if (length == 1 || length > 4 || length > text.size()) return {};
-  char32_t code = lead & (0x7FU >> length);
-  for (const unsigned char byte : text.substr(1, length - 1)) {
-    if ((byte & 0xC0) != 0x80) return {};
-    code = (code << 6) | (byte & 0x3F);
-  }
-  constexpr std::array<char32_t, 3> least_of_length = {0x80, 0x800, 0x1'0000};
-  const bool is_surrogate = code >= 0xD800 && code <= 0xDFFF;
-  if (code < least_of_length.at(length - 2) || code > 0x10'FFFF || is_surrogate) return {};
-  return {code, length};
+  if (static_cast<unsigned char>(text.front()) < 0x80)
+    return {static_cast<char32_t>(text.front()), 1};
+  const std::string_view longest = text.substr(0, 4);
+  if (utf8::find_invalid(longest) == 0) return {};
+  const char* next = longest.data();
+  const char32_t code = utf8::unchecked::next(next);
+  return {code, static_cast<std::size_t>(next - longest.data())};
 }
 
 bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7F && code < 0xA0); }
@@ -68,10 +60,7 @@ std::string describe_first_character(std::string_view text) {
   return fmt::format("'{}' (U+{:04X})", shown, std::uint32_t{code});
 }
 
-bool is_utf8(std::string_view text) {
-  while (const std::size_t length = first_character(text).length) text.remove_prefix(length);
-  return text.empty();
-}
+bool is_utf8(std::string_view text) { return utf8::is_valid(text); }
 
 std::string printable(std::string_view text) {
   std::string shown;

@@ -1,9 +1,9 @@
 #include "cache/base/environment.h"
 
-#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 
+#include "cache/base/fork.h"
 #include "cache/base/text.h"
 
 namespace kernary {
@@ -21,12 +21,8 @@ bool is_set_but_empty(const char* name) {
 std::optional<std::int64_t> positive_environment(const char* name) {
   const auto text = environment(name);
   if (!text) return std::nullopt;
-  const std::string_view digits = trim(*text);
-  std::int64_t value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
-  if (error != std::errc() || end != digits.end() || value < 1) {
-    fail("{} must be a positive integer, not '{}'", name, *text);
-  }
+  const auto value = parse_integer(trim(*text));
+  if (!value || *value < 1) fail("{} must be a positive integer, not '{}'", name, *text);
   return value;
 }
 
@@ -44,6 +40,14 @@ bool logging_is_asked_for() {
 void print_diagnostic(std::string_view message) {
   const std::string line = without_secrets(fmt::format("kernary: {}\n", message));
   static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
+}
+
+std::function<void(std::string_view)> host_log(std::function<void(std::string_view)> given) {
+  if (!given) return logging_is_asked_for() ? print_diagnostic : given;
+  return [log = std::move(given)](std::string_view message) {
+    const ForkWindow window;
+    log(message);
+  };
 }
 
 void warn_once(std::atomic<bool>& warned, std::string_view message) {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -28,5 +29,9 @@ bool logging_is_asked_for();
 void print_diagnostic(std::string_view message);
 /// Likewise, as a warning, unless `warned` is set. Sets it.
 void warn_once(std::atomic<bool>& warned, std::string_view message);
+
+/// The host's log, made safe to call under a `ForkShield`. With none, `print_diagnostic` if
+/// KERNARY_LOG asks for it, and else an empty function.
+std::function<void(std::string_view)> host_log(std::function<void(std::string_view)> given);
 
 }  // namespace kernary

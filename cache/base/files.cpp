@@ -1,8 +1,10 @@
 #include "cache/base/files.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <poll.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <array>
@@ -36,7 +38,7 @@ Descriptor::~Descriptor() {
 
 void fail_on_file(std::string_view action, const fs::path& path) {
   const std::string cause = std::generic_category().message(errno);
-  fail("cannot {} {}: {}", action, path.string(), cause);
+  fail(ErrorCode::io, "cannot {} {}: {}", action, path.string(), cause);
 }
 
 std::string read_file(const fs::path& path) {
@@ -92,14 +94,15 @@ std::string TextReader::read_all(const Limit& bytes) {
 
 std::string read_text_file(const fs::path& path, const Limit& bytes) {
   // A plain open of a named pipe would wait for ever for a writer. This gives one a while to come.
-  constexpr int patience_ms = 2000;
+  constexpr int writer_timeout_ms = 2000;
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (!file) fail_on_file("read", path);
   pollfd wanted{file.get(), POLLIN, 0};
-  const bool is_silent = ::poll(&wanted, 1, patience_ms) == 0;
+  const bool is_silent = ::poll(&wanted, 1, writer_timeout_ms) == 0;
   if (::fcntl(file.get(), F_SETFL, 0) != 0) fail_on_file("read", path);
   std::string text = TextReader(file.get(), path).read_all(bytes);
-  if (is_silent && text.empty()) fail("{} is a pipe that nothing writes to", path.string());
+  if (is_silent && text.empty())
+    fail(ErrorCode::io, "{} is a pipe that nothing writes to", path.string());
   return text;
 }
 
@@ -112,17 +115,30 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
-Replacement::Replacement(fs::path destination) : destination_(std::move(destination)) {
+fs::path link_target(fs::path path) {
+  constexpr int most_links = 40;  // As in Linux.
+  std::error_code error;
+  for (int links = 0; fs::is_symlink(path, error); ++links) {
+    const fs::path next = fs::read_symlink(path, error);
+    errno = error ? error.value() : ELOOP;
+    if (error || links == most_links) fail_on_file("follow", path);
+    path = path.parent_path() / next;
+  }
+  return path;
+}
+
+Replacement::Replacement(fs::path destination) {
   std::error_code ignored;
-  const fs::file_status status = fs::status(destination_, ignored);
+  const fs::file_status status = fs::status(destination, ignored);
+  if (destination.empty()) fail("the path of an output file is empty");
   if (fs::exists(status) && !fs::is_regular_file(status)) {
-    fail("cannot write {}: it is not a regular file", destination_.string());
+    fail(ErrorCode::io, "cannot write {}: it is not a regular file", destination.string());
   }
-  if (fs::exists(status) && fs::is_symlink(destination_, ignored)) {
-    destination_ = fs::canonical(destination_);
-  }
+  destination_ = link_target(std::move(destination));
   temporary_ = destination_.parent_path() / fmt::format(".kernary-{:08x}", std::random_device()());
-  file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  // What replaces a file stays private until it has that file's permissions.
+  const mode_t mode = fs::exists(status) ? 0600 : 0666;
+  file_ = Descriptor(::open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
   if (!file_) fail_on_file("write", destination_);
 }
 
@@ -134,7 +150,28 @@ void Replacement::write(std::string_view bytes) {
   if (!write_all(file_.get(), bytes)) fail_on_file("write", destination_);
 }
 
+void Replacement::copy_permissions() const {
+  struct stat old{};
+  if (::stat(destination_.c_str(), &old) != 0) return;
+  constexpr auto same_owner = static_cast<uid_t>(-1);
+  const bool keeps_group = ::fchown(file_.get(), old.st_uid, old.st_gid) == 0 ||
+                           ::fchown(file_.get(), same_owner, old.st_gid) == 0;
+  // File systems without access lists or modes refuse these calls, and then nothing is lost.
+  constexpr const char* acl_name = "system.posix_acl_access";
+  std::string acl(XATTR_SIZE_MAX, '\0');
+  const ssize_t size = ::getxattr(destination_.c_str(), acl_name, acl.data(), acl.size());
+  if (size > 0) {
+    ::fsetxattr(file_.get(), acl_name, acl.data(), size, 0);
+  } else {
+    ::fremovexattr(file_.get(), acl_name);  // The folder's default list may have given it one.
+  }
+  // Another group than the old file's gets no more than everybody had.
+  const mode_t withheld = keeps_group ? 0 : S_IRWXG & ~(old.st_mode << 3);
+  ::fchmod(file_.get(), old.st_mode & ACCESSPERMS & ~withheld);
+}
+
 void Replacement::commit() {
+  copy_permissions();
   if (::fsync(file_.get()) != 0 || ::rename(temporary_.c_str(), destination_.c_str()) != 0) {
     fail_on_file("write", destination_);
   }
@@ -145,6 +182,15 @@ void replace_file(const fs::path& path, std::string_view content) {
   Replacement file(path);
   file.write(content);
   file.commit();
+}
+
+void require_writable(const fs::path& path) { const Replacement probe(path); }
+
+void refuse_to_overwrite(const fs::path& input, const fs::path& output) {
+  std::error_code ignored;
+  if (fs::equivalent(input, output, ignored)) {
+    fail("the output {} is also an input; choose another name", output.string());
+  }
 }
 
 }  // namespace kernary

@@ -27,7 +27,7 @@ class Descriptor {
   int number_;
 };
 
-/// Throws "cannot ACTION PATH: " and what `errno` says.
+/// Throws "cannot ACTION PATH: " and what `errno` says, with the code `io`.
 [[noreturn]] void fail_on_file(std::string_view action, const std::filesystem::path& path);
 
 std::string read_file(const std::filesystem::path& path);
@@ -58,7 +58,9 @@ std::string read_text_file(const std::filesystem::path& path,
 /// Returns false, with `errno` set, if not everything could be written.
 bool write_all(int descriptor, std::string_view bytes);
 
-/// A file that takes the place of another all at once, or is removed and leaves no trace.
+/// A file that takes the place of another all at once, or is removed and leaves no trace. It keeps
+/// the old file's mode, access list and, where that is allowed, its owner and group. If the
+/// destination is a symbolic link, the file that the link names is replaced.
 class Replacement {
  public:
   explicit Replacement(std::filesystem::path destination);
@@ -72,11 +74,22 @@ class Replacement {
   void commit();
 
  private:
+  void copy_permissions() const;
+
   std::filesystem::path destination_;
   std::filesystem::path temporary_;
   Descriptor file_;
 };
 
 void replace_file(const std::filesystem::path& path, std::string_view content);
+
+/// Throws now if a `Replacement` of the file would fail later. Changes nothing.
+void require_writable(const std::filesystem::path& path);
+
+/// Throws if writing the output would destroy the input.
+void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output);
+
+/// Where the content of a path is or will be: the end of its chain of symbolic links.
+std::filesystem::path link_target(std::filesystem::path path);
 
 }  // namespace kernary

@@ -1,6 +1,7 @@
 #include "cache/base/text.h"
 
 #include <algorithm>
+#include <charconv>
 #include <numeric>
 
 namespace kernary {
@@ -38,6 +39,13 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     text.remove_prefix(std::min(end + 1, text.size()));
   }
   return pieces;
+}
+
+std::optional<std::int64_t> parse_integer(std::string_view text) {
+  std::int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
+  if (error != std::errc() || end != text.end()) return std::nullopt;
+  return value;
 }
 
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& candidates) {

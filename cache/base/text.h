@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <kernary/error.h>
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -31,6 +33,9 @@ template <class... Args>
 
 /// The pieces between separators, trimmed, without the empty ones.
 std::vector<std::string_view> split(std::string_view text, char separator);
+
+/// The value of a decimal integer that is all of the text. Nothing if it is not, or is too large.
+std::optional<std::int64_t> parse_integer(std::string_view text);
 
 /// Joins what `print` makes of each item.
 template <class Range, class Print>
