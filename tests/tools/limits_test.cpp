@@ -1,5 +1,6 @@
 #include "cache/base/limits.h"
 
+#include <kernary/bundle.h>
 #include <sys/stat.h>
 
 #include <thread>
@@ -8,7 +9,6 @@
 #include "cache/guard/match.h"
 #include "tests/support/guards.h"
 #include "tests/support/sandbox.h"
-#include "tools/cli/manifest.h"
 #include "tools/cli/npy.h"
 
 namespace kernary::test {
@@ -33,7 +33,7 @@ class Limits : public Sandbox {
   static auto reading_manifest(std::string text) {
     return [text = std::move(text)] {
       write("m", text);
-      cli::read_manifest("m");
+      read_manifest("m");
     };
   }
 
@@ -93,17 +93,18 @@ TEST_F(Limits, OfManifestsAreKept) {
               passes(limits::calls));
   EXPECT_THAT(reading_manifest("{\"calls\": [" + with_for("f(A, B)" + times(300, " ")) + "]}"),
               passes(limits::file_bytes));
-  EXPECT_THAT(reading_manifest(std::string(1'000'000, '[')), passes(limits::nesting));
-  EXPECT_THAT(reading_manifest("{" + times(257, "\"{0}\": 1", ",") + "}"),
+  EXPECT_THAT(reading_manifest("{\"calls\":" + std::string(1'000'000, '[')),
+              Fails("must hold strings, not a list"));
+  EXPECT_THAT(reading_manifest(R"({"calls": [{"for": {)" + times(257, "\"{0}\": [1]", ",")),
               passes(limits::json_keys));
   EXPECT_THAT(reading_manifest(times(2'000'001, "f\n")), passes(limits::calls));
   fs::resize_file("m", std::uintmax_t{1} << 30);
-  EXPECT_THAT([] { cli::read_manifest("m"); }, passes(limits::file_bytes));
+  EXPECT_THAT([] { read_manifest("m"); }, passes(limits::file_bytes));
 }
 
 TEST_F(Limits, AllowAHundredThousandCalls) {
   write("m", "{\"calls\": [" + times(100'000, R"x("neg(f32[{0}])\u0020")x", ",\n") + "]}");
-  const cli::Manifest manifest = cli::read_manifest("m");
+  const Manifest manifest = read_manifest("m");
   ASSERT_EQ(manifest.calls.size(), 100'000);
   EXPECT_EQ(manifest.calls.back().text, "neg(f32[99999]) ");
   EXPECT_EQ(manifest.calls.back().line, 100'000);
@@ -165,10 +166,10 @@ TEST_F(Limits, WhatIsNoFileIsRefused) {
   for (const char* path : {"zero.npy", "pipe.npy"}) {
     EXPECT_THAT([&] { Cache({.kernels = {path}}); }, Fails("not a regular file"));
   }
-  EXPECT_THAT([] { cli::read_manifest("zero.npy"); }, Fails("not a text file"));
-  EXPECT_THAT([] { cli::read_manifest("pipe.npy"); }, Fails("a pipe that nothing writes to"));
-  EXPECT_THAT([] { cli::read_manifest("folder.npy"); }, Fails("Is a directory"));
-  EXPECT_THAT([] { cli::read_manifest("loop.npy"); }, Fails("symbolic links"));
+  EXPECT_THAT([] { read_manifest("zero.npy"); }, Fails("not a text file"));
+  EXPECT_THAT([] { read_manifest("pipe.npy"); }, Fails("a pipe that nothing writes to"));
+  EXPECT_THAT([] { read_manifest("folder.npy"); }, Fails("Is a directory"));
+  EXPECT_THAT([] { read_manifest("loop.npy"); }, Fails("symbolic links"));
   EXPECT_THAT([] { cli::read_npy("loop.npy"); }, Fails("symbolic links"));
   EXPECT_THAT([] { Cache({.kernels = {"loop.npy"}}); }, Fails("symbolic links"));
 }
@@ -176,7 +177,7 @@ TEST_F(Limits, WhatIsNoFileIsRefused) {
 TEST_F(Limits, AManifestMayComeThroughANamedPipe) {
   ASSERT_EQ(::mkfifo("pipe", 0600), 0);
   const std::jthread writer([] { write("pipe", "neg(f32[2])"); });
-  EXPECT_EQ(cli::read_manifest("pipe").calls.at(0).text, "neg(f32[2])");
+  EXPECT_EQ(read_manifest("pipe").calls.at(0).text, "neg(f32[2])");
 }
 
 }  // namespace

@@ -1,3 +1,5 @@
+#include <kernary/bundle.h>
+
 #include <clocale>
 #include <locale>
 
@@ -5,7 +7,6 @@
 #include "cache/guard/notation.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
-#include "tools/cli/manifest.h"
 #include "tools/cli/npy.h"
 
 #ifdef __SANITIZE_ADDRESS__
@@ -43,7 +44,7 @@ class UntidyFiles : public Sandbox {
   static std::vector<std::string> calls_in(const std::string& manifest) {
     write("m", manifest);
     std::vector<std::string> calls;
-    for (const auto& [text, line] : cli::read_manifest("m").calls) {
+    for (const auto& [text, line, comment] : read_manifest("m").calls) {
       calls.push_back(fmt::format("{} {}", line, to_string(parse_guard(text))));
     }
     return calls;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <kernary/bundle.h>
 #include <kernary/cache.h>
 
 #include <cstdint>
@@ -36,23 +37,20 @@ struct MatchOptions {
 };
 Exit match(const Common& common, const MatchOptions& options);
 
-struct PrecompileOptions {
+struct BuildOptions {
   std::filesystem::path manifest;
   std::filesystem::path output;
-  std::vector<std::string> targets;
-  std::vector<std::string> ignore;
-  int jobs = 0;
-  std::filesystem::path depfile;
   std::optional<std::string> shard;
+  PrecompileOptions precompile;
 };
-Exit precompile(const Common& common, const PrecompileOptions& options);
+Exit build_bundle(const Common& common, const BuildOptions& options);
 
 /// Commands that make one file out of several.
 struct CombineOptions {
   std::vector<std::filesystem::path> inputs;
   std::filesystem::path output;
 };
-Exit generalize(const Common& common, const CombineOptions& options);
+Exit generalize_recordings(const Common& common, const CombineOptions& options);
 Exit merge(const Common& common, const CombineOptions& options);
 
 struct VerifyOptions {

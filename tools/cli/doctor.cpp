@@ -9,6 +9,7 @@
 #include "compiler/driver/driver.h"
 #include "runtime/backends/cpu/cores.h"
 #include "runtime/backends/cuda/gpu.h"
+#include "runtime/bundle/damage.h"
 #include "runtime/lookup/entry_rules.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
@@ -88,8 +89,9 @@ std::string examine_remote(Remote& remote) {
 
 std::string examine_bundle(const fs::path& path, const Trust& trust) {
   const auto bundle = Store::open_bundle(path, trust);
-  if (const auto damage = find_damage(*bundle); !damage.empty())
+  if (const auto damage = find_damage(*bundle).findings; !damage.empty()) {
     fail("{}: {}", path.string(), damage.front());
+  }
   const std::vector<std::string> targets = bundle->targets();
   const std::string summary = fmt::format("{} is for {}", path.string(), fmt::join(targets, ", "));
   Driver driver;

@@ -123,28 +123,29 @@ class CommandLine {
   void add_bundle_commands() {
     CLI::App& build = add("precompile", "Build a bundle from a manifest or a recording",
                           "kernary precompile kernels.json -o model.kbundle --target x86-64-v3",
-                          [this] { return precompile(common_, precompile_); });
-    build.add_option("MANIFEST", precompile_.manifest, "JSON, or text with one guard a line")
+                          [this] { return build_bundle(common_, build_); });
+    build.add_option("MANIFEST", build_.manifest, "JSON, or text with one guard a line")
         ->required();
-    build.add_option("-o,--output", precompile_.output, "The bundle")
-        ->required()
-        ->type_name("BUNDLE");
-    repeatable(build, "--target", precompile_.targets, "TARGET",
+    build.add_option("-o,--output", build_.output, "The bundle")->required()->type_name("BUNDLE");
+    repeatable(build, "--target", build_.precompile.targets, "TARGET",
                "native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, sm_XX or compute_XX. Replaces "
                "the manifest's");
-    repeatable(build, "--ignore", precompile_.ignore, "FIELD",
+    repeatable(build, "--ignore", build_.precompile.ignore, "FIELD",
                "Accept any requires_grad, keys or strides");
     build
-        .add_option("-j,--jobs", precompile_.jobs, "Compilers at once. Default: all allowed cores")
+        .add_option("-j,--jobs", build_.precompile.jobs,
+                    "Compilers at once. Default: all allowed cores")
         ->check(CLI::Range(1, 1024));
-    build.add_option("--depfile", precompile_.depfile, "List the inputs here, for Make or Ninja")
+    build
+        .add_option("--depfile", build_.precompile.depfile,
+                    "List the inputs here, for Make or Ninja")
         ->type_name("FILE");
-    build.add_option("--shard", precompile_.shard, "Build only part I of N, counting from 1")
+    build.add_option("--shard", build_.shard, "Build only part I of N, counting from 1")
         ->type_name("I/N");
 
     CLI::App& widen = add("generalize", "Turn recordings into a short manifest with symbolic sizes",
                           "kernary generalize calls.txt -o kernels.json",
-                          [this] { return generalize(common_, combine_); });
+                          [this] { return generalize_recordings(common_, combine_); });
     widen.add_option("RECORDING", combine_.inputs, "What KERNARY_RECORD wrote")->required();
     widen
         .add_option("-o,--output", combine_.output,
@@ -275,7 +276,7 @@ class CommandLine {
   std::string explained_;
   std::string key_name_;
   MatchOptions match_;
-  PrecompileOptions precompile_;
+  BuildOptions build_;
   CombineOptions combine_;
   VerifyOptions verify_;
   ShowOptions show_;

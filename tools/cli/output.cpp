@@ -42,11 +42,4 @@ std::string counted(std::size_t count, std::string_view one, std::string_view ma
   return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
-void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output) {
-  std::error_code ignored;
-  if (std::filesystem::equivalent(input, output, ignored)) {
-    fail("the output {} is also an input; choose another name", output.string());
-  }
-}
-
 }  // namespace kernary::cli

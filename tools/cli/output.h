@@ -3,7 +3,6 @@
 #include <kernary/difference.h>
 #include <kernary/tensor_meta.h>
 
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <span>
 #include <string>
@@ -22,8 +21,5 @@ Json json_of(std::span<const TensorMeta> tensors);
 
 /// "1 entry", "2 entries".
 std::string counted(std::size_t count, std::string_view one, std::string_view many);
-
-/// Throws if writing the output would destroy the input.
-void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output);
 
 }  // namespace kernary::cli

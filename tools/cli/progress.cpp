@@ -7,26 +7,16 @@
 
 namespace kernary::cli {
 
-Progress::Progress(std::size_t total)
-    : total_(total), visible_(total != 0 && ::isatty(STDERR_FILENO) != 0) {
-  draw();
+ProgressBar::~ProgressBar() {
+  if (is_drawn_) write_all(STDERR_FILENO, "\r\x1B[K");
 }
 
-Progress::~Progress() {
-  if (visible_) write_all(STDERR_FILENO, "\r\x1B[K");
-}
-
-void Progress::advance() {
-  const std::scoped_lock lock(mutex_);
-  ++done_;
-  draw();
-}
-
-void Progress::draw() const {
-  if (!visible_) return;
+void ProgressBar::draw(std::size_t done, std::size_t total) {
+  if (total == 0 || ::isatty(STDERR_FILENO) == 0) return;
   constexpr std::size_t width = 30;
-  const std::string filled(width * done_ / total_, '#');
-  write_all(STDERR_FILENO, fmt::format("\r[{:<{}}] {}/{} kernels", filled, width, done_, total_));
+  const std::string filled(width * done / total, '#');
+  write_all(STDERR_FILENO, fmt::format("\r[{:<{}}] {}/{} kernels", filled, width, done, total));
+  is_drawn_ = true;
 }
 
 }  // namespace kernary::cli

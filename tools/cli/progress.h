@@ -1,28 +1,22 @@
 #pragma once
 
 #include <cstddef>
-#include <mutex>
 
 namespace kernary::cli {
 
-/// A bar on standard error, if that is a terminal. Safe to share between threads.
-class Progress {
+/// A bar on standard error, if that is a terminal.
+class ProgressBar {
  public:
-  explicit Progress(std::size_t total);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
   /// Erases the bar.
-  ~Progress();
+  ~ProgressBar();
 
-  void advance();
+  void draw(std::size_t done, std::size_t total);
 
  private:
-  void draw() const;
-
-  std::mutex mutex_;
-  std::size_t total_;
-  std::size_t done_ = 0;
-  bool visible_;
+  bool is_drawn_ = false;
 };
 
 }  // namespace kernary::cli

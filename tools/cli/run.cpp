@@ -106,7 +106,7 @@ void check_input(const OpDefinition& op, const Guard& given, const RunOptions& o
   if (!options.outputs.empty() && plan.device == DeviceType::meta) {
     fail("a call on the meta device has no values to write");
   }
-  for (const fs::path& path : options.outputs) static_cast<void>(Replacement(path));
+  for (const fs::path& path : options.outputs) require_writable(path);
   for (const TensorMeta& output : outputs) allocate_on_host(output);
 }
 

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "cache/store/store.h"
@@ -15,9 +14,5 @@ Stores open_bundles(const Common& common);
 
 /// Adds the writable cache, if it has a file yet.
 void add_writable_cache(const Common& common, Stores& stores);
-
-/// Reads every row, checks it against any signature, and says what is wrong. Empty for a sound
-/// bundle.
-std::vector<std::string> find_damage(Store& bundle);
 
 }  // namespace kernary::cli

@@ -1,4 +1,4 @@
-#include "tools/cli/generalization.h"
+#include "runtime/bundle/generalization.h"
 
 #include <algorithm>
 #include <map>
@@ -10,10 +10,10 @@
 #include "compiler/plan/layout.h"
 #include "compiler/plan/plan.h"
 
-namespace kernary::cli {
+namespace kernary {
 namespace {
 
-using Group = std::vector<const Call*>;
+using CallGroup = std::vector<const Call*>;
 /// One size or stride, in each call of a group.
 using Column = std::vector<std::int64_t>;
 
@@ -37,11 +37,11 @@ std::string kind_of_call(const Call& call) {
 
 /// Each tensor's dimensions in memory order, with what would change its kernel: which are
 /// broadcast, and whether the innermost is dense. A size of 0 or 1 hides a dimension's stride.
-struct Shape {
+struct CallLayout {
   std::size_t hidden = 0;  // First, so that the shapes which show the most come first.
   std::vector<std::string> layouts;
 
-  explicit Shape(const Call& call) {
+  explicit CallLayout(const Call& call) {
     for (const TensorPattern* tensor : tensors_of(call)) {
       const bool empty = std::ranges::count(tensor->sizes, Product(0)) != 0;
       std::string& layout = layouts.emplace_back();
@@ -56,7 +56,7 @@ struct Shape {
       for (const Product& size : tensor->sizes) layout += size == 1 ? '1' : 'n';
     }
   }
-  bool operator<(const Shape& other) const {
+  bool operator<(const CallLayout& other) const {
     return std::tie(hidden, layouts) < std::tie(other.hidden, other.layouts);
   }
 };
@@ -65,7 +65,7 @@ struct Shape {
 class Generalizer {
  public:
   /// A size in `lengths` gets a symbol even if it does not vary.
-  explicit Generalizer(const Group& group, const std::set<std::int64_t>& lengths = {})
+  explicit Generalizer(const CallGroup& group, const std::set<std::int64_t>& lengths = {})
       : guard_(group.front()->guard()) {
     for (const Call* call : group) calls_.push_back(tensors_of(*call));
     std::size_t position = 0;
@@ -94,7 +94,7 @@ class Generalizer {
     }
   }
 
-  [[nodiscard]] Generalization result() const {
+  [[nodiscard]] GeneralGuard result() const {
     std::vector<std::string> parts;
     if (calls_.size() > 1) parts.push_back(fmt::format("{} calls", calls_.size()));
     for (const auto& [name, column] : symbols_) {
@@ -159,7 +159,7 @@ class Generalizer {
   std::size_t wildcards_ = 0;
 };
 
-bool can_serve(const Guard& guard, const Group& group, OpsByName& ops) {
+bool can_serve(const Guard& guard, const CallGroup& group, OpsByName& ops) {
   try {
     const OpDefinition& op = ops[guard.op];
     make_plan(op.overloads()[op.bind(guard).overload], guard);
@@ -171,9 +171,9 @@ bool can_serve(const Guard& guard, const Group& group, OpsByName& ops) {
 }
 
 /// Joins the calls to the first group that can take them with no loss of a known stride.
-void add_to_groups(const Group& calls, std::vector<Group>& groups, OpsByName& ops) {
-  for (Group& group : groups) {
-    Group joined = group;
+void add_to_groups(const CallGroup& calls, std::vector<CallGroup>& groups, OpsByName& ops) {
+  for (CallGroup& group : groups) {
+    CallGroup joined = group;
     joined.insert(joined.end(), calls.begin(), calls.end());
     const Generalizer both(joined);
     if (both.free_strides() <=
@@ -192,20 +192,20 @@ void add_to_groups(const Group& calls, std::vector<Group>& groups, OpsByName& op
 
 }  // namespace
 
-std::vector<Generalization> generalize_calls(const std::vector<Call>& calls, OpsByName& ops) {
-  std::map<std::string, std::map<Shape, Group>> kinds;
-  for (const Call& call : calls) kinds[kind_of_call(call)][Shape(call)].push_back(&call);
-  std::vector<Group> all;
+std::vector<GeneralGuard> generalize_calls(const std::vector<Call>& calls, OpsByName& ops) {
+  std::map<std::string, std::map<CallLayout, CallGroup>> kinds;
+  for (const Call& call : calls) kinds[kind_of_call(call)][CallLayout(call)].push_back(&call);
+  std::vector<CallGroup> all;
   for (const auto& [kind, shapes] : kinds) {
-    std::vector<Group> groups;
+    std::vector<CallGroup> groups;
     for (const auto& [shape, alike] : shapes) add_to_groups(alike, groups, ops);
     all.insert(all.end(), groups.begin(), groups.end());
   }
   // A run makes some calls only once, such as those on its prompt. The others show what varies.
   std::set<std::int64_t> lengths;
-  for (const Group& group : all) Generalizer(group).add_lengths(lengths);
-  std::vector<Generalization> guards;
-  for (const Group& group : all) {
+  for (const CallGroup& group : all) Generalizer(group).add_lengths(lengths);
+  std::vector<GeneralGuard> guards;
+  for (const CallGroup& group : all) {
     const bool widens =
         group.size() == 1 && can_serve(Generalizer(group, lengths).result().guard, group, ops);
     guards.push_back((widens ? Generalizer(group, lengths) : Generalizer(group)).result());
@@ -213,4 +213,4 @@ std::vector<Generalization> generalize_calls(const std::vector<Call>& calls, Ops
   return guards;
 }
 
-}  // namespace kernary::cli
+}  // namespace kernary

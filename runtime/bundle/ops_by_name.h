@@ -5,7 +5,7 @@
 
 #include "compiler/frontend/catalog.h"
 
-namespace kernary::cli {
+namespace kernary {
 
 /// Resolves each op once, for commands that go through many calls.
 class OpsByName {
@@ -26,4 +26,4 @@ class OpsByName {
   Ops used_;
 };
 
-}  // namespace kernary::cli
+}  // namespace kernary

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace kernary::cli {
+namespace kernary {
 
 /// A call in a manifest, with the words that its `for` replaces.
 class CallTemplate {
@@ -13,9 +13,12 @@ class CallTemplate {
   struct Variable {
     std::string name;
     std::vector<std::string> values;
+    /// A JSON literal among the values that the notation would take for a symbol, if any: "null".
+    std::string literal{};
   };
 
-  /// Throws if a variable has no values or is not in the text, or if the calls are too many.
+  /// Throws if a variable has no values, is not in the text or has a literal where a size belongs,
+  /// or if the calls are too many.
   CallTemplate(std::string_view text, std::vector<Variable> variables);
 
   /// How many calls it makes.
@@ -41,4 +44,4 @@ class CallTemplate {
   std::size_t bytes_ = 0;
 };
 
-}  // namespace kernary::cli
+}  // namespace kernary
