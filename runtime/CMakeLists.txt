@@ -1,4 +1,7 @@
-find_path(KERNARY_DLPACK_INCLUDE dlpack/dlpack.h REQUIRED)
+# DLPack's header has the name in the build tree that it has once installed.
+set(third_party ${PROJECT_BINARY_DIR}/third_party)
+file(MAKE_DIRECTORY ${third_party}/kernary)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/third_party/dlpack ${third_party}/kernary/dlpack SYMBOLIC)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
 list(FILTER sources EXCLUDE REGEX "^python/")
@@ -6,8 +9,8 @@ add_library(kernary_runtime STATIC ${sources})
 kernary_batch_by_folder(kernary_runtime)
 kernary_expose_folder(kernary_runtime PUBLIC runtime)
 target_include_directories(kernary_runtime PUBLIC include)
-target_include_directories(kernary_runtime SYSTEM PUBLIC ${KERNARY_DLPACK_INCLUDE})
-target_link_libraries(kernary_runtime PUBLIC kernary_compiler)
+target_include_directories(kernary_runtime SYSTEM PUBLIC ${third_party})
+target_link_libraries(kernary_runtime PUBLIC kernary_compiler PRIVATE nlohmann_json::nlohmann_json)
 
 # The library that users link: the three layers, with only the public headers' symbols visible.
 add_library(kernary SHARED $<TARGET_OBJECTS:kernary_runtime> $<TARGET_OBJECTS:kernary_compiler>
@@ -18,6 +21,7 @@ target_compile_features(kernary PUBLIC cxx_std_20)
 target_include_directories(kernary INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/cache/include>
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  $<BUILD_INTERFACE:${third_party}>
   $<INSTALL_INTERFACE:include>)
 # Its threads and thread-exit hooks outlive a dlclose, so its code must too.
 target_link_options(kernary PRIVATE LINKER:-z,nodelete)
@@ -26,3 +30,4 @@ set_target_properties(kernary PROPERTIES VERSION ${PROJECT_VERSION}
 
 install(TARGETS kernary EXPORT kernary DESTINATION lib)
 install(DIRECTORY include/ DESTINATION include)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/third_party/dlpack DESTINATION include/kernary)

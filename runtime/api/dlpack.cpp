@@ -7,24 +7,19 @@
 namespace kernary {
 namespace {
 
-/// kDLBool, which headers before DLPack 0.8 lack.
-constexpr std::uint8_t bool_code = 6;
-
-std::uint8_t code_of(DType dtype) {
-  if (dtype == DType::boolean) return bool_code;
-  if (dtype == DType::u8) return kDLUInt;
-  if (dtype == DType::bf16) return kDLBfloat;
-  if (kind_of(dtype) == Kind::integer) return kDLInt;
-  return kind_of(dtype) == Kind::floating ? kDLFloat : kDLComplex;
+std::uint8_t code_of(const DTypeInfo& type) {
+  if (type.dtype == DType::bf16) return kDLBfloat;
+  if (type.dtype == DType::f8e4m3) return kDLFloat8_e4m3fn;
+  if (type.dtype == DType::f8e5m2) return kDLFloat8_e5m2;
+  if (type.kind == Kind::boolean) return kDLBool;
+  if (type.kind == Kind::integer) return type.is_signed ? kDLInt : kDLUInt;
+  return type.kind == Kind::floating ? kDLFloat : kDLComplex;
 }
 
 DType dtype_from(DLDataType type) {
   for (const DTypeInfo& row : dtype_table) {
-    const DType dtype = row.dtype;
-    if (dtype > DType::c128) continue;
-    if (type.code == code_of(dtype) && type.bits == 8 * size_of(dtype) && type.lanes == 1) {
-      return dtype;
-    }
+    if (type.code == code_of(row) && type.bits == 8 * row.bytes && type.lanes == 1)
+      return row.dtype;
   }
   fail("the DLPack dtype with code {}, {} bits and {} lanes is not supported", type.code, type.bits,
        type.lanes);
@@ -60,14 +55,14 @@ DLTensor describe_as_dlpack(const TensorView& tensor) {
     fail("DLPack cannot describe {}", to_string(tensor));
   }
   // NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): DLPack's consumers only read these.
-  return {
-      .data = tensor.data(),
-      .device = {device.type == DeviceType::cuda ? kDLCUDA : kDLCPU, device.index},
-      .ndim = static_cast<int>(tensor.rank()),
-      .dtype = {code_of(tensor.dtype()), static_cast<std::uint8_t>(8 * size_of(tensor.dtype())), 1},
-      .shape = const_cast<std::int64_t*>(tensor.sizes().data()),
-      .strides = const_cast<std::int64_t*>(tensor.strides().data()),
-      .byte_offset = 0};
+  return {.data = tensor.data(),
+          .device = {device.type == DeviceType::cuda ? kDLCUDA : kDLCPU, device.index},
+          .ndim = static_cast<int>(tensor.rank()),
+          .dtype = {code_of(info(tensor.dtype())),
+                    static_cast<std::uint8_t>(8 * size_of(tensor.dtype())), 1},
+          .shape = const_cast<std::int64_t*>(tensor.sizes().data()),
+          .strides = const_cast<std::int64_t*>(tensor.strides().data()),
+          .byte_offset = 0};
   // NOLINTEND(cppcoreguidelines-pro-type-const-cast)
 }
 

@@ -6,35 +6,29 @@
 namespace kernary::test {
 namespace {
 
-/// The layout of DLManagedTensorVersioned, which older DLPack headers lack.
-struct Versioned {
-  struct {
-    std::uint32_t major;
-    std::uint32_t minor;
-  } version;
-  void* manager_ctx;
-  void (*deleter)(Versioned*);
-  std::uint64_t flags;
-  DLTensor dl_tensor;
-};
-
 TEST(DLPack, HonoursTheByteOffsetAndNullStrides) {
   std::array<std::int16_t, 5> numbers = {9, 1, 2, 3, 4};
   std::array<std::int64_t, 2> shape = {2, 2};
   DLTensor tensor{numbers.data(), {kDLCPU, 0}, 2, {kDLInt, 16, 1}, shape.data(), nullptr, 2};
   EXPECT_THAT(values_of(from_dlpack(tensor)), ElementsAre(1, 2, 3, 4));
-  tensor.dtype.code = kDLUInt;
+  tensor.dtype.code = kDLOpaqueHandle;
   EXPECT_THAT([&] { from_dlpack(tensor); }, Fails("not supported"));
 }
 
 TEST(DLPack, UsesTheStandardsCodes) {
   for (const auto& [dtype, code, bits] : {std::tuple(DType::boolean, 6, 8),
                                           {DType::u8, 1, 8},
+                                          {DType::u16, 1, 16},
+                                          {DType::u32, 1, 32},
+                                          {DType::u64, 1, 64},
+                                          {DType::f8e4m3, 10, 8},
+                                          {DType::f8e5m2, 12, 8},
                                           {DType::i64, 0, 64},
                                           {DType::f16, 2, 16},
                                           {DType::bf16, 4, 16},
                                           {DType::c128, 5, 128}}) {
-    const Tensor tensor = make_tensor(TensorMeta(dtype, {2, 3}, {.strides = {1, 2}}));
+    std::array<std::byte, 96> bytes{};
+    const TensorView tensor(bytes.data(), dtype, {2, 3}, {.strides = {1, 2}});
     const DLTensor described = describe_as_dlpack(tensor);
     EXPECT_EQ(described.dtype.code, code);
     EXPECT_EQ(described.dtype.bits, bits);
@@ -55,7 +49,7 @@ TEST(DLPack, KeepsMemoryAliveExactlyAsLongAsItIsHeld) {
 
 TEST(DLPack, AReadOnlyOrCopiedTensorCannotBeAnOutput) {
   for (const std::uint64_t flags : {1, 2}) {
-    auto* managed = to_dlpack<Versioned>(make_tensor(DType::f32, {1}));
+    auto* managed = to_dlpack<DLManagedTensorVersioned>(make_tensor(DType::f32, {1}));
     managed->flags = flags;
     const Tensor imported = from_dlpack(managed);
     EXPECT_THAT([&] { out(imported); }, Fails("read-only"));

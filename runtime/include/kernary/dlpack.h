@@ -1,6 +1,6 @@
 #pragma once
 
-#include <dlpack/dlpack.h>
+#include <kernary/dlpack/dlpack.h>
 #include <kernary/error.h>
 #include <kernary/export.h>
 #include <kernary/tensor.h>
@@ -31,6 +31,7 @@ Tensor from_dlpack(Managed* managed) {
   bool read_only = false;
   if constexpr (requires { managed->flags; }) {
     if (managed->version.major != 1) throw Error("the DLPack tensor's major version is not 1");
+    // Not DLPack's macros, which are missing if the program included an older header first.
     constexpr std::uint64_t read_only_or_copied = 0b11;
     read_only = (managed->flags & read_only_or_copied) != 0;
   }
