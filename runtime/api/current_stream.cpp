@@ -22,6 +22,11 @@ StreamGuard::StreamGuard(Stream stream) : stream_(stream), outer_(std::exchange(
 
 StreamGuard::~StreamGuard() { innermost = outer_; }
 
+void wait_for(Stream waiter, Stream other) {
+  if (waiter.device().type != DeviceType::cuda || other.device().type != DeviceType::cuda) return;
+  if (waiter != other) cuda::gpu(other.device()).hold_back(CudaStream(waiter), CudaStream(other));
+}
+
 void synchronize(Stream stream) {
   if (stream.device().type == DeviceType::cuda)
     cuda::gpu(stream.device()).synchronize(CudaStream(stream));

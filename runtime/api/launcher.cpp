@@ -40,38 +40,52 @@ struct Launcher::Binding {
 
   Binding(const Engine::Served& served, std::vector<Slot> taken, std::shared_ptr<Engine> owner)
       : engine(std::move(owner)),
-        call(served.launch_plan()),
+        plan(served.launch_plan()),
         slots(std::move(taken)),
         op(served.call.guard.op),
         guard(served.found.candidate->entry().guard) {
+    if (plan.new_output_count() != 0) fail("{}: bind needs out(...) for every result", op);
     for (const Slot& slot : slots) {
+      const_bits.at(signature.count) = slot.type == const_pointer ? 1 : 0;
       signature.append(slot.type, slot.dtype);
-      const_bits = (const_bits << 4) | (slot.type == const_pointer ? 1 : 0);
     }
     // No call has these types, so each one has its values checked.
     if (std::ranges::any_of(slots, [](const Slot& slot) { return slot.pinned.has_value(); })) {
-      signature.types = ~std::uint64_t{0};
+      signature.types.fill(0xFF);
     }
   }
 
+  /// Whether values of these types need no conversion and no further check.
+  [[nodiscard]] bool takes_as_is(const Signature& actual) const {
+    using Pair = std::array<std::uint64_t, 2>;
+    std::uint64_t differences = 0;
+    for (std::size_t i = 0; i < 2; ++i) {
+      const auto half = [i](const Signature::Bytes& bytes) {
+        return std::bit_cast<Pair>(bytes)[i];
+      };
+      differences |= (half(actual.types) | half(const_bits)) ^ half(signature.types);
+      differences |= half(actual.dtypes) ^ (half(signature.dtypes) & half(actual.has_dtype));
+    }
+    return differences == 0;
+  }
+
   [[gnu::noinline]] void check_and_launch(std::span<const std::int64_t> given,
-                                          Signature actual) const {
+                                          const Signature& actual) const {
     if (given.size() != slots.size()) {
       fail("{}: the launcher takes {} values ({}), not {}", op, slots.size(),
            join(slots, ", ", [](const Slot& slot) { return slot.name; }), given.size());
     }
-    std::array<std::int64_t, 16> values{};
-    for (std::size_t i = given.size(); i-- > 0;) {
-      const auto take = [](std::uint64_t& word) { return std::exchange(word, word >> 4) & 15; };
+    std::array<std::int64_t, max_values> values{};
+    for (std::size_t i = 0; i < given.size(); ++i) {
       const Slot& slot = slots[i];
-      values.at(i) = converted(slot, given[i], static_cast<Type>(take(actual.types)));
-      const auto dtype = static_cast<DType>(take(actual.dtypes));
-      if (take(actual.has_dtype) != 0 && slot.dtype != dtype) {
+      values.at(i) = converted(slot, given[i], static_cast<Type>(actual.types.at(i)));
+      const auto dtype = static_cast<DType>(actual.dtypes.at(i));
+      if (actual.has_dtype.at(i) != 0 && slot.dtype != dtype) {
         fail("{}: the launcher takes a pointer to {} for {}, not {}", op,
              to_string(slot.dtype.value()), slot.name, to_string(dtype));
       }
     }
-    call.run_into(Words{std::span(values).first(given.size())}, engine->host());
+    plan.run(Words{std::span(values).first(given.size())}, {}, engine->host());
   }
 
   [[nodiscard]] std::int64_t converted(const Slot& slot, std::int64_t bits, Type type) const {
@@ -89,9 +103,9 @@ struct Launcher::Binding {
   }
 
   Signature signature;
-  std::uint64_t const_bits = 0;  ///< What turns each input's `pointer` into a `const_pointer`.
+  Signature::Bytes const_bits{};  ///< What turns each input's `pointer` into a `const_pointer`.
   std::shared_ptr<Engine> engine;
-  LaunchPlan call;
+  LaunchPlan plan;
   std::vector<Slot> slots;
   std::string op;
   std::string guard;
@@ -99,11 +113,10 @@ struct Launcher::Binding {
 
 void Launcher::launch(std::span<const std::int64_t> values, const Signature& signature) const {
   const Binding& binding = *binding_;
-  if ((signature.types | binding.const_bits) != binding.signature.types ||
-      signature.dtypes != (binding.signature.dtypes & signature.has_dtype)) [[unlikely]] {
+  if (!binding.takes_as_is(signature)) [[unlikely]] {
     return binding.check_and_launch(values, signature);
   }
-  binding.call.run_into(Words{values}, binding.engine->host());
+  binding.plan.run(Words{values}, {}, binding.engine->host());
 }
 
 Launcher Op::make_launcher(Span arguments) const {
@@ -143,7 +156,9 @@ Launcher Op::make_launcher(Span arguments) const {
                        tensor->dtype});
     }
   }
-  if (slots.size() > 16) fail("{}: a launcher takes 16 values at most", name());
+  if (slots.size() > Launcher::max_values) {
+    fail("{}: a launcher takes {} values at most", name(), Launcher::max_values);
+  }
   return Launcher(std::make_shared<const Launcher::Binding>(served, std::move(slots), engine_));
 }
 

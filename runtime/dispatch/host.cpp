@@ -3,23 +3,35 @@
 #include <kernary/current_stream.h>
 
 #include <algorithm>
+#include <charconv>
 #include <limits>
 
 #include "cache/base/environment.h"
 #include "cache/base/fork.h"
 #include "cache/base/text.h"
 #include "runtime/backends/cpu/memory.h"
-#include "runtime/backends/cpu/thread_pool.h"
 #include "runtime/backends/cuda/gpu.h"
 
 namespace kernary {
 namespace {
 
+/// OpenMP's variable is other libraries' too, so a value that it cannot use is no error here.
+std::optional<std::int64_t> openmp_threads() {
+  const std::string text = environment("OMP_NUM_THREADS").value_or("");
+  const std::vector<std::string_view> levels = split(text, ',');
+  if (levels.empty()) return std::nullopt;
+  std::int64_t count = 0;
+  const std::string_view first = levels.front();
+  const auto [end, error] = std::from_chars(first.data(), first.data() + first.size(), count);
+  return end == first.data() + first.size() && count > 0 ? std::optional(count) : std::nullopt;
+}
+
 int thread_limit(int asked) {
   if (asked < 0) fail("CacheOptions::threads is {}, which is negative", asked);
+  std::optional<std::int64_t> cap = positive_environment("KERNARY_NUM_THREADS");
+  if (!cap && asked == 0) cap = openmp_threads();
   const std::int64_t limit = asked > 0 ? asked : std::numeric_limits<int>::max();
-  return static_cast<int>(
-      std::min(limit, positive_environment("KERNARY_NUM_THREADS").value_or(limit)));
+  return static_cast<int>(std::min(limit, cap.value_or(limit)));
 }
 
 }  // namespace
@@ -27,33 +39,23 @@ int thread_limit(int asked) {
 Host::Host(const CacheOptions& options)
     : allocator_(options.allocator),
       parallel_for_(options.parallel_for),
-      threads_(thread_limit(options.threads)) {
+      max_threads_(thread_limit(options.threads)) {
   // Made now, so that a bad setting is refused here and not by some later call.
   const ForkShield shield;
   cpu::block_pool();
 }
 
-std::shared_ptr<void> Host::allocate(std::size_t bytes, Device device) const {
+std::shared_ptr<void> Host::allocate(std::size_t bytes, Device device,
+                                     const Allocator& preferred) const {
   if (bytes == 0 || device.type == DeviceType::meta) return nullptr;
-  if (!allocator_ && device.type == DeviceType::cpu) return cpu::allocate(bytes);
-  if (!allocator_) return cuda::gpu(device).allocate(bytes, CudaStream(current_stream(device)));
-  std::shared_ptr<void> memory = allocator_(bytes, device);
-  if (!memory) fail("the host's allocator returned null for {} bytes", bytes);
-  return memory;
-}
-
-void Host::run_in_parallel(KernaryKernel kernel, const KernaryOperand* operands,
-                           const std::int64_t* integers, std::int64_t units,
-                           std::int64_t grain) const {
-  const auto run_range = [=](std::int64_t begin, std::int64_t end) {
-    if (begin < end) kernel(operands, integers, begin, end);
-  };
-  const cpu::Work work = std::cref(run_range);  // By reference, so that nothing is allocated.
-  if (parallel_for_) {
-    parallel_for_(units, grain, work);
-  } else {
-    cpu::run_on_pool(units, grain, threads_, work);
+  const Allocator& allocator = preferred ? preferred : allocator_;
+  if (!allocator && device.type == DeviceType::cpu) return cpu::allocate(bytes);
+  if (!allocator) return cuda::gpu(device).allocate(bytes, CudaStream(current_stream(device)));
+  std::shared_ptr<void> memory = allocator(bytes, device);
+  if (!memory) {
+    fail(ErrorCode::out_of_memory, "the host's allocator returned null for {} bytes", bytes);
   }
+  return memory;
 }
 
 }  // namespace kernary

@@ -2,10 +2,8 @@
 
 #include <kernary/cache.h>
 
-#include <cstdint>
+#include <cstddef>
 #include <memory>
-
-#include "cache/recipe/kernel_abi.h"
 
 namespace kernary {
 
@@ -14,16 +12,18 @@ class Host {
  public:
   explicit Host(const CacheOptions& options);
 
-  /// Null for no bytes, and on the meta device.
-  [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes, Device device) const;
+  /// Null for no bytes, and on the meta device. `preferred` replaces the cache's own allocator.
+  [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes, Device device,
+                                               const Allocator& preferred = {}) const;
 
-  void run_in_parallel(KernaryKernel kernel, const KernaryOperand* operands,
-                       const std::int64_t* integers, std::int64_t units, std::int64_t grain) const;
+  /// Empty if Kernary's own threads are to be used.
+  [[nodiscard]] const ParallelFor& parallel_for() const { return parallel_for_; }
+  [[nodiscard]] int max_threads() const { return max_threads_; }
 
  private:
   Allocator allocator_;
   ParallelFor parallel_for_;
-  int threads_;
+  int max_threads_;
 };
 
 }  // namespace kernary

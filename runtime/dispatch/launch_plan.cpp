@@ -4,9 +4,10 @@
 
 #include <algorithm>
 
+#include "cache/base/checked.h"
 #include "cache/base/text.h"
 #include "cache/types/overlap.h"
-#include "compiler/plan/plan.h"
+#include "runtime/jit/code.h"
 
 namespace kernary {
 namespace {
@@ -59,83 +60,50 @@ std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols,
     }
     return outputs;
   } catch (const Error& error) {
-    fail("{}: {}", call.op, error.what());
+    fail_within(call.op, error);
   }
 }
 
 class LaunchPlan::Maker {
  public:
-  Maker(LaunchPlan& ready, const Binding& call, const Symbols& symbols)
-      : ready_(ready), call_(call), symbols_(symbols) {
-    for (std::size_t i = 0; i < call.origins.size(); ++i) {
-      const auto* list = call.guard.arguments[i].value.as<List>();
-      if (list == nullptr || !call.origins[i] || (!list->empty() && list->front().is<Number>()))
-        continue;
-      first_items_.resize(call.origins.size());
-      first_items_[i] = ready.slot_count_;
-      for (std::uint32_t item = 0; item < list->size(); ++item) {
-        const Slot slot = ready.slot_count_++;
-        if (!(*list)[item].is<TensorPattern>()) continue;
-        ready.list_items_.push_back({static_cast<Slot>(*call.origins[i]), item, slot});
-      }
-    }
+  Maker(LaunchPlan& plan, const Binding& call, const Recipe& recipe, const Symbols& symbols)
+      : plan_(plan), call_(call), recipe_(recipe), symbols_(symbols) {
+    add_list_items();
+    add_outputs();
   }
 
-  void add_results(const Recipe& recipe) {
-    ready_.results_.reserve(recipe.outputs.size());
-    for (const TensorMeta& meta : outputs_of(recipe, symbols_, call_.guard)) {
-      const Recipe::Output& output = recipe.outputs[ready_.results_.size()];
-      if (output.argument.empty()) {
-        const auto bytes = static_cast<std::size_t>(extent_of(meta).end);
-        ready_.results_.push_back({meta, ready_.slot_count_++, bytes, true});
-        continue;
+  void add_launches(const LoadedEntry& loaded) {
+    loaded_ = &loaded;
+    plan_.weights_owner_ = loaded.weights_owner;
+    const std::int64_t workspace_bytes = recipe_.workspace_bytes.evaluate(symbols_);
+    if (workspace_bytes < 0) fail("a recipe asks for a workspace of {} bytes", workspace_bytes);
+    plan_.workspace_bytes_ = workspace_bytes;
+    add_overlap_check();
+    is_checked_.resize(plan_.slot_count_);
+    reserve();
+    for (const Recipe::Launch& step : recipe_.launches) {
+      if (step.condition.evaluate(symbols_) == 0) continue;
+      if (step.artifact >= loaded.artifacts.size()) {
+        fail(ErrorCode::load, "{}: a launch names an artifact that its entry lacks", plan_.op_);
       }
-      const std::size_t argument = index_of(output.argument);
-      const Slot slot = slot_of(argument, output.index);
-      ready_.results_.push_back({meta, slot, 0, false});
-      if (output.index == 0 && (output.argument != out_name || slot >= max_arguments)) {
-        ready_.written_arguments_.emplace_back(call_.origins[argument].value(), output.argument);
-      }
-    }
-  }
-
-  void add_overlap_check(const Recipe& recipe) {
-    if (std::ranges::all_of(ready_.results_, &Result::is_new)) return;
-    std::vector<OverlapCheck::Region> regions;
-    regions.reserve(call_.origins.size() + ready_.list_items_.size());
-    for (std::size_t i = 0; i < call_.origins.size(); ++i) {
-      const auto& [name, value, positional] = call_.guard.arguments[i];
-      const auto* list = value.as<List>();
-      for (std::int64_t item = 0; item < (list != nullptr ? std::ssize(*list) : 1); ++item) {
-        const TensorPattern* tensor = tensor_at(value, item);
-        if (tensor == nullptr || is_empty(*tensor)) continue;
-        regions.push_back({slot_of(i, item), name, list != nullptr ? item : -1, meta_of(*tensor)});
+      const Code& code = *loaded.artifacts[step.artifact];
+      if (const auto* range = std::get_if<Recipe::Range>(&step.geometry)) {
+        add_cpu_launch(step, *range, code);
+      } else {
+        add_gpu_launch(step, std::get<Recipe::Grid>(step.geometry), code);
       }
     }
-    std::ranges::sort(regions, {}, &OverlapCheck::Region::slot);
-    for (std::size_t i = 0; i < recipe.outputs.size(); ++i) {
-      const Slot slot = ready_.results_[i].slot;
-      const auto region = std::ranges::lower_bound(regions, slot, {}, &OverlapCheck::Region::slot);
-      if (region == regions.end() || region->slot != slot) continue;
-      region->is_written = true;
-      region->may_be = recipe.outputs[i].may_be;
-    }
-    ready_.overlaps_ = OverlapCheck(ready_.op_, std::move(regions), recipe.in_place);
-  }
-
-  void add_launch(const Recipe::Launch& step, const Code& code) {
-    if (step.condition.evaluate(symbols_) == 0) return;
-    const auto* range = std::get_if<Recipe::Range>(&step.geometry);
-    if (range == nullptr) return add_gpu_launch(step, code);
-    const std::int64_t units = range->units.evaluate(symbols_);
-    if (units <= 0) return;
-    const std::int64_t grain = std::max<std::int64_t>(range->grain.evaluate(symbols_), 1);
-    ready_.cpu_launches_.push_back(
-        {inputs_of(step), code.cpu_function(step.function), units, grain, units / 2 >= grain});
-    ready_.most_operands_ = std::max(ready_.most_operands_, step.operands.size());
+    const auto& on_cpu = plan_.cpu_launches_;
+    plan_.is_long_ = on_cpu.size() + plan_.gpu_launches_.size() > 1 ||
+                     std::ranges::any_of(on_cpu, &CpuLaunch::is_parallel);
+    plan_.is_simple_ = on_cpu.size() == 1 && !plan_.is_long_ && !takes_runtime_memory_ &&
+                       plan_.slot_count_ == status + 1 && plan_.written_arguments_.empty() &&
+                       plan_.max_operands_ <= few_operands;
   }
 
  private:
+  using Binds = ArgBinding::Kind;
+
   static bool is_empty(const TensorPattern& tensor) {
     return std::ranges::count(tensor.sizes, 0, &Product::factor) != 0;
   }
@@ -147,19 +115,104 @@ class LaunchPlan::Maker {
     return found - arguments.begin();
   }
 
-  [[nodiscard]] Slot slot_of(std::size_t argument, std::int64_t item) const {
-    const bool is_list = call_.guard.arguments[argument].value.is<List>();
-    return static_cast<Slot>(is_list ? first_items_.at(argument) + item
-                                     : call_.origins[argument].value());
+  [[nodiscard]] bool is_list(std::size_t argument) const {
+    return call_.guard.arguments[argument].value.is<List>();
   }
 
-  void add_gpu_launch(const Recipe::Launch& step, const Code& code) {
-    const auto& grid = std::get<Recipe::Grid>(step.geometry);
+  [[nodiscard]] Slot slot_of(std::size_t argument, std::int64_t item) const {
+    return static_cast<Slot>(is_list(argument) ? first_items_.at(argument) + item
+                                               : call_.origins[argument].value());
+  }
+
+  void add_list_items() {
+    for (std::size_t i = 0; i < call_.origins.size(); ++i) {
+      const auto* list = call_.guard.arguments[i].value.as<List>();
+      if (list == nullptr || !call_.origins[i] || (!list->empty() && list->front().is<Number>()))
+        continue;
+      first_items_.resize(call_.origins.size());
+      first_items_[i] = plan_.slot_count_;
+      for (std::uint32_t item = 0; item < list->size(); ++item) {
+        const Slot slot = plan_.slot_count_++;
+        if (!(*list)[item].is<TensorPattern>()) continue;
+        plan_.list_items_.push_back({static_cast<Slot>(*call_.origins[i]), item, slot});
+      }
+    }
+  }
+
+  void add_outputs() {
+    plan_.outputs_.reserve(recipe_.outputs.size());
+    for (const TensorMeta& meta : outputs_of(recipe_, symbols_, call_.guard)) {
+      const Recipe::Output& output = recipe_.outputs[plan_.outputs_.size()];
+      if (output.argument.empty()) {
+        const auto bytes = static_cast<std::size_t>(extent_of(meta).end);
+        plan_.outputs_.push_back({meta, bytes, true, 0, -1});
+        output_slots_.push_back(plan_.slot_count_++);
+        ++plan_.new_output_count_;
+        continue;
+      }
+      const std::size_t argument = index_of(output.argument);
+      const auto position = static_cast<Slot>(call_.origins[argument].value());
+      const auto item = static_cast<std::int32_t>(is_list(argument) ? output.index : -1);
+      plan_.outputs_.push_back({meta, 0, false, position, item});
+      output_slots_.push_back(slot_of(argument, output.index));
+      auto& written = plan_.written_arguments_;
+      if ((output.argument != out_name || item >= 0) &&
+          std::ranges::count(written, position, &std::pair<Slot, std::string>::first) == 0) {
+        written.emplace_back(position, output.argument);
+      }
+    }
+  }
+
+  void add_overlap_check() {
+    if (plan_.new_output_count_ == plan_.outputs_.size()) return;
+    std::vector<OverlapCheck::Region> regions;
+    regions.reserve(call_.origins.size() + plan_.list_items_.size());
+    for (std::size_t i = 0; i < call_.origins.size(); ++i) {
+      const auto& [name, value, positional] = call_.guard.arguments[i];
+      const auto* list = value.as<List>();
+      for (std::int64_t item = 0; item < (list != nullptr ? std::ssize(*list) : 1); ++item) {
+        const TensorPattern* tensor = tensor_at(value, item);
+        if (tensor == nullptr || is_empty(*tensor)) continue;
+        regions.push_back({slot_of(i, item), name, list != nullptr ? item : -1, meta_of(*tensor)});
+      }
+    }
+    std::ranges::sort(regions, {}, &OverlapCheck::Region::slot);
+    for (std::size_t i = 0; i < recipe_.outputs.size(); ++i) {
+      const Slot slot = output_slots_[i];
+      const auto region = std::ranges::lower_bound(regions, slot, {}, &OverlapCheck::Region::slot);
+      if (region == regions.end() || region->slot != slot) continue;
+      region->is_written = true;
+      region->may_be = recipe_.outputs[i].may_be;
+    }
+    plan_.overlaps_ = OverlapCheck(plan_.op_, std::move(regions), recipe_.in_place);
+  }
+
+  void reserve() {
+    std::size_t operands = 0;
+    std::size_t integers = 0;
+    for (const Recipe::Launch& step : recipe_.launches) {
+      operands += step.operands.size();
+      integers += step.integers.size();
+    }
+    plan_.bindings_.reserve(operands);
+    plan_.integers_.reserve(integers);
+  }
+
+  void add_cpu_launch(const Recipe::Launch& step, const Recipe::Range& range, const Code& code) {
+    const std::int64_t units = range.units.evaluate(symbols_);
+    if (units <= 0) return;
+    const std::int64_t grain = std::max<std::int64_t>(range.grain.evaluate(symbols_), 1);
+    plan_.cpu_launches_.push_back(
+        {add_inputs(step), code.cpu_function(step.function), units, grain});
+    plan_.max_operands_ = std::max(plan_.max_operands_, step.operands.size());
+  }
+
+  void add_gpu_launch(const Recipe::Launch& step, const Recipe::Grid& grid, const Code& code) {
     const auto evaluate = [&](const Expr& expr, std::int64_t most, std::string_view what) {
       const std::int64_t value = expr.evaluate(symbols_);
       if (value < 0 || value > most) {
         fail("{}: the call is too large for one CUDA grid: it needs {} {}, and {} is the most",
-             ready_.op_, value, what, most);
+             plan_.op_, value, what, most);
       }
       return static_cast<unsigned>(value);
     };
@@ -172,86 +225,187 @@ class LaunchPlan::Maker {
     }
     geometry.shared_bytes = evaluate(grid.shared_bytes, INT32_MAX, "bytes of shared memory");
     if (step.operands.size() + step.integers.size() > Recipe::Grid::most_words) {
-      fail("{}: the call has too many operands and dimensions for one CUDA launch", ready_.op_);
+      fail("{}: the call has too many operands and dimensions for one CUDA launch", plan_.op_);
     }
-    ready_.gpu_ = &cuda::gpu(ready_.results_.front().meta.device());
-    const cuda::Handle function = code.cuda_function(*ready_.gpu_, step.function);
+    if (plan_.gpu_ == nullptr) plan_.gpu_ = &cuda::gpu(plan_.device_);
+    const cuda::Handle function = code.cuda_function(*plan_.gpu_, step.function);
     if (geometry.shared_bytes != 0)
-      ready_.gpu_->allow_shared_memory(function, geometry.shared_bytes);
-    ready_.gpu_launches_.push_back({inputs_of(step), function, geometry});
-  }
-
-  Inputs inputs_of(const Recipe::Launch& step) {
-    Inputs inputs;
-    inputs.wires.reserve(step.operands.size());
-    for (const Recipe::Operand& operand : step.operands) inputs.wires.push_back(wire(operand));
-    inputs.integers.reserve(step.integers.size());
-    for (const Expr& integer : step.integers) inputs.integers.push_back(integer.evaluate(symbols_));
-    return inputs;
-  }
-
-  /// An empty tensor is never reached, so may have any address.
-  static ArgBinding address_wire(Slot slot, DType dtype, bool is_empty) {
-    if (is_empty) return {ArgBinding::Kind::constant};
-    return {ArgBinding::Kind::address, static_cast<std::uint8_t>(size_of(dtype)), -1, slot};
-  }
-
-  ArgBinding wire(const Recipe::Operand& operand) {
-    using enum ArgBinding::Kind;
-    if (operand.source == Source::constant) return {.kind = constant, .constant = operand.index};
-    if (operand.source == Source::workspace) return {.kind = copy, .from = workspace};
-    if (operand.source == Source::status) return {.kind = copy, .from = status};
-    if (operand.source == Source::output) {
-      const Result& result = ready_.results_.at(operand.index);
-      return address_wire(result.slot, result.meta.dtype(), result.meta.numel() == 0);
+      plan_.gpu_->allow_shared_memory(function, geometry.shared_bytes);
+    const Launch launch = add_inputs(step);
+    if (launch.first_error >= 0 && plan_.gpu_errors_ == nullptr) {
+      plan_.gpu_errors_ = &plan_.gpu_->status_words().intern({plan_.op_, recipe_.errors});
     }
+    const bool is_separate = !step.parameter_bytes.empty();
+    if (is_separate) narrow_parameters(step, launch);
+    plan_.gpu_launches_.push_back({launch, function, geometry, is_separate});
+  }
+
+  /// The driver copies a word's low bytes, so only reals need converting.
+  void narrow_parameters(const Recipe::Launch& step, const Launch& launch) {
+    if (step.parameter_bytes.size() != step.operands.size() + step.integers.size()) {
+      fail("{}: a recipe lacks the size of a launch's parameter", plan_.op_);
+    }
+    for (std::size_t i = 0; i < step.operands.size(); ++i) {
+      plan_.bindings_[launch.first_binding + i].is_f32 =
+          step.operands[i].source == Source::real && step.parameter_bytes[i] == sizeof(float);
+    }
+    for (std::size_t i = 0; i < step.integers.size(); ++i) {
+      const std::int64_t value = plan_.integers_[launch.first_integer + i];
+      const int bits = 8 * step.parameter_bytes[step.operands.size() + i];
+      if (bits > 0 && bits < 64 && (value < 0 ? ~value : value) >> (bits - 1) != 0) {
+        fail("{}: the call is too large: {} does not fit the kernel's {}-bit parameter", plan_.op_,
+             value, bits);
+      }
+    }
+  }
+
+  Launch add_inputs(const Recipe::Launch& step) {
+    const auto count = [](const auto& items) { return static_cast<std::uint32_t>(items.size()); };
+    Launch launch{count(plan_.bindings_), count(step.operands), count(plan_.integers_),
+                  count(step.integers)};
+    for (const Recipe::Operand& operand : step.operands) {
+      plan_.bindings_.push_back(bind(operand));
+      if (operand.source != Source::status) continue;
+      launch.first_error = static_cast<std::int32_t>(
+          std::clamp<std::int64_t>(operand.first_error, 0, std::ssize(recipe_.errors)));
+    }
+    for (const Expr& integer : step.integers) plan_.integers_.push_back(integer.evaluate(symbols_));
+    return launch;
+  }
+
+  ArgBinding bind(const Recipe::Operand& operand) {
+    const std::int64_t offset = operand.offset.evaluate(symbols_);
+    switch (operand.source) {
+      case Source::constant:
+        return {.kind = Binds::constant, .constant = checked_add(operand.index, offset)};
+      case Source::weights:
+        return {.kind = Binds::constant, .constant = weights_address(offset)};
+      case Source::workspace:
+      case Source::status:
+        takes_runtime_memory_ = true;
+        return {.kind = Binds::value,
+                .from = operand.source == Source::status ? status : workspace,
+                .constant = offset};
+      case Source::output: {
+        const Output& output = plan_.outputs_.at(operand.index);
+        if (output.meta.numel() == 0) return {Binds::constant};
+        const Slot slot = output_slots_[operand.index];
+        if (!output.is_new) check_address(slot, size_of(output.meta.dtype()));
+        return {.kind = Binds::value, .from = slot, .constant = offset};
+      }
+      case Source::tensor:
+      case Source::element:
+        return bind_tensor(operand, offset);
+      case Source::integer:
+      case Source::real:
+        break;
+    }
+    return bind_number(operand);
+  }
+
+  std::int64_t weights_address(std::int64_t offset) {
+    const std::span<const std::byte> weights = loaded_->weights;
+    if (weights.empty() || offset < 0 || offset > std::ssize(weights)) {
+      fail(ErrorCode::load, "{}: its recipe reads past the end of its weights", plan_.op_);
+    }
+    if (weights_ == nullptr) {
+      weights_ =
+          plan_.gpu_ != nullptr ? plan_.gpu_->weights(recipe_.weights, weights) : weights.data();
+    }
+    return std::bit_cast<std::int64_t>(weights_) + offset;
+  }
+
+  ArgBinding bind_tensor(const Recipe::Operand& operand, std::int64_t offset) {
     const std::size_t argument = index_of(operand.argument);
-    const Value& value = call_.guard.arguments[argument].value;
-    const bool is_tensor = operand.source == Source::element || operand.source == Source::tensor;
-    if (const TensorPattern* tensor = tensor_at(value, operand.index);
-        is_tensor && tensor != nullptr) {
-      ArgBinding wire =
-          address_wire(slot_of(argument, operand.index), tensor->dtype, is_empty(*tensor));
-      if (operand.source == Source::element) wire.element_offset = operand.word == 0 ? 0 : 8;
-      return wire;
-    }
-    const auto* number = value.as<Number>();
-    if (is_tensor || number == nullptr) {
-      fail("a recipe takes {} for what it is not", operand.argument);
-    }
-    const bool converts = operand.source == Source::real && number->kind != Kind::floating;
+    const TensorPattern* tensor = tensor_at(call_.guard.arguments[argument].value, operand.index);
+    if (tensor == nullptr) fail("a recipe takes {} for what it is not", operand.argument);
+    // An empty tensor is never reached, so it may have any address.
+    if (is_empty(*tensor)) return {Binds::constant};
+    const Slot slot = slot_of(argument, operand.index);
+    const std::size_t bytes = size_of(tensor->dtype);
+    const bool is_by_value = operand.source == Source::element && plan_.gpu_ != nullptr;
+    check_address(slot, is_by_value ? 1 : bytes);
+    if (!is_by_value) return {.kind = Binds::value, .from = slot, .constant = offset};
+    return {.kind = Binds::element,
+            .element_bytes = static_cast<std::uint8_t>(std::min<std::size_t>(bytes, 8)),
+            .from = slot,
+            .constant = checked_add(offset, operand.word == 0 ? 0 : 8)};
+  }
+
+  /// Only a GPU needs alignment. There, the fault would cost the process its context.
+  void check_address(Slot slot, std::size_t alignment) {
+    if (is_checked_[slot]) return;
+    is_checked_[slot] = true;
+    const auto low_bits = static_cast<std::uint32_t>(plan_.gpu_ != nullptr ? alignment - 1 : 0);
+    plan_.address_checks_.push_back({slot, low_bits});
+  }
+
+  ArgBinding bind_number(const Recipe::Operand& operand) {
+    const std::size_t argument = index_of(operand.argument);
+    const auto* number = call_.guard.arguments[argument].value.as<Number>();
+    if (number == nullptr) fail("a recipe takes {} for what it is not", operand.argument);
+    const bool is_real = number->kind == Kind::floating;
+    const bool converts = operand.source == Source::real && !is_real;
+    RangeCheck range{0, is_real, operand.min, operand.max, operand.limit, operand.argument};
     if (!call_.origins[argument]) {
       const std::int64_t bits = number->bits.value_or(0);
-      check_range(operand, bits);
-      return {.kind = constant, .constant = converts ? real_bits(bits) : bits};
+      if (!range.allows(bits)) plan_.refuse_number(range, bits);
+      return {.kind = Binds::constant, .constant = converts ? real_bits(bits) : bits};
     }
-    const Slot slot = slot_of(argument, 0);
-    const Recipe::Operand unlimited;
-    if (operand.min != unlimited.min || operand.max != unlimited.max) {
-      ready_.range_checks_.push_back({slot, operand});
-    }
-    return {.kind = converts ? integer_to_real : copy, .from = slot};
+    range.slot = slot_of(argument, 0);
+    const ArgBinding binding{.kind = converts ? Binds::integer_to_real : Binds::value,
+                             .from = range.slot};
+    add_range_check(std::move(range));
+    return binding;
   }
 
-  LaunchPlan& ready_;
+  /// Keeps one check for each number, and none that every value passes.
+  void add_range_check(RangeCheck range) {
+    if (!range.has_bounds() && std::isinf(range.limit)) return;
+    const auto known = std::ranges::find(plan_.range_checks_, range.slot, &RangeCheck::slot);
+    if (known == plan_.range_checks_.end()) return plan_.range_checks_.push_back(std::move(range));
+    known->min = std::max(known->min, range.min);
+    known->max = std::min(known->max, range.max);
+    known->limit = std::min(known->limit, range.limit);
+  }
+
+  LaunchPlan& plan_;
   const Binding& call_;
+  const Recipe& recipe_;
   const Symbols& symbols_;
+  const LoadedEntry* loaded_ = nullptr;
+  const void* weights_ = nullptr;  ///< On the call's device.
   std::vector<Slot> first_items_;  ///< For each argument that is a list.
+  std::vector<Slot> output_slots_;
+  std::vector<bool> is_checked_;  ///< For each slot.
+  bool takes_runtime_memory_ = false;
 };
 
 LaunchPlan::LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols,
+                       const LoadedEntry* loaded, std::optional<std::size_t> stream_position)
+    : device_(device_of(call.guard)),
+      stream_position_(stream_position),
+      errors_(recipe.errors),
+      op_(call.guard.op) {
+  Maker maker(*this, call, recipe, symbols);
+  if (loaded != nullptr) maker.add_launches(*loaded);
+}
+
+LaunchPlan::LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols,
                        const Code* code, std::optional<std::size_t> stream_position)
-    : stream_position_(stream_position), errors_(recipe.errors), op_(call.guard.op) {
-  Maker maker(*this, call, symbols);
-  maker.add_results(recipe);
-  if (code != nullptr) {
-    workspace_bytes_ = recipe.workspace_bytes.evaluate(symbols);
-    maker.add_overlap_check(recipe);
-    for (const Recipe::Launch& step : recipe.launches) maker.add_launch(step, *code);
-  }
-  needs_more_ = !range_checks_.empty() || workspace_bytes_ != 0 || !errors_.empty() ||
-                gpu_ != nullptr || slot_count_ != status + 1 || !written_arguments_.empty() ||
-                most_operands_ > few_operands;
+    : LaunchPlan(
+          call, recipe, symbols,
+          code != nullptr ? std::make_unique<LoadedEntry>(LoadedEntry{{code}}).get() : nullptr,
+          stream_position) {}
+
+std::size_t LaunchPlan::heap_bytes() const {
+  const auto bytes_of = [](const auto&... lists) {
+    return ((lists.capacity() * sizeof lists[0]) + ...);
+  };
+  std::size_t bytes = bytes_of(cpu_launches_, gpu_launches_, bindings_, integers_, address_checks_,
+                               range_checks_, outputs_, list_items_, written_arguments_, errors_);
+  for (const std::string& error : errors_) bytes += error.capacity();
+  return bytes + overlaps_.heap_bytes();
 }
 
 }  // namespace kernary

@@ -4,6 +4,7 @@
 
 #include "cache/base/text.h"
 #include "cache/guard/guard.h"
+#include "cache/guard/schema.h"
 #include "cache/types/overlap.h"
 
 namespace kernary {
@@ -19,6 +20,9 @@ OverlapCheck::OverlapCheck(std::string op, std::vector<Region> regions, bool in_
     : in_place_(in_place), regions_(std::move(regions)), op_(std::move(op)) {
   const auto written = std::ranges::find_if(regions_, &Region::is_written);
   if (written == regions_.end()) return;
+  has_input_list_ = std::ranges::any_of(regions_, [](const Region& region) {
+    return region.item >= 0 && region.argument != out_name;
+  });
   std::iter_swap(written, regions_.begin());
   has_several_outputs_ = std::ranges::count_if(regions_, &Region::is_written) > 1;
   if (has_several_outputs_) return;
@@ -33,8 +37,12 @@ OverlapCheck::OverlapCheck(std::string op, std::vector<Region> regions, bool in_
   }
 }
 
+bool OverlapCheck::are_paired(const Region& written, const Region& other) const {
+  return !has_input_list_ || written.item == other.item;
+}
+
 bool OverlapCheck::may_be_one(const Region& written, const Region& other) const {
-  const bool is_allowed = in_place_ ? written.item == other.item : written.may_be == other.argument;
+  const bool is_allowed = in_place_ ? are_paired(written, other) : written.may_be == other.argument;
   return is_allowed && !other.is_written && same_elements(other.meta, written.meta);
 }
 
@@ -72,7 +80,7 @@ void OverlapCheck::check_pair(const Region& written, std::int64_t at, const Regi
   if (at == 0 || written.meta.device() != other.meta.device()) return;
   if (at == other_at && may_be_one(written, other)) return;
   if (!overlap(written.meta, other.meta, other_at - at)) return;
-  if (in_place_ && written.item == other.item && !other.is_written) {
+  if (in_place_ && are_paired(written, other) && !other.is_written) {
     fail("{}: {} partly overlaps {}; it must be the very same elements, or separate memory", op_,
          name_of(written), name_of(other));
   }

@@ -42,6 +42,10 @@ class OverlapCheck {
 
   void check(std::span<const std::int64_t> values) const;
 
+  [[nodiscard]] std::size_t heap_bytes() const {
+    return (neighbours_.capacity() * sizeof(Neighbour)) + (regions_.capacity() * sizeof(Region));
+  }
+
  private:
   /// An input beside the output. Their extents meet if `input - output - nearest` is below `span`.
   struct Neighbour {
@@ -52,6 +56,8 @@ class OverlapCheck {
     bool may_be_output;
   };
 
+  /// Whether an element of one is computed from the other's, as far as lists go.
+  [[nodiscard]] bool are_paired(const Region& written, const Region& other) const;
   [[nodiscard]] bool may_be_one(const Region& written, const Region& other) const;
   void check_pair(const Region& written, std::int64_t at, const Region& other,
                   std::int64_t other_at) const;
@@ -60,6 +66,7 @@ class OverlapCheck {
   std::vector<Neighbour> neighbours_;
   std::uint32_t output_ = 0;
   bool has_several_outputs_ = false;
+  bool has_input_list_ = false;
   bool in_place_ = false;
   std::vector<Region> regions_;  ///< A written one first.
   std::string op_;

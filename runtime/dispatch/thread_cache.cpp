@@ -7,59 +7,84 @@
 namespace kernary {
 namespace {
 
-/// A cached is within this many slots of where its hash points. If all are taken, one gives way.
+/// A call is within this many slots of where its hash points. If all are taken, one gives way.
 constexpr std::size_t window = 16;
-constexpr std::size_t most_slots = 8192;
 
 }  // namespace
+
+std::size_t CachedLaunch::bytes() const {
+  return sizeof *this + (key.capacity() * sizeof key[0]) + plan.heap_bytes();
+}
+
+void CachedLaunch::destroy() const { std::default_delete<const CachedLaunch>()(this); }
 
 ThreadCache::Slot& ThreadCache::slot(std::uint64_t hash, std::size_t step) {
   return slots_[((hash >> 32) + step) & (slots_.size() - 1)];
 }
 
-const LaunchPlan* ThreadCache::probe(std::uint64_t op, Arguments arguments) {
+const CachedLaunch* ThreadCache::probe(std::uint64_t op, Arguments arguments) {
   for (const std::uint64_t pinned : pinned_sets_) {
     const std::uint64_t hash = arguments.hash(op, pinned);
+    // An empty slot does not end the search, because eviction leaves gaps.
     for (std::size_t step = 0; step < window; ++step) {
-      const auto& [stored_hash, cached] = slot(hash, step);
-      if (!cached) break;
-      if (stored_hash == hash && cached->op == op && arguments.fit(cached->key)) {
+      auto& [stored_hash, cached, was_used] = slot(hash, step);
+      if (stored_hash == hash && cached && cached->op == op && arguments.fit(cached->key)) {
+        was_used = true;
         last_hits_[op % last_hits_.size()] = cached.get();
-        return &cached->call;
+        return cached.get();
       }
     }
   }
   return nullptr;
 }
 
-void ThreadCache::remember(Arguments arguments, std::unique_ptr<const CachedLaunch>& cached) {
-  if (depth_ != 0) return;
-  const ForkShield shield;  // A child destroys the lanes of threads that it does not have.
-  if (4 * filled_ >= slots_.size() && slots_.size() < most_slots) {
-    filled_ = 0;
+const CachedLaunch& ThreadCache::remember(std::uint64_t op, Arguments arguments,
+                                          std::uint64_t pinned, LaunchPlan plan) {
+  Slot fresh{arguments.hash(op, pinned), {}};
+  fresh.cached.reset(
+      std::make_unique<CachedLaunch>(op, arguments.key(pinned), std::move(plan)).release());
+  const CachedLaunch& cached = *fresh.cached;
+  const ForkShield shield;  // A child destroys the caches of threads that it does not have.
+  if (std::ranges::count(pinned_sets_, pinned) == 0) pinned_sets_.push_back(pinned);
+  make_room(cached.bytes());
+  if (4 * filled_ >= slots_.size() && slots_.size() < max_calls) {
     for (Slot& old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
       if (old.cached) place(std::move(old));
     }
   }
-  const std::uint64_t op = cached->op;
-  last_hits_[op % last_hits_.size()] = cached.get();
-  if (std::ranges::count(pinned_sets_, cached->pinned) == 0) pinned_sets_.push_back(cached->pinned);
-  const std::uint64_t hash = arguments.hash(op, cached->pinned);
-  place({hash, std::move(cached)});
+  place(std::move(fresh));
+  ++filled_;
+  bytes_ += cached.bytes();
+  last_hits_[op % last_hits_.size()] = &cached;
+  return cached;
 }
 
 void ThreadCache::place(Slot filled) {
   for (std::size_t step = 0; step < window; ++step) {
     if (Slot& candidate = slot(filled.hash, step); !candidate.cached) {
       candidate = std::move(filled);
-      ++filled_;
       return;
     }
   }
-  Slot& victim = slot(filled.hash, evictions_++ % window);
+  Slot& victim = slot(filled.hash, hand_++ % window);
+  evict(victim);
+  victim = std::move(filled);
+}
+
+void ThreadCache::evict(Slot& victim) {
   const CachedLaunch*& last = last_hits_[victim.cached->op % last_hits_.size()];
   if (last == victim.cached.get()) last = nullptr;
-  victim = std::move(filled);
+  --filled_;
+  bytes_ -= victim.cached->bytes();
+  victim = {};
+}
+
+// The clock algorithm: a call that was used since the hand last passed is spared once.
+void ThreadCache::make_room(std::size_t bytes) {
+  while (bytes_ + bytes > max_bytes && filled_ >= min_calls) {
+    Slot& next = slots_[hand_++ & (slots_.size() - 1)];
+    if (next.cached && !std::exchange(next.was_used, false)) evict(next);
+  }
 }
 
 }  // namespace kernary

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "runtime/dispatch/arguments.h"
@@ -11,60 +12,82 @@
 
 namespace kernary {
 
+/// A plan, with the arguments that it serves. Its one thread counts references to it, since a
+/// host's allocator may make calls that evict a plan which is about to run.
+class CachedLaunch {
+ public:
+  CachedLaunch(std::uint64_t op_id, Arguments::Key for_key, LaunchPlan made)
+      : op(op_id), key(std::move(for_key)), plan(std::move(made)) {}
+
+  void retain() const { ++references_; }
+  void release() const {
+    if (--references_ == 0) [[unlikely]] {
+      destroy();
+    }
+  }
+  [[nodiscard]] std::size_t bytes() const;
+
+  const std::uint64_t op;
+  const Arguments::Key key;
+  const LaunchPlan plan;
+
+ private:
+  [[gnu::noinline]] void destroy() const;
+
+  mutable std::size_t references_ = 1;
+};
+
 /// The calls that one thread has made lately, ready to run again. Only that thread touches it, so a
-/// hit needs no lock and no shared write. Its size is bounded.
+/// hit needs no lock and no shared write.
 class alignas(64) ThreadCache {
  public:
-  struct CachedLaunch {
-    std::uint64_t op;
-    std::uint64_t pinned;
-    Arguments::Key key;
-    LaunchPlan call;
+  struct Running {  // For runtime/python/invocation.cpp only.
+    explicit Running(ThreadCache& /*cache*/) {}
   };
 
-  /// Marks the lane as in use while a call runs. A host's allocator or parallel-for can call back
-  /// in on this thread, and must not push out the cached that is running.
-  class Running {
-   public:
-    explicit Running(ThreadCache& lane) : lane_(lane) { ++lane_.depth_; }
-    Running(const Running&) = delete;
-    Running& operator=(const Running&) = delete;
-    ~Running() { --lane_.depth_; }
+  static constexpr std::size_t max_calls = 8192;
+  /// Passed only while it holds fewer than `min_calls`, so that a few huge calls still hit.
+  static constexpr std::size_t max_bytes = std::size_t{16} << 20;
+  static constexpr std::size_t min_calls = 16;
 
-   private:
-    ThreadCache& lane_;
-  };
-
-  [[gnu::always_inline]] const LaunchPlan* find(std::uint64_t op, Arguments arguments) {
+  /// Null if the call is not remembered. Retain the result before making another call.
+  [[gnu::always_inline]] const CachedLaunch* find(std::uint64_t op, Arguments arguments) {
     const CachedLaunch* last = last_hits_[op % last_hits_.size()];
-    if (last != nullptr && last->op == op && arguments.fit(last->key)) return &last->call;
+    if (last != nullptr && last->op == op && arguments.fit(last->key)) return last;
     return probe(op, arguments);
   }
 
-  /// Takes the cached, unless a call is running.
-  void remember(Arguments arguments, std::unique_ptr<const CachedLaunch>& cached);
+  /// `pinned` is as `Arguments::pinned_numbers` gives it. May evict other calls.
+  const CachedLaunch& remember(std::uint64_t op, Arguments arguments, std::uint64_t pinned,
+                               LaunchPlan plan);
 
   void count_hit() { hits_.store(hits() + 1, std::memory_order_relaxed); }
   /// Any thread may ask.
   [[nodiscard]] std::uint64_t hits() const { return hits_.load(std::memory_order_relaxed); }
 
  private:
+  struct Release {
+    void operator()(const CachedLaunch* cached) const { cached->release(); }
+  };
   struct Slot {
     std::uint64_t hash = 0;
-    std::unique_ptr<const CachedLaunch> cached;
+    std::unique_ptr<const CachedLaunch, Release> cached;
+    bool was_used = false;  ///< Since the clock hand last passed.
   };
 
-  const LaunchPlan* probe(std::uint64_t op, Arguments arguments);
+  const CachedLaunch* probe(std::uint64_t op, Arguments arguments);
   Slot& slot(std::uint64_t hash, std::size_t step);
   void place(Slot filled);
+  void evict(Slot& victim);
+  void make_room(std::size_t bytes);
 
   std::atomic<std::uint64_t> hits_ = 0;
-  int depth_ = 0;
   std::array<const CachedLaunch*, 64> last_hits_{};
   std::vector<Slot> slots_ = std::vector<Slot>(64);
-  std::vector<std::uint64_t> pinned_sets_;  ///< Each that a cached has had. There are few.
+  std::vector<std::uint64_t> pinned_sets_;  ///< Each that a call has had. There are few.
   std::size_t filled_ = 0;
-  std::size_t evictions_ = 0;
+  std::size_t bytes_ = 0;
+  std::size_t hand_ = 0;
 };
 
 }  // namespace kernary

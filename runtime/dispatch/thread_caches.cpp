@@ -16,7 +16,7 @@ struct ThreadCaches::Pool {
   std::vector<ThreadCache*> idle;
 };
 
-/// The lanes that one thread holds, which it gives back when it ends.
+/// The caches that one thread holds, which it gives back when it ends.
 class ThreadCaches::Leases {
  public:
   /// Under a pthread key, because a thread_local would be destroyed before static destructors that
@@ -35,22 +35,22 @@ class ThreadCaches::Leases {
     return *static_cast<Leases*>(::pthread_getspecific(key));
   }
 
-  ThreadCache& lane_in(std::uint64_t owner, const std::shared_ptr<Pool>& pool) {
+  ThreadCache& cache_in(std::uint64_t owner, const std::shared_ptr<Pool>& pool) {
     for (const Lease& lease : held_) {
-      if (lease.owner == owner) return *lease.lane;
+      if (lease.owner == owner) return *lease.cache;
     }
     std::erase_if(held_, [](const Lease& lease) { return lease.pool.expired(); });
     const std::scoped_lock lock(pool->mutex);
     if (pool->idle.empty()) pool->idle.push_back(&pool->all.emplace_back());
     held_.push_back({owner, pool->idle.back(), pool});
     pool->idle.pop_back();
-    return *held_.back().lane;
+    return *held_.back().cache;
   }
 
  private:
   struct Lease {
     std::uint64_t owner;
-    ThreadCache* lane;
+    ThreadCache* cache;
     std::weak_ptr<Pool> pool;
   };
 
@@ -60,7 +60,7 @@ class ThreadCaches::Leases {
     for (const Lease& lease : held_) {
       if (const std::shared_ptr<Pool> pool = lease.pool.lock()) {
         const std::scoped_lock lock(pool->mutex);
-        pool->idle.push_back(lease.lane);
+        pool->idle.push_back(lease.cache);
       }
     }
   }
@@ -75,15 +75,15 @@ ThreadCaches::ThreadCaches() : pool_(std::make_shared<Pool>()) {
 
 ThreadCache& ThreadCaches::look_up() {
   const ForkShield shield;
-  last_used = {id_, &Leases::of_this_thread().lane_in(id_, pool_)};
-  return *last_used.lane;
+  last_used = {id_, &Leases::of_this_thread().cache_in(id_, pool_)};
+  return *last_used.cache;
 }
 
 std::uint64_t ThreadCaches::hits() const {
   const ForkShield shield;
   const std::scoped_lock lock(pool_->mutex);
   std::uint64_t total = 0;
-  for (const ThreadCache& lane : pool_->all) total += lane.hits();
+  for (const ThreadCache& cache : pool_->all) total += cache.hits();
   return total;
 }
 

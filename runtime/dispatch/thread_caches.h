@@ -7,12 +7,13 @@
 
 namespace kernary {
 
-/// A lane for each thread that uses one cache. When a thread ends, the next takes its lane over.
+/// A `ThreadCache` for each thread that uses one engine. When a thread ends, the next takes it
+/// over.
 class ThreadCaches {
  public:
   ThreadCaches();
 
-  ThreadCache& mine() { return last_used.owner == id_ ? *last_used.lane : look_up(); }
+  ThreadCache& mine() { return last_used.owner == id_ ? *last_used.cache : look_up(); }
 
   [[nodiscard]] std::uint64_t hits() const;
 
@@ -21,7 +22,7 @@ class ThreadCaches {
   class Leases;
   struct LastUsed {
     std::uint64_t owner;
-    ThreadCache* lane;
+    ThreadCache* cache;
   };
 
   ThreadCache& look_up();

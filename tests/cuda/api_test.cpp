@@ -15,6 +15,10 @@ TEST(CudaApi, AgreesWithNvidiasHeader) {
 #if __has_include(<cuda.h>)
   EXPECT_EQ(cuda::attribute_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   EXPECT_EQ(cuda::attribute_minor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+  EXPECT_EQ(cuda::attribute_has_pools, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+  EXPECT_EQ(cuda::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY);
+  EXPECT_EQ(cuda::stream_non_blocking, CU_STREAM_NON_BLOCKING);
+  EXPECT_EQ(cuda::event_without_timing, CU_EVENT_DISABLE_TIMING);
   EXPECT_EQ(cuda::pool_release_threshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
   EXPECT_EQ(cuda::capture_relaxed, CU_STREAM_CAPTURE_MODE_RELAXED);
   EXPECT_EQ(cuda::host_portable_and_mapped, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);

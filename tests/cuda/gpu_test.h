@@ -42,8 +42,7 @@ class GpuTest : public Sandbox {
   static CudaStream new_stream(Device device = Device::cuda()) {
     const cuda::Gpu::Scope scope(cuda::gpu(device));
     cuda::Handle handle = nullptr;
-    constexpr unsigned non_blocking = 1;
-    cuda::Function<cuda::Handle*, unsigned>("cuStreamCreate", 2000)(&handle, non_blocking);
+    cuda::api().create_stream(&handle, cuda::stream_non_blocking);
     return CudaStream::wrap(handle, device.index);
   }
 };

@@ -30,8 +30,8 @@ class StandIn : public StandInTest {
     cuda::Gpu& gpu = cuda::gpu(Device::cuda());
     std::array<void*, 512> parameter = {pointer};
     const CudaStream stream = CudaStream::wrap(nullptr, 0);
-    gpu.launch(gpu.function(body, reply[1], "k"), {{1, 1, 1}, {64, 1, 1}, 0},
-               static_cast<void*>(parameter.data()), stream);
+    void* address = static_cast<void*>(parameter.data());
+    gpu.launch(gpu.function(body, reply[1], "k"), {{1, 1, 1}, {64, 1, 1}, 0}, &address, stream);
     synchronize(stream);
   }
 };
@@ -154,6 +154,7 @@ TEST_F(StandIn, EachLackIsNamedWithItsRemedyAndTheCpuStillWorks) {
   EXPECT_THAT(run_neg().err, HasSubstr("does not know the architecture sm_200"));
   set_env("STAND_IN_DEVICES", "none");
   EXPECT_THAT(run_neg().err, HasSubstr("nvidia-smi"));
+  set_env("STAND_IN_DEVICES", "90");
   set_env("STAND_IN_FAIL", "cuMemPoolCreate 0");
   EXPECT_THAT(run_neg().err, HasSubstr("too old: it has no cuMemPoolCreate"));
   set_env("KERNARY_CUDA_DRIVER", "libabsent.so");

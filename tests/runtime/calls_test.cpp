@@ -31,7 +31,7 @@ TEST_F(Calls, ListsOnTwoDevicesAreRefusedOneResultBeforeAnyRuns) {
   }});
   const std::array list = {slice(0, 3),
                            TensorView(numbers.data(), {3}, {.device = Device::meta()})};
-  EXPECT_THAT([&] { counting.op("foreach_mul")(list, 2); }, Fails("several outputs", "run_all"));
+  EXPECT_THAT([&] { counting.op("foreach_mul")(list, 2); }, Fails("2 outputs", "run_all"));
   EXPECT_EQ(allocations, 0);
   EXPECT_EQ(counting.op("foreach_mul").run_all(list, 2).size(), 2);
 }

@@ -59,10 +59,17 @@ TEST_F(Threads, ThePoolDoesEachUnitOnce) {
   on_threads(3, [](int) {
     for (std::int64_t count = 2; count < 30'000; count += 1 + (count / 8)) {
       std::vector<char> visits(count);
-      cpu::run_on_pool(count, 1, 64, [&](std::int64_t begin, std::int64_t end) {
-        for (; begin < end; ++begin) ++visits[begin];
-      });
-      EXPECT_EQ(std::ranges::count(visits, 1), count);
+      const KernaryOperand operand{visits.data()};
+      const KernaryKernel visit = [](const KernaryOperand* operands, const std::int64_t*,
+                                     std::int64_t begin, std::int64_t end) {
+        for (; begin < end; ++begin) ++static_cast<char*>(operands->pointer)[begin];
+      };
+      const ParallelFor none;
+      cpu::ThreadGroup threads(none, 64);
+      for (char launch = 1; launch <= 3; ++launch) {
+        threads.run({visit, &operand, nullptr, count, 1});
+        EXPECT_EQ(std::ranges::count(visits, launch), count);
+      }
     }
   });
 }
@@ -91,7 +98,7 @@ TEST_F(Threads, TheHostCanSupplyMemoryAndThreadsAndCallBackIn) {
                          },
                      .parallel_for =
                          [&](std::int64_t count, std::int64_t, const auto& work) {
-                           // Enough new calls to push any cached out of this thread's lane.
+                           // Enough new calls to push the running one out of this thread's table.
                            for (int size = 1; size < 20'000; ++size)
                              EXPECT_TRUE(neg->ready(TensorMeta(DType::i32, {size})));
                            work(0, units = count);

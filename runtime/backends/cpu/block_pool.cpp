@@ -82,12 +82,14 @@ std::size_t BlockPool::size_of(const void* data) {
   return mapping.start + mapping.bytes - static_cast<const char*>(data);
 }
 
+void BlockPool::discard(void* data) {
+  const Mapping mapping = mapping_of(data);
+  ::munmap(mapping.start, mapping.bytes);
+}
+
 void BlockPool::give_back(void* data) {
   const Mapping mapping = mapping_of(data);
-  if (mapping.bytes < least_bytes || mapping.bytes > limit_) {
-    ::munmap(mapping.start, mapping.bytes);
-    return;
-  }
+  if (mapping.bytes < least_bytes || mapping.bytes > limit_) return discard(data);
   const ForkShield shield;
   const std::scoped_lock lock(mutex_);
   keep_at_most(limit_ - mapping.bytes);

@@ -21,11 +21,14 @@ class BlockPool {
   BlockPool& operator=(const BlockPool&) = delete;
   ~BlockPool();
 
+  [[nodiscard]] std::size_t limit() const { return limit_; }
   [[nodiscard]] bool serves(std::size_t bytes) const { return bytes >= least_bytes && limit_ != 0; }
 
   /// Uninitialised, and aligned to a cache line. Null if there is not enough.
   [[nodiscard]] void* take(std::size_t bytes);
   void give_back(void* data);
+  /// Returns a block straight to the system.
+  static void discard(void* data);
   /// At least what was asked of `take`.
   static std::size_t size_of(const void* data);
 

@@ -15,7 +15,7 @@ std::size_t pool_limit() {
 }
 
 [[noreturn]] void refuse_size(std::size_t bytes) {
-  fail("cannot allocate {} bytes for a tensor", bytes);
+  fail(ErrorCode::out_of_memory, "cannot allocate {} bytes for a tensor", bytes);
 }
 
 }  // namespace

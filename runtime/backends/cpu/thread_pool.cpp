@@ -1,7 +1,16 @@
+// A job is cut into chunks that threads claim one at a time. The caller waits only for helpers that
+// have joined the job, so one that is asleep or has lost its core delays nothing.
+
 #include "runtime/backends/cpu/thread_pool.h"
+
+#include <linux/futex.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <system_error>
 #include <vector>
@@ -14,34 +23,92 @@
 namespace kernary::cpu {
 namespace {
 
-/// Spins for as long as a run of calls is likely to leave between them, then sleeps.
-void await_change(const std::atomic<std::uint32_t>& word, std::uint32_t seen) {
-  const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(100);
-  while (word.load(std::memory_order_acquire) == seen) {
-    if (std::chrono::steady_clock::now() > patience) return word.wait(seen);
-#ifdef __x86_64__
-    __builtin_ia32_pause();
-#endif
+using namespace std::chrono_literals;
+
+/// A word that one thread waits on. Changing it costs no system call unless that thread is asleep.
+class alignas(64) Signal {
+ public:
+  std::atomic<std::uint32_t> word = 0;
+
+  /// Call it after each change.
+  void wake() {
+    if (is_asleep_.load()) futex(FUTEX_WAKE_PRIVATE, 1);
   }
+
+  /// Spins for as long as `spin_time()` says, and then sleeps.
+  void await_change(std::uint32_t seen, auto spin_time) {
+    const auto start = std::chrono::steady_clock::now();
+    while (word.load(std::memory_order_acquire) == seen) {
+      const auto waited = std::chrono::steady_clock::now() - start;
+      if (waited > spin_time()) return sleep(seen);
+      // With more threads than cores, the one being waited for may need this core.
+      if (waited > 20us) ::sched_yield();
+#ifdef __x86_64__
+      __builtin_ia32_pause();
+#endif
+    }
+  }
+
+ private:
+  void sleep(std::uint32_t seen) {
+    is_asleep_.store(true);
+    while (word.load() == seen) futex(FUTEX_WAIT_PRIVATE, seen);
+    is_asleep_.store(false, std::memory_order_relaxed);
+  }
+
+  void futex(int operation, std::uint32_t value) {
+    ::syscall(SYS_futex, &word, operation, value, nullptr, nullptr, 0);
+  }
+
+  std::atomic<bool> is_asleep_ = false;
+};
+
+void run_on_host_threads(const ParallelFor& parallel_for, const Job& job) {
+  femode_t callers{};
+  ::fegetmode(&callers);
+  parallel_for(job.units, job.grain, [&](std::int64_t begin, std::int64_t end) {
+    if (begin >= end) return;
+    femode_t own{};
+    ::fegetmode(&own);
+    ::fesetmode(&callers);
+    job.kernel(job.operands, job.integers, begin, end);
+    ::fesetmode(&own);
+  });
 }
 
-class Pool {
+}  // namespace
+
+class ThreadPool {
  public:
-  bool try_run(std::int64_t count, std::int64_t grain, int threads, const Work& work) {
-    if (busy_.exchange(true, std::memory_order_acquire)) return false;
-    const auto wanted = std::min({std::int64_t{threads}, std::ssize(shares_), count / grain});
+  /// The threads that are running a call with work to share.
+  alignas(64) std::atomic<std::int64_t> callers = 0;
+
+  bool try_acquire() {
+    return !is_owned_.load(std::memory_order_relaxed) &&
+           !is_owned_.exchange(true, std::memory_order_acquire);
+  }
+  void release() { is_owned_.store(false, std::memory_order_release); }
+
+  /// For the owner only.
+  void run(const Job& job, int max_threads) {
+    const std::int64_t free_cores =
+        std::ssize(shares_) - (callers.load(std::memory_order_relaxed) - 1);
+    const auto wanted = std::min({std::int64_t{max_threads}, free_cores, job.units / job.grain});
     start_helpers(wanted - 1);
-    divide(count, std::max<std::int64_t>(std::min(wanted, helpers_ + 1), 1), work);
-    inside_.store(open);
-    generation_.fetch_add(1);
-    generation_.notify_all();
-    do_shares(0);
-    // A helper that has not woken by now is shut out, and never waited for.
-    for (std::uint32_t left = inside_.fetch_and(~open) & ~open; left != 0; left = inside_.load()) {
-      await_change(inside_, left);
+    const std::int64_t threads = std::min(wanted, helper_count_ + 1);
+    if (threads <= 1) return job.kernel(job.operands, job.integers, 0, job.units);
+
+    divide(job, threads);
+    joined_.word.store(open);
+    for (std::int64_t i = 1; i < threads; ++i) {
+      invitations_[i].word.fetch_add(1);
+      invitations_[i].wake();
     }
-    busy_.store(false, std::memory_order_release);
-    return true;
+    do_shares(0);
+    for (std::uint32_t left = joined_.word.fetch_and(~open) & ~open; left != 0;
+         left = joined_.word.load()) {
+      joined_.await_change(left, [] { return 500us; });
+    }
   }
 
  private:
@@ -53,73 +120,93 @@ class Pool {
     std::int64_t end;
   };
 
-  void divide(std::int64_t count, std::int64_t threads, const Work& work) {
+  void divide(const Job& job, std::int64_t threads) {
     constexpr std::int64_t chunks_per_share = 8;
     constexpr std::int64_t whole_vectors = 64;
-    work_ = &work;
+    job_ = job;
+    ::fegetmode(&mode_);
     threads_ = threads;
-    chunk_ = ((count - 1) / (threads * chunks_per_share)) + 1;
+    chunk_ = ((job.units - 1) / (threads * chunks_per_share)) + 1;
     if (chunk_ > 16 * whole_vectors) chunk_ += -chunk_ & (whole_vectors - 1);
+    // Even shares, whatever the rounding of chunks, so that threads seldom take each other's work.
+    const std::int64_t chunks = ((job.units - 1) / chunk_) + 1;
     for (std::int64_t i = 0; i < threads; ++i) {
-      shares_[i].next.store(i * chunks_per_share * chunk_, std::memory_order_relaxed);
-      shares_[i].end = std::min(count, (i + 1) * chunks_per_share * chunk_);
+      shares_[i].next.store(i * chunks / threads * chunk_, std::memory_order_relaxed);
+      shares_[i].end = std::min(job.units, (i + 1) * chunks / threads * chunk_);
     }
   }
 
   void do_shares(std::int64_t own) {
     for (std::int64_t i = 0; i < threads_ && own < threads_; ++i) {
       Share& share = shares_[(own + i) % threads_];
-      const auto claim = [&] { return share.next.fetch_add(chunk_, std::memory_order_relaxed); };
-      for (std::int64_t begin = claim(); begin < share.end; begin = claim()) {
-        (*work_)(begin, std::min(begin + chunk_, share.end));
+      while (share.next.load(std::memory_order_relaxed) < share.end) {
+        const std::int64_t begin = share.next.fetch_add(chunk_, std::memory_order_relaxed);
+        if (begin >= share.end) break;
+        job_.kernel(job_.operands, job_.integers, begin, std::min(begin + chunk_, share.end));
       }
     }
   }
 
   void start_helpers(std::int64_t count) {
     try {
-      for (; helpers_ < count; ++helpers_) {
-        start_thread([this, own = helpers_ + 1, seen = generation_.load()] {
-          help(own, seen);
-        }).detach();
+      for (; helper_count_ < count; ++helper_count_) {
+        start_thread([this, own = helper_count_ + 1] { help(own); }).detach();
       }
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): fewer threads will do.
     }
   }
 
-  [[noreturn]] void help(std::int64_t own, std::uint32_t seen) {
-    while (true) {
-      await_change(generation_, seen);
-      seen = generation_.load();
-      std::uint32_t state = inside_.load();
-      while ((state & open) != 0 && !inside_.compare_exchange_weak(state, state + 1)) {
-      }
-      if ((state & open) == 0) continue;
+  bool try_join() {
+    std::uint32_t state = joined_.word.load();
+    while ((state & open) != 0 && !joined_.word.compare_exchange_weak(state, state + 1)) {
+    }
+    return (state & open) != 0;
+  }
+
+  [[noreturn]] void help(std::int64_t own) {
+    // Within a call the next job is certain to come soon, unless other callers need the core.
+    const auto spin_time = [this] {
+      const bool is_within_a_call = callers.load(std::memory_order_relaxed) == 1;
+      return is_within_a_call ? 2000us : 100us;
+    };
+    Signal& invitation = invitations_[own];
+    for (std::uint32_t seen = 0;;) {
+      invitation.await_change(seen, spin_time);
+      seen = invitation.word.load();
+      if (!try_join()) continue;
+      ::fesetmode(&mode_);
       do_shares(own);
-      if ((inside_.fetch_sub(1) & open) == 0) inside_.notify_one();
+      if (joined_.word.fetch_sub(1) == 1) joined_.wake();
     }
   }
 
-  alignas(64) std::atomic<std::uint32_t> generation_ = 0;
-  alignas(64) std::atomic<std::uint32_t> inside_ = 0;  ///< `open`, plus the helpers at work.
-  std::atomic<bool> busy_ = false;
-  std::int64_t helpers_ = 0;
-  std::vector<Share> shares_ = std::vector<Share>(allowed_cores());
-  const Work* work_ = nullptr;
+  std::atomic<bool> is_owned_ = false;
+  Signal joined_;  ///< `open`, plus the number of helpers at work.
+  Job job_{};
+  femode_t mode_{};
   std::int64_t threads_ = 0;
   std::int64_t chunk_ = 0;
+  std::int64_t helper_count_ = 0;
+  std::vector<Share> shares_ = std::vector<Share>(allowed_cores());
+  std::vector<Signal> invitations_ = std::vector<Signal>(shares_.size());
 };
 
-/// Never destroyed, because its threads outlive `main`.
-Pool& pool() {
-  static Immortal<PerProcess<Pool>> pools;
-  return *pools.value;
+void ThreadGroup::run(const Job& job) {
+  if (parallel_for_) return run_on_host_threads(parallel_for_, job);
+  if (pool_ == nullptr && max_threads_ > 1) {
+    // Never destroyed, because its threads outlive `main`. A forked child starts its own.
+    static Immortal<PerProcess<ThreadPool>> pools;
+    pool_ = &*pools.value;
+    ++pool_->callers;
+  }
+  owns_pool_ = owns_pool_ || (pool_ != nullptr && pool_->try_acquire());
+  if (owns_pool_) return pool_->run(job, max_threads_);
+  job.kernel(job.operands, job.integers, 0, job.units);
 }
 
-}  // namespace
-
-void run_on_pool(std::int64_t count, std::int64_t grain, int threads, const Work& work) {
-  if (threads == 1 || !pool().try_run(count, grain, threads, work)) work(0, count);
+void ThreadGroup::leave() {
+  if (owns_pool_) pool_->release();
+  --pool_->callers;
 }
 
 }  // namespace kernary::cpu

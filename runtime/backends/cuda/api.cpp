@@ -13,18 +13,22 @@ namespace {
 
 using GetProcAddress = int (*)(const char*, void**, int, std::uint64_t, int*);
 
+std::atomic<bool> is_started = false;
 std::atomic<bool> forked = false;
+[[maybe_unused]] const int notes_forks =
+    ::pthread_atfork(nullptr, nullptr, [] { forked = is_started.load(); });
 
 GetProcAddress open_driver() {
   const std::string name = environment("KERNARY_CUDA_DRIVER").value_or("libcuda.so.1");
   void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) {
-    fail("there is no CUDA driver ({}). Install NVIDIA's driver, or give this container the GPU.",
+    fail(ErrorCode::device,
+         "there is no CUDA driver ({}). Install NVIDIA's driver, or give this container the GPU.",
          ::dlerror());  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread.
   }
   void* function = ::dlsym(library, "cuGetProcAddress_v2");
   if (function == nullptr)
-    fail("the CUDA driver is older than CUDA 12.0. Upgrade it to 525 or later.");
+    fail(ErrorCode::device, "the CUDA driver is older than CUDA 12.0. Upgrade it to 525 or later.");
   return reinterpret_cast<GetProcAddress>(function);
 }
 
@@ -52,38 +56,63 @@ std::string_view remedy_for(int status) {
   }
 }
 
+ErrorCode code_for(int status) {
+  if (status == out_of_memory) return ErrorCode::out_of_memory;
+  // These are about an image.
+  return status == 200 || status == 209 || status == 218 || status == 222 ? ErrorCode::load
+                                                                          : ErrorCode::device;
+}
+
+Api start_driver() {
+  is_started = true;  // First, since a child that is forked during the start could not finish it.
+  try {
+    const Api functions;
+    functions.init(0);
+    return functions;
+  } catch (const Error&) {
+    is_started = false;
+    throw;
+  }
+}
+
 }  // namespace
 
 void* look_up(const char* name, int version) {
   static const GetProcAddress get = open_driver();
   void* address = nullptr;
   // A driver that lacks the function answers with success and a null pointer.
-  if (get(name, &address, version, 0, nullptr) != 0 || address == nullptr) {
-    fail("the CUDA driver is too old: it has no {}. Upgrade it.", name);
-  }
-  return address;
+  return get(name, &address, version, 0, nullptr) == 0 ? address : nullptr;
 }
 
 void fail_with(std::string_view function, int status) {
+  if (status == missing_function) {
+    fail(ErrorCode::device, "the CUDA driver is too old: it has no {}. Upgrade it.", function);
+  }
   const char* description = nullptr;
   Function<int, const char**>("cuGetErrorString", 6000).unchecked(status, &description);
-  fail("CUDA's {} failed: {} ({}).{}", function,
+  fail(code_for(status), "CUDA's {} failed: {} ({}).{}", function,
        description != nullptr ? description : "unknown error", status, remedy_for(status));
 }
 
 const Api& api() {
   if (is_forked()) {
     fail(
+        ErrorCode::device,
         "CUDA cannot be used in a fork of a process that has used it. Start the process with spawn "
         "or exec.");
   }
-  static const Api started = [] {
-    const Api functions;
-    functions.init(0);
-    ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
-    return functions;
-  }();
+  static const Api started = start_driver();
   return started;
+}
+
+std::optional<int> installed_driver_version() {
+  try {
+    int version = 0;
+    Function<int*>("cuDriverGetVersion", 2020)(&version);
+    return version;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
 }
 
 bool is_forked() { return forked.load(std::memory_order_relaxed); }

@@ -3,17 +3,22 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 
 /// The part of the CUDA driver API that Kernary uses, declared here so that it builds without CUDA.
 namespace kernary::cuda {
 
-/// A context, module, function, stream or pool.
+/// A context, module, function, stream, event or pool.
 using Handle = void*;
 
 inline constexpr int attribute_major = 75;
 inline constexpr int attribute_minor = 76;
+inline constexpr int attribute_has_pools = 115;
+inline constexpr int out_of_memory = 2;
+inline constexpr unsigned stream_non_blocking = 1;
+inline constexpr unsigned event_without_timing = 2;
 inline constexpr int pool_release_threshold = 4;
 inline constexpr int capture_relaxed = 2;
 inline constexpr unsigned host_portable_and_mapped = 3;
@@ -27,10 +32,12 @@ struct PoolProperties {
   std::array<std::uint64_t, 9> reserved{};
 };
 
-/// The driver's library, which is loaded on the first call. Throws if there is none.
+/// Null if the driver lacks the function. Loads the driver's library, and throws if there is none.
 void* look_up(const char* name, int version);
 /// Throws with the driver's words for a status, and the remedy if one is known.
 [[noreturn]] void fail_with(std::string_view function, int status);
+/// Stands for the status of a function that the driver lacks.
+inline constexpr int missing_function = -1;
 
 /// A driver function, at the version of its interface that this code was written for. A bare symbol
 /// name would give the oldest.
@@ -41,12 +48,15 @@ class Function {
       : name_(name), address_(reinterpret_cast<int (*)(Parameters...)>(look_up(name, version))) {}
 
   void operator()(Parameters... arguments) const {
-    if (const int status = address_(arguments...); status != 0) [[unlikely]] {
+    if (const int status = status_of(arguments...); status != 0) [[unlikely]] {
       fail_with(name_, status);
     }
   }
   /// For clean-ups, which have nobody to tell.
-  bool unchecked(Parameters... arguments) const { return address_(arguments...) == 0; }
+  bool unchecked(Parameters... arguments) const { return status_of(arguments...) == 0; }
+  [[nodiscard]] int status_of(Parameters... arguments) const {
+    return address_ != nullptr ? address_(arguments...) : missing_function;
+  }
 
  private:
   const char* name_;
@@ -66,6 +76,13 @@ struct Api {
   Function<Handle*> pop_context{"cuCtxPopCurrent", 4000};
   Function<> synchronize_context{"cuCtxSynchronize", 2000};
   Function<Handle> synchronize_stream{"cuStreamSynchronize", 2000};
+  Function<Handle*, unsigned> create_stream{"cuStreamCreate", 2000};
+  Function<Handle> destroy_stream{"cuStreamDestroy", 4000};
+  Function<Handle, std::uint64_t*> stream_id{"cuStreamGetId", 12000};
+  Function<Handle*, unsigned> create_event{"cuEventCreate", 2000};
+  Function<Handle, Handle> record_event{"cuEventRecord", 2000};
+  Function<Handle, Handle, unsigned> wait_for_event{"cuStreamWaitEvent", 3020};
+  Function<Handle> destroy_event{"cuEventDestroy", 4000};
   Function<Handle, int*> capture_status{"cuStreamIsCapturing", 10000};
   Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode", 10010};
   Function<Handle*, const void*> load_module{"cuModuleLoadData", 2000};
@@ -76,8 +93,10 @@ struct Api {
       launch{"cuLaunchKernel", 4000};
   Function<Handle*, const PoolProperties*> create_pool{"cuMemPoolCreate", 11020};
   Function<Handle, int, void*> set_pool_attribute{"cuMemPoolSetAttribute", 11020};
-  Function<void**, std::size_t, Handle, Handle> allocate{"cuMemAllocFromPoolAsync", 11020};
-  Function<void*, Handle> release{"cuMemFreeAsync", 11020};
+  Function<void**, std::size_t, Handle, Handle> allocate_async{"cuMemAllocFromPoolAsync", 11020};
+  Function<void*, Handle> free_async{"cuMemFreeAsync", 11020};
+  Function<void**, std::size_t> allocate{"cuMemAlloc", 3020};
+  Function<void*> free{"cuMemFree", 3020};
   Function<void**, std::size_t, unsigned> allocate_pinned{"cuMemHostAlloc", 2020};
   Function<void*, const void*, std::size_t, Handle> copy_to_device{"cuMemcpyHtoDAsync", 3020};
   Function<void*, const void*, std::size_t, Handle> copy_to_host{"cuMemcpyDtoHAsync", 3020};
@@ -85,6 +104,9 @@ struct Api {
 
 /// Starts the driver on first use. Throws with the cause and the remedy if CUDA cannot be used.
 const Api& api();
+
+/// 13000 for CUDA 13.0, or nothing if there is no driver. Does not start the driver.
+std::optional<int> installed_driver_version();
 
 /// True in a fork of a process that had started the driver, where no driver call is safe.
 bool is_forked();

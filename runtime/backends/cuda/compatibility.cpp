@@ -23,10 +23,10 @@ void check_ptx_version(std::string_view image, int driver_version) {
   const auto needed =
       static_cast<int>((1000 * (major + 4)) + (10 * (major == 8 && minor > 5 ? minor + 1 : minor)));
   if (driver_version >= needed) return;
-  fail(
-      "the kernel is PTX {}.{}, which needs a driver for CUDA {}, and this one is for CUDA {}. "
-      "Upgrade the driver, or add this GPU's sm_XX target to the bundle.",
-      major, minor, version_text(needed), version_text(driver_version));
+  fail(ErrorCode::load,
+       "the kernel is PTX {}.{}, which needs a driver for CUDA {}, and this one is for CUDA {}. "
+       "Upgrade the driver, or add this GPU's sm_XX target to the bundle.",
+       major, minor, version_text(needed), version_text(driver_version));
 }
 
 }  // namespace kernary::cuda

@@ -1,24 +1,17 @@
 #include "runtime/backends/cuda/gpu.h"
 
-#include <algorithm>
-
 #include "cache/base/immortal.h"
 #include "cache/base/text.h"
 #include "runtime/backends/cuda/compatibility.h"
-#include "runtime/backends/cuda/relaxed_capture.h"
+#include "runtime/backends/cuda/streams.h"
 
 namespace kernary::cuda {
+
 namespace {
 
-constexpr std::size_t status_word_count = 16384;
-constexpr std::int64_t legacy_stream = 1;
-constexpr std::int64_t per_thread_stream = 2;
-
-/// One number for each real stream. Two handles mean the default one, and one means many.
-std::int64_t identity_of(CudaStream stream) {
-  static thread_local char this_thread = 0;
-  if (stream.id() == per_thread_stream) return reinterpret_cast<std::intptr_t>(&this_thread);
-  return stream.id() == legacy_stream ? 0 : stream.id();
+auto owned(Handle handle, const Function<Handle>& destroy) {
+  const auto deleter = [&destroy](Handle it) { destroy.unchecked(it); };
+  return std::unique_ptr<void, decltype(deleter)>(handle, deleter);
 }
 
 }  // namespace
@@ -50,14 +43,9 @@ Gpu::Gpu(int index) {
   name_ = name.data();
 
   driver.retain_primary_context(&context_, device_);
-  const Scope scope(*this);
-  const RelaxedCapture relaxed;
-  void* pinned = nullptr;
-  driver.allocate_pinned(&pinned, status_word_count * sizeof(std::int32_t),
-                         host_portable_and_mapped);
-  const std::span words(static_cast<std::int32_t*>(pinned), status_word_count);
-  std::ranges::fill(words, 0);
-  status_words_.emplace(words);
+  int has_pools = 0;
+  driver.device_attribute(&has_pools, attribute_has_pools, device_);
+  memory_.emplace(device_, has_pools != 0);
 }
 
 Handle Gpu::function(const std::string& key, const std::string& image, const std::string& name) {
@@ -84,32 +72,52 @@ void Gpu::allow_shared_memory(Handle function, unsigned bytes) {
   if (bytes <= allowed) return;
   if (!api().set_function_attribute.unchecked(function, most_dynamic_shared_bytes,
                                               static_cast<int>(bytes))) {
-    fail("the {} cannot give a block {} bytes of shared memory", name_, bytes);
+    fail(ErrorCode::device, "the {} cannot give a block {} bytes of shared memory", name_, bytes);
   }
   allowed = bytes;
 }
 
-void Gpu::launch(Handle function, const Geometry& geometry, void* parameters,
+const void* Gpu::weights(const std::string& key, std::span<const std::byte> bytes) {
+  const Scope scope(*this);
+  const RelaxedCapture relaxed;
+  const std::scoped_lock lock(mutex_);
+  if (const auto known = weights_.find(key); known != weights_.end()) return known->second;
+  void* address = nullptr;
+  api().allocate(&address, bytes.size());
+  auto copy = owned(address, api().free);
+  // A stream of its own, because the caller's may be capturing a graph.
+  Handle handle = nullptr;
+  api().create_stream(&handle, stream_non_blocking);
+  const auto stream = owned(handle, api().destroy_stream);
+  api().copy_to_device(address, bytes.data(), bytes.size(), handle);
+  api().synchronize_stream(handle);
+  return weights_[key] = copy.release();
+}
+
+void Gpu::launch(Handle function, const Geometry& geometry, void** parameters,
                  CudaStream stream) const {
   const Scope scope(*this);
   const auto& [blocks, threads, shared_bytes] = geometry;
   api().launch(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2],
-               shared_bytes, stream.handle(), &parameters, nullptr);
+               shared_bytes, stream.handle(), parameters, nullptr);
 }
 
 std::shared_ptr<void> Gpu::allocate(std::size_t bytes, CudaStream stream) const {
-  if (stream.id() == per_thread_stream) {
-    fail("a new result on the per-thread stream could be freed on another thread's; pass out");
-  }
   const Scope scope(*this);
-  const MemoryPool::Block block = memory_.allocate(device_, bytes, stream.handle());
+  const MemoryPool::Block block = memory_->allocate(bytes, stream.handle());
   return {block.address, [this, block](void*) {
             try {
               const Scope freeing(*this);
-              memory_.release(block);
+              memory_->release(block);
             } catch (const Error&) {  // NOLINT(bugprone-empty-catch): in a fork, or at exit.
             }
           }};
+}
+
+void Gpu::free_released(CudaStream stream) const {
+  if (!memory_->has_blocks_to_free()) return;
+  const Scope scope(*this);
+  memory_->free_released(stream.handle());
 }
 
 void Gpu::copy_to_device(void* to, const void* from, std::size_t bytes, CudaStream stream) const {
@@ -122,19 +130,20 @@ void Gpu::copy_to_host(void* to, const void* from, std::size_t bytes, CudaStream
   api().copy_to_host(to, from, bytes, stream.handle());
 }
 
-void Gpu::synchronize(std::optional<CudaStream> stream) {
+void Gpu::hold_back(CudaStream waiter, CudaStream stream) const {
   const Scope scope(*this);
-  if (stream) {
-    api().synchronize_stream(stream->handle());
-  } else {
-    api().synchronize_context();
-  }
-  status_words_->raise(stream ? std::optional(identity_of(*stream)) : std::nullopt);
+  Handle handle = nullptr;
+  api().create_event(&handle, event_without_timing);
+  const auto event = owned(handle, api().destroy_event);
+  api().record_event(handle, stream.handle());
+  const Scope waiters(gpu(waiter.device()));
+  api().wait_for_event(waiter.handle(), handle, 0);
 }
 
-std::int32_t* Gpu::status_word(CudaStream stream, const std::string& op,
-                               const std::vector<std::string>& errors) {
-  return status_words_->word_for(identity_of(stream), op, errors);
+void Gpu::synchronize(std::optional<CudaStream> stream) {
+  const Scope scope(*this);
+  if (stream) free_released(*stream);
+  status_words_.synchronize(stream ? std::optional(stream->handle()) : std::nullopt);
 }
 
 int gpu_count() {
@@ -151,7 +160,8 @@ Gpu& gpu(Device device) {
   if (const auto known = opened.value.find(device.index); known != opened.value.end())
     return known->second;
   if (const int count = gpu_count(); device.index < 0 || device.index >= count) {
-    fail("there is no {}: this process sees {} CUDA devices. Check CUDA_VISIBLE_DEVICES.",
+    fail(ErrorCode::device,
+         "there is no {}: this process sees {} CUDA devices. Check CUDA_VISIBLE_DEVICES.",
          to_string(device), count);
   }
   return opened.value.try_emplace(device.index, device.index).first->second;

@@ -7,6 +7,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
 
 #include "cache/types/target.h"
@@ -40,18 +41,23 @@ class Gpu {
   Handle function(const std::string& key, const std::string& image, const std::string& name);
   /// Lets a function have this much dynamic shared memory, or throws if the device lacks it.
   void allow_shared_memory(Handle function, unsigned bytes);
+  /// The address of a copy of the weights with this key, which is made once and kept.
+  const void* weights(const std::string& key, std::span<const std::byte> bytes);
   /// Never waits.
-  void launch(Handle function, const Geometry& geometry, void* parameters, CudaStream stream) const;
-  /// Valid in the order of the stream, on which it is also freed.
+  void launch(Handle function, const Geometry& geometry, void** parameters,
+              CudaStream stream) const;
+  /// Valid in the order of the stream. It may outlive the stream.
   [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes, CudaStream stream) const;
+  /// Frees, in the stream's order, what was allocated on it and has since been released.
+  void free_released(CudaStream stream) const;
   void copy_to_device(void* to, const void* from, std::size_t bytes, CudaStream stream) const;
   void copy_to_host(void* to, const void* from, std::size_t bytes, CudaStream stream) const;
-  /// No stream means all.
+  /// Makes `waiter`, which may be of another device, wait for what is queued on `stream`.
+  void hold_back(CudaStream waiter, CudaStream stream) const;
+  /// No stream means all. Throws if a kernel has reported bad data.
   void synchronize(std::optional<CudaStream> stream);
 
-  /// Where an op's kernels on a stream report bad data, for `synchronize` to throw.
-  std::int32_t* status_word(CudaStream stream, const std::string& op,
-                            const std::vector<std::string>& errors);
+  StatusWords& status_words() { return status_words_; }
 
   /// Makes the device's context the thread's current one for a while, and then puts back the last.
   class Scope {
@@ -72,10 +78,11 @@ class Gpu {
   int driver_version_ = 0;
   std::string name_;
   Handle context_ = nullptr;
-  mutable MemoryPool memory_;
-  std::optional<StatusWords> status_words_;
+  mutable std::optional<MemoryPool> memory_;
+  StatusWords status_words_;
   std::mutex mutex_;
   std::map<std::string, Handle> modules_;
+  std::map<std::string, void*> weights_;
   std::map<Handle, unsigned> shared_allowed_;
 };
 

@@ -24,6 +24,10 @@ class KERNARY_API StreamGuard {
   const StreamGuard* outer_;
 };
 
+/// Makes the work that is queued on `waiter` from now on wait for what is already queued on
+/// `other`. The calling thread does not wait. Does nothing unless both are CUDA streams.
+KERNARY_API void wait_for(Stream waiter, Stream other);
+
 /// Waits for the stream's work. Throws if any of it failed, or if a kernel reported bad data.
 KERNARY_API void synchronize(Stream stream);
 /// Likewise for every stream of the device.

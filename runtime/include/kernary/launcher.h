@@ -6,8 +6,10 @@
 
 #include <array>
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -23,7 +25,7 @@ class KERNARY_API Launcher {
   /// with a dtype must have the right one.
   template <class... Values>
   void operator()(Values... values) const {
-    static_assert(sizeof...(Values) <= 16, "a launcher takes 16 values at most");
+    static_assert(sizeof...(Values) <= max_values, "a launcher takes 16 values at most");
     static constexpr Signature signature = [] {
       Signature all;
       (all.append(type_of<Values>(), detail::find_dtype_of<std::remove_pointer_t<Values>>()), ...);
@@ -36,19 +38,22 @@ class KERNARY_API Launcher {
  private:
   friend class Op;
   struct Binding;
-  /// Four bits each, so that all of a call's types are checked in one comparison.
   enum Type : std::uint8_t { pointer = 2, const_pointer = 3, boolean = 4, integer = 5, real = 6 };
+  static constexpr std::size_t max_values = 16;
 
+  /// A byte for each value, so that a few wide comparisons check all of a call's types.
   struct Signature {
-    std::uint64_t types = 0;
-    std::uint64_t dtypes = 0;
-    std::uint64_t has_dtype = 0;  ///< Four ones for each pointer whose element type has a dtype.
+    using Bytes = std::array<std::uint8_t, max_values>;
+    Bytes types{};
+    Bytes dtypes{};
+    Bytes has_dtype{};  ///< All ones for each pointer whose element type has a dtype.
+    std::size_t count = 0;
 
     constexpr void append(Type type, std::optional<DType> dtype) {
       const bool is_typed = type <= const_pointer && dtype.has_value();
-      types = (types << 4) | type;
-      dtypes = (dtypes << 4) | (is_typed ? static_cast<std::uint64_t>(*dtype) : 0);
-      has_dtype = (has_dtype << 4) | (is_typed ? 15 : 0);
+      types[count] = type;
+      dtypes[count] = is_typed ? static_cast<std::uint8_t>(*dtype) : 0;
+      has_dtype[count++] = is_typed ? 0xFF : 0;
     }
   };
 

@@ -75,6 +75,7 @@ class KERNARY_API Op {
 
  private:
   friend class Cache;
+  friend struct OpAccess;
   using Span = std::span<const Argument>;
 
   Op(std::shared_ptr<Engine> engine, OpSlot& slot) : engine_(std::move(engine)), slot_(&slot) {}

@@ -3,6 +3,7 @@
 #include <kernary/export.h>
 #include <kernary/tensor_meta.h>
 
+#include <concepts>
 #include <memory>
 #include <type_traits>
 #include <utility>
@@ -20,6 +21,10 @@ class KERNARY_API TensorView : public TensorMeta {
       : TensorView(data, std::is_const_v<Element>, dtype_of<Element>(), sizes, options) {}
 
   /// For a dtype that C++ lacks, or that is known only at run time.
+  template <class Bytes>
+  TensorView(Bytes* data, std::same_as<DType> auto dtype, Ints sizes,
+             const TensorOptions& options = {})
+      : TensorView(data, std::is_const_v<Bytes>, dtype, sizes, options) {}
   template <class Bytes>
   TensorView(Bytes* data, const TensorMeta& meta)
       : TensorMeta(meta),

@@ -18,6 +18,12 @@ void Device::release(char* block) {
   if (const auto node = live_.extract(block)) ::madvise(block, node.mapped(), MADV_DONTNEED);
 }
 
+std::size_t Device::live_bytes() const {
+  std::size_t total = 0;
+  for (const auto& [block, bytes] : live_) total += bytes;
+  return total;
+}
+
 bool Device::check(const void* address, std::size_t bytes) {
   const auto* first = static_cast<const char*>(address);
   auto block = live_.upper_bound(first);

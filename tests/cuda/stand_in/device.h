@@ -29,6 +29,7 @@ class Device {
   static char* reserve(std::size_t bytes);
   void make_live(const char* block, std::size_t bytes) { live_[block] = bytes; }
   void release(char* block);
+  [[nodiscard]] std::size_t live_bytes() const;
   /// Notes a fault unless all the bytes are in one live block.
   bool check(const void* address, std::size_t bytes);
 

@@ -4,11 +4,17 @@
 //   STAND_IN_DEVICES  compute capabilities, such as "90 86" (the default)
 //   STAND_IN_VERSION  the driver's version, by default 13000
 //   STAND_IN_FAIL     "FUNCTION STATUS" makes that function fail. Status 0 removes it.
+//   STAND_IN_NO_POOLS  if set, the devices have no memory pools
+//   STAND_IN_PARAMETERS  the bytes of each of a kernel's parameters, such as "8 4", if it has
+//   several
+//
+// Using a destroyed stream aborts, since it may crash the real driver.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -33,16 +39,23 @@ enum Status : std::uint16_t {
   no_binary_for_gpu = 209,
   invalid_handle = 400,
   not_found = 500,
+  not_supported = 801,
   not_while_capturing = 900,
 };
 
-using Work = std::vector<std::function<void()>>;
+using Work = std::deque<std::function<void()>>;
 
 struct Stream {
   Device* device;
   Work queued;
   bool is_capturing = false;
   Work captured;
+  bool is_destroyed = false;
+  std::size_t finished = 0;  ///< How much of its work has run.
+};
+struct Event {
+  Stream* stream;
+  std::size_t position;
 };
 struct Module {
   Device* device;
@@ -66,6 +79,7 @@ struct State {
   std::deque<Module> modules;
   std::deque<Function> functions;
   std::deque<Work> graphs;
+  std::deque<Event> events;
   int captures = 0;
 };
 State& state() {
@@ -79,8 +93,19 @@ Device* current() { return contexts.empty() ? nullptr : contexts.back(); }
 
 /// Null unless the stream is of the current context.
 Stream* own(Stream* stream) {
+  const auto handle = std::bit_cast<std::uintptr_t>(stream);
+  if (handle == 2) {
+    thread_local std::map<Device*, Stream*> per_thread;
+    Stream*& mine = per_thread[current()];
+    if (mine == nullptr) mine = &state().streams.emplace_back(Stream{current()});
+    return mine;
+  }
+  if (handle > 2) {
+    if (stream->is_destroyed) std::abort();
+    return stream->device == current() ? stream : nullptr;
+  }
   for (Stream& each : state().streams) {
-    if (each.device == current() && (stream == nullptr || stream == &each)) return &each;
+    if (each.device == current()) return &each;
   }
   return nullptr;
 }
@@ -92,11 +117,23 @@ int enqueue(Stream* handle, std::function<void()> work) {
   return current()->fault();
 }
 
+/// Runs the stream's work up to a position in all that it has been given.
+void run_until(Stream& stream, std::size_t position) {
+  while (stream.finished < position) {
+    const std::function<void()> work = std::move(stream.queued.front());
+    stream.queued.pop_front();
+    ++stream.finished;
+    work();
+  }
+}
+
+std::size_t end_of(const Stream& stream) { return stream.finished + stream.queued.size(); }
+
 int drain(Stream* handle) {
   Stream* stream = own(handle);
   if (stream == nullptr) return current() == nullptr ? invalid_context : invalid_handle;
   if (stream->is_capturing) return not_while_capturing;
-  for (const auto& work : std::exchange(stream->queued, {})) work();
+  run_until(*stream, end_of(*stream));
   return current()->fault();
 }
 
@@ -149,6 +186,18 @@ int get_function(Function** function, Module* module, const char* name) {
              : give(function, &state().functions.emplace_back(Function{module->device, entry}));
 }
 
+/// The real driver knows the parameters' sizes. Unless told them, this takes the most that one can
+/// be.
+std::vector<char> packed(void** parameters) {
+  std::vector<char> bytes(4096);
+  std::istringstream sizes(setting("STAND_IN_PARAMETERS", "4096"));
+  for (std::size_t size = 0, offset = 0; sizes >> size; offset += size) {
+    offset = (offset + size - 1) / size * size;
+    std::memcpy(&bytes[offset], *parameters++, size);
+  }
+  return bytes;
+}
+
 int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,
            unsigned depth, unsigned shared_bytes, Stream* stream, void** parameters,
            void** /*extra*/) {
@@ -157,9 +206,7 @@ int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned widt
   if (x == 0 || y - 1 >= 65535 || z - 1 >= 65535 || threads - 1 >= 1024 ||
       shared_bytes > function->shared_allowed)
     return invalid_value;
-  // The real driver knows the parameter's size. This one takes the most that it can be.
-  const auto* bytes = static_cast<const char*>(parameters[0]);
-  return enqueue(stream, [=, parameter = std::vector(bytes, bytes + 4096)]() mutable {
+  return enqueue(stream, [=, parameter = packed(parameters)]() mutable {
     function->device->run(function->entry, {x, y, z}, {width, height, depth}, parameter);
   });
 }
@@ -170,6 +217,16 @@ int allocate(char** block, std::size_t bytes, Device* pool, Stream* stream) {
   if (*block == nullptr) return out_of_memory;
   return enqueue(stream, [=, address = *block] { pool->make_live(address, bytes); });
 }
+
+int allocate_now(char** block, std::size_t bytes) {
+  if (const int status = may_set_up()) return status;
+  *block = Device::reserve(bytes);
+  if (*block == nullptr) return out_of_memory;
+  current()->make_live(*block, bytes);
+  return success;
+}
+
+bool has_pools() { return setting("STAND_IN_NO_POOLS", "").empty(); }
 
 int allocate_pinned(char** block, std::size_t bytes, unsigned /*flags*/) {
   *block = Device::reserve(bytes);
@@ -190,11 +247,13 @@ int copy_from_device(char* to, const char* from, std::size_t bytes, Stream* stre
 }
 
 int synchronize_context() {
-  int status = current() == nullptr ? invalid_context : success;
+  if (current() == nullptr) return invalid_context;
   for (Stream& stream : state().streams) {
-    if (stream.device == current() && status == success) status = drain(&stream);
+    if (stream.device != current()) continue;
+    if (stream.is_capturing) return not_while_capturing;
+    run_until(stream, end_of(stream));
   }
-  return status;
+  return current()->fault();
 }
 
 int begin_capture(Stream* stream, int /*mode*/) {
@@ -248,6 +307,7 @@ const std::map<std::string, Export>& exports() {
       EXPORT(cuDeviceGetName, 2000, [](char* name, int, int) { return give(name, 'S'); }),
       EXPORT(cuDeviceGetAttribute, 2000,
              [](int* value, int attribute, int device) {
+               if (attribute == 115) return give(value, has_pools());
                const int level = state().devices.at(device).level();
                return give(value, attribute == 75 ? level / 10 : level % 10);
              }),
@@ -268,6 +328,24 @@ const std::map<std::string, Export>& exports() {
              [](Stream** stream, unsigned) {
                return give(stream, &state().streams.emplace_back(Stream{current()}));
              }),
+      EXPORT(cuStreamDestroy, 4000,
+             [](Stream* stream) { return give(&stream->is_destroyed, true); }),
+      EXPORT(cuStreamGetId, 12000,
+             [](Stream* stream, std::uint64_t* id) {
+               return give(id, std::bit_cast<std::uint64_t>(own(stream)));
+             }),
+      EXPORT(cuEventCreate, 2000,
+             [](Event** event, unsigned) { return give(event, &state().events.emplace_back()); }),
+      EXPORT(cuEventRecord, 2000,
+             [](Event* event, Stream* stream) {
+               if (own(stream) == nullptr) return int{invalid_handle};
+               return give(event, Event{own(stream), end_of(*own(stream))});
+             }),
+      EXPORT(cuStreamWaitEvent, 3020,
+             [](Stream* stream, Event* event, unsigned) {
+               return enqueue(stream, [at = *event] { run_until(*at.stream, at.position); });
+             }),
+      EXPORT(cuEventDestroy, 4000, [](Event*) { return 0; }),
       EXPORT(cuStreamSynchronize, 2000, drain),
       EXPORT(cuStreamIsCapturing, 10000,
              [](Stream* stream, int* status) {
@@ -296,6 +374,7 @@ const std::map<std::string, Export>& exports() {
       EXPORT(cuLaunchKernel, 4000, launch),
       EXPORT(cuMemPoolCreate, 11020,
              [](Device** pool, const int* properties) {
+               if (!has_pools()) return int{not_supported};
                *pool = &state().devices.at(properties[3]);
                return may_set_up();
              }),
@@ -307,6 +386,15 @@ const std::map<std::string, Export>& exports() {
                if (own(stream) != nullptr && own(stream)->is_capturing) std::abort();
                return enqueue(stream, [block, device = current()] { device->release(block); });
              }),
+      EXPORT(cuMemAlloc, 3020, allocate_now),
+      // It waits for nothing, which the real driver also allows itself.
+      EXPORT(cuMemFree, 3020,
+             [](char* block) {
+               current()->release(block);
+               return may_set_up();
+             }),
+      EXPORT(standInLiveBytes, 0,
+             [](std::size_t* bytes) { return give(bytes, state().devices.front().live_bytes()); }),
       EXPORT(cuMemHostAlloc, 2020, allocate_pinned),
       EXPORT(cuMemcpyHtoDAsync, 3020, copy_to_device),
       EXPORT(cuMemcpyDtoHAsync, 3020, copy_from_device),

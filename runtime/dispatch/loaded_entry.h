@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <vector>
+
+namespace kernary {
+
+class Code;
+
+/// All that an entry's recipe needs in memory in order to run.
+struct LoadedEntry {
+  /// Indexed by `Recipe::Launch::artifact`. They must outlive every plan that is made from them.
+  std::vector<const Code*> artifacts;
+  /// The whole weights file, or nothing.
+  std::span<const std::byte> weights{};
+  /// Keeps the weights mapped. Each plan holds a copy.
+  std::shared_ptr<const void> weights_owner{};
+};
+
+}  // namespace kernary
