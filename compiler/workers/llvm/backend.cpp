@@ -16,17 +16,22 @@
 #include <array>
 #include <stdexcept>
 
+#include "compiler/workers/llvm/division_checks.h"
 #include "compiler/workers/llvm/skip_unused_arms.h"
+#include "compiler/workers/llvm/stack_usage.h"
 
 namespace kernary::worker {
 namespace {
 
 // A kernel is one function once everything is inlined, so most of -O2 would find nothing to do.
-constexpr const char* pipeline =
+constexpr const char* simplification =
     "function("
     "lower-expect,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,"
     "loop(loop-rotate,loop-unroll-full),sroa,"
-    "sccp,simplifycfg,adce,early-cse<memssa>,instcombine<no-verify-fixpoint>,"
+    "sccp,simplifycfg,adce)";
+constexpr const char* vectorisation =
+    "function("
+    "early-cse<memssa>,instcombine<no-verify-fixpoint>,"
     "loop-mssa(licm,loop-rotate,simple-loop-unswitch<nontrivial>),simplifycfg,"
     "loop(loop-rotate,loop-deletion,indvars),loop-vectorize,instcombine<no-verify-fixpoint>,"
     "simplifycfg,instcombine<no-verify-fixpoint>,sroa,instcombine<no-verify-fixpoint>,"
@@ -109,9 +114,19 @@ void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& ma
   }
 }
 
-void collect_error(const llvm::DiagnosticInfo* diagnostic, void* errors) {
+/// What the code generator reports.
+struct Findings {
+  std::string errors;
+  FrameSizes frames;
+};
+
+void collect(const llvm::DiagnosticInfo* diagnostic, void* context) {
+  auto& findings = *static_cast<Findings*>(context);
+  if (const auto* frame = llvm::dyn_cast<llvm::DiagnosticInfoStackSize>(diagnostic)) {
+    findings.frames[&frame->getFunction()] = frame->getStackSize();
+  }
   if (diagnostic->getSeverity() != llvm::DS_Error) return;
-  llvm::raw_string_ostream stream(*static_cast<std::string*>(errors));
+  llvm::raw_string_ostream stream(findings.errors);
   llvm::DiagnosticPrinterRawOStream printer(stream);
   diagnostic->print(printer);
 }
@@ -140,22 +155,33 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
   llvm::cl::ResetAllOptionOccurrences();
   llvm::cl::ParseCommandLineOptions(options.size(), options.data());
 
-  std::string errors;
+  Findings findings;
+  std::string& errors = findings.errors;
   const llvm::Target* target = llvm::TargetRegistry::lookupTarget(machine.triple, errors);
   if (target == nullptr) throw std::runtime_error(errors);
   const std::unique_ptr<llvm::TargetMachine> generator(target->createTargetMachine(
       machine.triple, machine.cpu, machine.features, {}, llvm::Reloc::PIC_));
-  module.getContext().setDiagnosticHandlerCallBack(collect_error, &errors);
+  module.getContext().setDiagnosticHandlerCallBack(collect, &findings);
 
   mark_unchanging_loads(module);
   inline_everything(module);
+  mark_divisors(module);
   // Tidied first, so that there is less to copy.
   run_passes(module, *generator, "function(sroa),always-inline,globaldce");
+  if (has_recursion(module)) {
+    run_passes(module, *generator,
+               "function(sroa,simplifycfg,tailcallelim),always-inline,globaldce");
+  }
   withhold_independence_from_locals(module);
-  run_passes(module, *generator, pipeline);
+  unmark_constant_divisors(module);
+  run_passes(module, *generator, simplification);
+  if (check_marked_divisors(module)) run_passes(module, *generator, "function(sroa)");
+  run_passes(module, *generator, vectorisation);
   for (llvm::Function& function : module) {
     skip_unused_arms(function);
     expand_memory_calls(function, *generator);
+    // So that the code generator reports the size of every frame.
+    function.addFnAttr("warn-stack-size", "0");
   }
 
   llvm::SmallString<0> object;
@@ -163,6 +189,7 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
   llvm::legacy::PassManager passes;
   generator->addPassesToEmitFile(passes, stream, nullptr, llvm::CodeGenFileType::ObjectFile);
   passes.run(module);
+  check_stack_usage(module, findings.frames);
   if (!errors.empty()) throw std::runtime_error(errors);
   return std::string(object);
 }
