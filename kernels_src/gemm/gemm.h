@@ -30,7 +30,7 @@ T with_bias(T sum, Optional<View> bias, i64 m, i64 n) {
 template <class T>
 T add_product(T sum, T a, T b) {
   if constexpr (is_floating<T>) {
-    return fma(a, b, sum);
+    return detail::multiply_add(a, b, sum);
   } else {
     return sum + a * b;
   }

@@ -16,9 +16,10 @@ void adamw(T& self, T grad, T& exp_avg, T& exp_avg_sq, Optional<T>& max_exp_avg_
   const T decay = 1 - lr * weight_decay;
 
   if (maximize) grad = -grad;
-  exp_avg = fma(T(1 - beta1), grad - exp_avg, exp_avg);
-  exp_avg_sq = fma(T(1 - beta2) * grad, grad, T(beta2) * exp_avg_sq);
+  exp_avg = detail::multiply_add(T(1 - beta1), grad - exp_avg, exp_avg);
+  exp_avg_sq = detail::multiply_add(T(1 - beta2) * grad, grad, T(beta2) * exp_avg_sq);
   if (amsgrad) *max_exp_avg_sq = max(*max_exp_avg_sq, exp_avg_sq);
-  const T spread = fma(sqrt(amsgrad ? *max_exp_avg_sq : exp_avg_sq), spread_scale, eps);
-  self = fma(self, decay, -step_size * exp_avg / spread);
+  const T spread =
+      detail::multiply_add(sqrt(amsgrad ? *max_exp_avg_sq : exp_avg_sq), spread_scale, eps);
+  self = detail::multiply_add(self, decay, -step_size * exp_avg / spread);
 }

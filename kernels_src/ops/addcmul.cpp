@@ -7,7 +7,7 @@
 template <class T, class Value>
 T addcmul(T self, T tensor1, T tensor2, Value value) {
   if constexpr (is_integer<T>) {
-    return self + static_cast<T>(static_cast<i64>(value)) * tensor1 * tensor2;
+    return self + static_cast<T>(cast<i64>(value)) * tensor1 * tensor2;
   } else {
     return self + value * tensor1 * tensor2;
   }

@@ -16,7 +16,8 @@ struct Extremum {
       const Bits magnitude = detail::bit_cast<Bits>(abs(x));
       return isnan(x) ? highest<Bits> : (x < 0) == greatest ? Bits(-magnitude) : magnitude;
     } else {
-      return greatest ? i64{x} : ~i64{x};
+      const i64 ordered = static_cast<i64>(x) ^ (is_same<T, u64> ? lowest<i64> : 0);
+      return greatest ? ordered : ~ordered;
     }
   }
 

@@ -10,5 +10,5 @@ T layer_norm(Row<T> row, T self, Optional<T> weight, Optional<T> bias, T eps) {
   const T centred = roughly_centred - row.mean(roughly_centred);
   const T normalised = centred * row.once(rsqrt(row.mean(centred * centred) + eps));
   if (!bias) return normalised * weight.value_or(1);
-  return fma(normalised, weight.value_or(1), *bias);
+  return detail::multiply_add(normalised, weight.value_or(1), *bias);
 }

@@ -10,6 +10,7 @@ T lerp(T self, T end, T weight) {
     return (near_self ? weight : weight - T(1)) * (end - self) + (near_self ? self : end);
   } else {
     const bool near_self = abs(weight) < T(0.5);
-    return fma(near_self ? weight : weight - 1, end - self, near_self ? self : end);
+    return detail::multiply_add(near_self ? weight : weight - 1, end - self,
+                                near_self ? self : end);
   }
 }

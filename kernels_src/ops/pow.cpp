@@ -23,7 +23,7 @@ template <class T>
 auto integer_to_number(T self, i64 exponent, Status& status) {
   using Result = detail::If<is_same<T, bool>, i64, T>;
   status.fail_if(exponent < 0);
-  status.fail_if(exponent > std::numeric_limits<Result>::max(), 2);
+  status.fail_if(exponent > 0 && static_cast<u64>(exponent) > highest<Result>, 2);
   // The commonest powers are spared the loop.
   if (exponent == 2) return Result(self * self);
   if (exponent == 3) return Result(self * self * self);
@@ -62,6 +62,14 @@ inline f32 bf16_to_number(f32 self, f32 exponent) {
 }
 
 #pragma kernary elementwise pow(Tensor self, Scalar exponent) to_float body(float_to_number)
+
+// PyTorch gives 1 for the plain number 1 to any power, though not for a tensor of ones.
+#pragma kernary elementwise pow(Scalar self, Tensor<complex> exponent) body(number_to_complex) \
+    revision(2)
+template <class T>
+T number_to_complex(T self, T exponent) {
+  return self == T(1) ? self : std::pow(self, exponent);
+}
 
 #pragma kernary elementwise pow(Tensor self, Tensor exponent) dtypes(int, float, complex) wrap(self)
 template <class T>

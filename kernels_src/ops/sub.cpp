@@ -4,7 +4,7 @@
 template <class T>
 T sub(T self, T other, T alpha) {
   if constexpr (is_floating<T>) {
-    return fma(-alpha, other, self);
+    return detail::multiply_add(-alpha, other, self);
   } else {
     return self - alpha * other;
   }

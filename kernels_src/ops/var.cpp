@@ -54,7 +54,7 @@ struct Variance<f32> {
     const f64 gap = b.origin - origin;
     const f64 gaps = b.gaps + b.count * gap;
     return {a.count + b.count, origin, a.gaps + gaps,
-            fma(gap, gaps + b.gaps, a.squares + b.squares)};
+            detail::multiply_add(gap, gaps + b.gaps, a.squares + b.squares)};
   }
   static f64 corrected(Moments all, f64 correction) {
     const f64 freedom = all.count > correction ? all.count - correction : 0.0;

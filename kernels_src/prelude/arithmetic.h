@@ -71,8 +71,8 @@ auto rint(T x) {
 template <detail::Arithmetic T>
 auto round(T x) {
   using R = detail::Real<T>;
-  constexpr R just_under_half = detail::per_type<R>(0x1.fffffep-2F, 0x1.fffffffffffffp-2);
-  return trunc(x + copysign(just_under_half, R(x)));
+  const R whole = trunc(x);
+  return abs(x - whole) >= R(0.5) ? whole + copysign(R(1), whole) : whole;
 }
 
 template <class A, class B>
@@ -98,12 +98,6 @@ detail::Real<A, B> fmin(A a, B b) {
 template <detail::Arithmetic A, detail::Arithmetic B>
 detail::Real<A, B> fmax(A a, B b) {
   return a < b || isnan(a) ? b : a;
-}
-
-/// Rounds twice on x86-64-v2, which has no instruction for it.
-template <detail::Arithmetic A, detail::Arithmetic B, detail::Arithmetic C>
-auto fma(A a, B b, C c) {
-  return detail::multiply_add<detail::Real<A, B, C>>(a, b, c);
 }
 
 template <detail::Arithmetic T>

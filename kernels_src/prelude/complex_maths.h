@@ -114,14 +114,14 @@ template <class T>
 Complex<T> log(Complex<T> z) {
   const T larger = max(abs(z.re), abs(z.im));
   const T smaller = min(abs(z.im), abs(z.re));
-  const T excess = fma(larger - 1, larger + 1, smaller * smaller);
+  const T excess = detail::multiply_add(larger - 1, larger + 1, smaller * smaller);
   return {detail::log_of_modulus(z, abs(excess) < T(0.5), excess), atan2(z.im, z.re)};
 }
 
 template <class T>
 Complex<T> log1p(Complex<T> z) {
   const Complex<T> sum(1 + z.re, z.im);
-  const T excess = fma(z.re, 2 + z.re, z.im * z.im);
+  const T excess = detail::multiply_add(z.re, 2 + z.re, z.im * z.im);
   return {detail::log_of_modulus(sum, abs(excess) < T(0.5), excess), atan2(sum.im, sum.re)};
 }
 

@@ -25,24 +25,11 @@ T truncated_quotient(T a, T b) {
 template <class T>
 T remainder_by_loop(T a, T b) {
   T multiple = b;
-  while (multiple * 2 <= a) multiple *= 2;
+  while (multiple <= a - multiple) multiple *= 2;
   // Each subtraction is of numbers within a factor of two, so is exact.
   for (; a >= b; multiple /= 2) a -= a >= multiple ? multiple : 0;
   return a;
 }
-
-/// A positive, finite double as digits * 2^exponent, where the digits are an integer of 53 bits.
-struct Digits {
-  f64 digits;
-  i64 exponent;
-
-  explicit Digits(f64 x) {
-    const bool subnormal = x < 0x1p-1022;
-    const u64 bits = bit_cast<u64>(subnormal ? x * 0x1p60 : x);
-    digits = bit_cast<f64>(bits << 12 >> 12 | bit_cast<u64>(0x1p52));
-    exponent = static_cast<i64>(bits >> 52) - (subnormal ? 1075 + 60 : 1075);
-  }
-};
 
 /// Exact arithmetic modulo an integer of 53 bits. Its results lie within about half that of 0.
 struct Modulo {
@@ -52,7 +39,9 @@ struct Modulo {
   f64 reduce(f64 x) const { return machine::fma(-rint(x * inverse), modulus, x); }
   f64 multiply(f64 a, f64 b) const {
     const Sum product = exact_product(a, b);
-    return reduce(reduce(reduce(product.high)) + product.low);
+    // A large product's quotient may be off by one. An even quotient keeps the rest exact.
+    const f64 rest = machine::fma(-2 * rint(product.high * (inverse / 2)), modulus, product.high);
+    return reduce(reduce(rest) + product.low);
   }
 };
 
@@ -63,7 +52,7 @@ T remainder_by_squaring(T a, T b) {
   constexpr int squarings = is_same<T, f32> ? 3 : 6;
   const Digits dividend(a);
   const Digits divisor(b);
-  const Modulo modulo{divisor.digits};
+  const Modulo modulo{divisor.as_double()};
   const u64 shift = dividend.exponent - divisor.exponent;
   f64 power = power_of_two<f64>(1023 + (shift >> squarings));
 #pragma unroll
@@ -71,10 +60,10 @@ T remainder_by_squaring(T a, T b) {
     const f64 doubled = power * power_of_two<f64>(1023 + (shift >> bit & 1));
     power = modulo.multiply(power, modulo.reduce(doubled));
   }
-  const f64 rest = modulo.multiply(power, modulo.reduce(dividend.digits));
+  const f64 rest = modulo.multiply(power, modulo.reduce(dividend.as_double()));
   // The power of two in two factors, because it may be subnormal.
   const i64 half = divisor.exponent >> 1;
-  return (rest < 0 ? rest + divisor.digits : rest) * power_of_two<f64>(1023 + half) *
+  return (rest < 0 ? rest + divisor.as_double() : rest) * power_of_two<f64>(1023 + half) *
          power_of_two<f64>(1023 + divisor.exponent - half);
 }
 

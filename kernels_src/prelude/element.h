@@ -8,12 +8,35 @@ namespace kernary::detail {
 
 using f16 = Half;
 using bf16 = BrainFloat;
+using f8e4m3 = Float8E4M3;
+using f8e5m2 = Float8E5M2;
 
 template <class T>
-constexpr bool is_narrow = is_same<T, f16> || is_same<T, bf16>;
+constexpr bool is_narrow =
+    is_same<T, f16> || is_same<T, bf16> || is_same<T, f8e4m3> || is_same<T, f8e5m2>;
 /// The type that a dtype is computed in.
 template <class T>
 using Wide = If<is_narrow<T>, f32, T>;
+
+/// Truncates a float to i32 or i64 as x86-64 does: a NaN or a value out of range gives the lowest.
+template <class Integer, class T>
+Integer truncated(T value) {
+  return abs(value) < -T(lowest<Integer>) ? static_cast<Integer>(value) : lowest<Integer>;
+}
+
+/// PyTorch truncates a float to a signed integer of 32 or 64 bits, which then wraps to fit.
+template <class To, class T>
+To float_to_integer(T value) {
+  if constexpr (is_same<To, u64>) {
+    constexpr T top = 0x1p63;
+    return value >= top ? truncated<i64>(value - top) ^ lowest<i64> : truncated<i64>(value);
+  } else {
+    // An f32 beyond the range of i32 is a multiple of 256, so its u8 is 0 either way.
+    constexpr bool is_wide =
+        sizeof(To) == 8 || is_same<To, u32> || (is_same<To, u8> && sizeof(T) == 8);
+    return static_cast<To>(truncated<If<is_wide, i64, i32>>(value));
+  }
+}
 
 template <class To, class From>
 To cast(From value) {
@@ -27,6 +50,8 @@ To cast(From value) {
     return is_same<To, bool> ? cast<To>(value != From()) : cast<To>(value.re);
   } else if constexpr (is_narrow<To>) {
     return To::from(static_cast<f32>(value));
+  } else if constexpr (is_floating<From> && is_integer<To> && !is_same<To, bool>) {
+    return float_to_integer<To>(value);
   } else {
     return static_cast<To>(value);
   }
@@ -37,7 +62,7 @@ T load(const char* address) {
   if constexpr (is_same<T, bool>) {
     return *address != 0;
   } else if constexpr (is_narrow<T>) {
-    return {load<u16>(address)};
+    return {load<decltype(T::bits)>(address)};
   } else if constexpr (is_complex<T>) {
     using Part = decltype(T::re);
     return {load<Part>(address), load<Part>(address + sizeof(Part))};
@@ -96,6 +121,12 @@ template <Arithmetic From, Arithmetic To>
 constexpr bool loses_values<From, To> =
     is_floating<From> == is_floating<To> ? sizeof(To) < sizeof(From) && !is_same<To, bool>
                                          : is_floating<From> || sizeof(To) <= sizeof(From);
+template <>
+inline constexpr bool loses_values<u16, i16> = true;
+template <>
+inline constexpr bool loses_values<u32, i32> = true;
+template <>
+inline constexpr bool loses_values<u64, i64> = true;
 
 /// Can be called just if the body is one plain function, and would narrow one of its arguments.
 template <class... Given, class Result, class... Taken>

@@ -14,9 +14,12 @@ template <class T>
 constexpr T ln2_low = per_type<T>(0x1.7f7d1cp-20F, 0x1.a39ef35793c76p-33);
 constexpr f64 log2_e = 0x1.71547652b82fep0;
 
-/// exp of this rounds to 0.
+/// A number whose exp is a little over 2^n. Arguments are limited to where a factor of the result
+/// is exactly 0 or infinity, because overflow and underflow give neither in some rounding modes.
 template <class T>
-constexpr T vanishing = per_type<T>(-105.0F, -747.0);
+constexpr T log_of_power(int n) {
+  return static_cast<T>((n + 0.125) / log2_e);
+}
 
 /// Splits x so that exp(x) = 2^n * exp(rest), with a rest no larger than ln(2) / 2.
 template <class T>
@@ -25,10 +28,8 @@ struct ExpParts {
   T rest;
 
   ExpParts(T x, int offset, T x_low = 0) {
-    const T shifter = integer_shifter<T> + T(offset);
-    const T shifted = multiply_add(x, T(log2_e), shifter);
-    const T n = shifted - shifter;
-    exponent = bit_cast<Bits<T>>(shifted);
+    const auto [n, bits] = NearestInteger<T>(x, T(log2_e), offset);
+    exponent = bits;
     rest = multiply_add(n, -ln2_low<T>, multiply_add(n, -ln2_high<T>, x)) - x_low;
   }
 
@@ -42,8 +43,9 @@ struct ExpParts {
 /// exp(x - x_low) * 2^shift.
 template <class T>
 T scaled_exp(T x, T x_low = 0, int shift = 0) {
-  x = at_most(at_least(x, vanishing<T>), per_type<T>(90.0F, 711.0));
-  const ExpParts<T> parts(x, 2 * exponent_bias<T> + shift, x_low);
+  constexpr int span = 2 * exponent_bias<T>;
+  x = at_most(at_least(x, log_of_power<T>(-span - shift)), log_of_power<T>(span + 1 - shift));
+  const ExpParts<T> parts(x, span + shift, x_low);
   // 2^n in two factors, so that overflow and gradual underflow need no case of their own.
   const Bits<T> half = parts.exponent >> 1;
   const T first = power_of_two<T>(half);
@@ -55,25 +57,26 @@ template <class T>
 T exp_of_nonpositive(T x) {
   // Of the two factors of 2^n, one can be a constant, which the coefficients take up.
   constexpr T factor = 0x1p-64;
-  const ExpParts<T> parts(at_least(x, vanishing<T>), exponent_bias<T> + 64);
+  constexpr int offset = exponent_bias<T> + 64;
+  const ExpParts<T> parts(at_least(x, log_of_power<T>(-offset)), offset);
   const T r = parts.rest;
   const T series = polynomial(r, per_type<T>(exp_terms_f32, exp_terms_f64), factor);
   return multiply_add(multiply_add(series, r, factor), r, factor) * power_of_two<T>(parts.exponent);
 }
 
-/// 2^x, where that is a normal number, and 0 for an x of -exponent_bias. `terms` set its accuracy.
+/// 2^x, where that is a normal number; 0 for -exponent_bias, and infinity for exponent_bias + 1.
+/// `terms` set its accuracy.
 template <class T, int count>
 T moderate_exp2(T x, const T (&terms)[count]) {
-  constexpr T shifter = integer_shifter<T> + exponent_bias<T>;
-  const T shifted = x + shifter;
-  const T fraction = x - (shifted - shifter);
-  const T scale = power_of_two<T>(bit_cast<Bits<T>>(shifted));
-  return multiply_add(polynomial(fraction, terms), fraction, T(1)) * scale;
+  const auto [n, exponent] = NearestInteger<T>(x, 1, exponent_bias<T>);
+  const T fraction = x - n;
+  return multiply_add(polynomial(fraction, terms), fraction, T(1)) * power_of_two<T>(exponent);
 }
 
 /// 2^x as an f32, from an x with the further bits that a large one needs.
 inline f32 narrow_exp2(f64 x) {
-  return static_cast<f32>(moderate_exp2(at_most(at_least(x, -200.0), 200.0), short_exp2_terms_f64));
+  return static_cast<f32>(
+      moderate_exp2(at_most(at_least(x, -1023.0), 1024.0), short_exp2_terms_f64));
 }
 
 /// Past this, 1 is lost in rounding beside exp(x).
@@ -99,7 +102,7 @@ auto exp2(T value) {
   if constexpr (is_same<T, f32>) {
     return narrow_exp2(value);
   } else {
-    const f64 x = at_most(at_least<f64>(value, -1100), 1100.0);
+    const f64 x = at_most(at_least<f64>(value, -2100), 2100.0);
     constexpr Sum ln2 = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
     const Sum product = exact_product(x, ln2.high);
     return scaled_exp(product.high, -(product.low + x * ln2.low));
@@ -117,7 +120,7 @@ auto expm1(T value) {
   const R r = parts.rest;
   const R series = polynomial(r, per_type<R>(expm1_terms_f32, exp_terms_f64));
   const R half = multiply_add(multiply_add(r * r, series, r), scale, scale - R(0.5));
-  return abs(x) < R(0x1p-60) ? x : half + half;
+  return abs(x) < R(0x1p-60) || value == infinity<R> ? R(value) : half + half;
 }
 
 template <detail::Arithmetic T>

@@ -15,7 +15,7 @@ template <class T>
 constexpr T infinity = bit_cast<f32>(0x7F80'0000);
 template <class T>
 constexpr T not_a_number = bit_cast<f32>(0x7FC0'0000);
-/// Adding this rounds a number of moderate size to an integer, and leaves that in the low bits.
+/// Adding this to an integer of moderate size leaves that integer in the low bits of the sum.
 template <class T>
 constexpr T integer_shifter = Bits<T>{3} << (fraction_bits<T> - 1);
 
@@ -45,6 +45,26 @@ T multiply_add(T a, T b, T c) {
     return a * b + c;
   }
 }
+
+/// The integer nearest to x * factor, in any rounding mode.
+template <class T>
+struct NearestInteger {
+  T value;
+  Bits<T> bits;  ///< The low ones are `value + offset`.
+
+  NearestInteger(T x, T factor, int offset = 0) {
+    const T shifter = integer_shifter<T> + T(offset);
+    if constexpr (machine::has_rounding_modes) {
+      value = machine::rint(x * factor);
+      bits = bit_cast<Bits<T>>(value + shifter);
+    } else {
+      // The addition itself rounds, and is faster than the instruction for that.
+      const T shifted = multiply_add(x, factor, shifter);
+      value = shifted - shifter;
+      bits = bit_cast<Bits<T>>(shifted);
+    }
+  }
+};
 
 /// Highest power first. A constant `factor` multiplies the result at no cost.
 template <class T, int count>
@@ -92,6 +112,22 @@ template <class T>
 T power_of_two(Bits<T> biased) {
   return bit_cast<T>(biased << fraction_bits<T>);
 }
+
+/// The magnitude of a finite, nonzero double as digits * 2^exponent, where the digits are an
+/// integer of 53 bits.
+struct Digits {
+  u64 bits;
+  i64 exponent;
+
+  explicit Digits(f64 x) {
+    const bool subnormal = machine::abs(x) < 0x1p-1022;
+    const u64 pattern = bit_cast<u64>(machine::abs(subnormal ? x * 0x1p60 : x));
+    bits = pattern << 12 >> 12 | u64{1} << 52;
+    exponent = static_cast<i64>(pattern >> 52) - (subnormal ? 1075 + 60 : 1075);
+  }
+
+  f64 as_double() const { return bit_cast<f64>(bits | bit_cast<u64>(0x1p52)); }
+};
 
 /// An unevaluated sum, for twice the precision of a double.
 struct Sum {

@@ -123,9 +123,11 @@ template <detail::Arithmetic T>
 auto log1p(T value) {
   using R = detail::Real<T>;
   const R x = value;
-  const R sum = 1 + x;
+  const R sum = x > R(0x1p60) ? x : 1 + x;  // Rounding up must not make the sum infinite.
   const R lost = (x - (sum - 1)) / sum;
-  return x == 0 ? x : detail::with_log_limits(sum, detail::LogParts<R>(sum).log_plus(lost));
+  const R result = detail::with_log_limits(sum, detail::LogParts<R>(sum).log_plus(lost));
+  // If the sum is rounded away from 1, `lost` can dwarf a tiny x.
+  return abs(x) < detail::per_type<R>(0x1p-24F, 0x1p-53) ? x : result;
 }
 
 template <detail::Arithmetic A, detail::Arithmetic B>

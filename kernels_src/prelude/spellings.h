@@ -4,6 +4,7 @@
 #include "complex_maths.h"
 #include "division.h"
 #include "error_function.h"
+#include "fma.h"
 
 // Kernel files are compiled inside this namespace, so its names, `std` among them, hide any that
 // the compiler has built in.

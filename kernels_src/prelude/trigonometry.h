@@ -107,12 +107,11 @@ struct ReducedAngle {
   /// Cody and Waite's reduction, by parts that add up to pi/2.
   template <class Wide, int count>
   void subtract_multiple(Wide angle, const Wide (&parts)[count]) {
-    const Wide shifted = multiply_add(angle, Wide(0x1.45f306dc9c883p-1), integer_shifter<Wide>);
-    const Wide multiple = shifted - integer_shifter<Wide>;
+    const auto [multiple, bits] = NearestInteger<Wide>(angle, Wide(0x1.45f306dc9c883p-1));
 #pragma unroll
     for (int i = 0; i < count; ++i) angle = multiply_add(multiple, -parts[i], angle);
     rest = angle;
-    quadrant = bit_cast<Bits<Wide>>(shifted);
+    quadrant = bits;
   }
 };
 

@@ -45,6 +45,29 @@ TEST_F(Gpu, OneKernelServesEveryAlignmentAndLength) {
   EXPECT_EQ(cache.stats().compiles, 1);
 }
 
+// The stand-in fails a kernel that touches a byte outside an allocation.
+TEST_F(Gpu, ANarrowAtomicStaysInsideItsTensor) {
+  const Op index_put = Cache().op("index_put");
+  const Tensor index = on_gpu({6, 4, 6, 0, 5, 3, 6}, DType::i64);
+  for (const DType dtype : {DType::i8, DType::i16, DType::f16}) {
+    const Tensor ones = on_gpu(std::vector<double>(7, 1), dtype);
+    EXPECT_THAT(fetched(index_put(ones, std::vector<TensorView>{index}, ones, true)),
+                ElementsAre(2, 1, 1, 2, 2, 2, 4));
+  }
+}
+
+TEST_F(Gpu, ConvertsAsTheCpuDoes) {
+  const Op copy = Cache().op("copy");
+  const Tensor x = on_gpu({-1, 300.7, 0.3, 1e9});
+  const auto through = [&](DType dtype) {
+    return fetched(copy(copy(x, arg("dtype", dtype)), arg("dtype", DType::f64)));
+  };
+  EXPECT_THAT(through(DType::u8), ElementsAre(255, 44, 0, 0));
+  EXPECT_THAT(through(DType::u32), ElementsAre(UINT32_MAX, 300, 0, 1e9));
+  EXPECT_THAT(through(DType::f8e4m3), ElementsAre(-1, 288, 0.3125, 448));
+  EXPECT_THAT(through(DType::f8e5m2), ElementsAre(-1, 320, 0.3125, INFINITY));
+}
+
 TEST_F(Gpu, TilesTransposedInputs) {
   const Cache cache;
   for (const DType dtype : {DType::i8, DType::f32, DType::c128}) {

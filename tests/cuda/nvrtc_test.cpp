@@ -99,6 +99,22 @@ TEST_F(Nvrtc, BuildsEveryBuiltInWithNoLocalMemory) {
   }
 }
 
+TEST_F(Nvrtc, RefusesAMutableGlobalButNotAConstantTable) {
+  write("calls", "f(i32[9]@cuda)");
+  const auto compile = [](const std::string& global, const std::string& value, const char* target) {
+    write("f.cu",
+          global + "\n#pragma kernary elementwise f(Tensor x)\nint f(int x) { " + value + " }");
+    return kernary({"precompile", "calls", "-o", "b", "--target", target, "--kernels", "f.cu"});
+  };
+  for (const char* target : {"sm_80", "compute_80"}) {
+    EXPECT_THAT(compile("int calls;", "return ++calls;", target).err, HasSubstr("mutable global"));
+    EXPECT_THAT(compile("", "static int seen[4] = {1}; return seen[x & 3] += x;", target).err,
+                HasSubstr("mutable global"));
+    EXPECT_EQ(
+        compile("constexpr int table[] = {2, 3, 5, 7};", "return table[x & 3];", target).status, 0);
+  }
+}
+
 TEST_F(Nvrtc, RefusesARowBodyWhoseCallsVary) {
   write("f.cu",
         "#pragma kernary row f(Tensor x)\nfloat f(Row<f32> row, f32 x) { return x > 1 ? row.sum(x) "

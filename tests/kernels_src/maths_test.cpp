@@ -1,3 +1,4 @@
+#include <cfenv>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -102,6 +103,27 @@ double ulps_between(T actual, Real exact) {
   return static_cast<double>(std::ldexp(std::abs(actual - exact), Limits::digits - 1 - exponent));
 }
 
+constexpr std::array rounding_modes = {FE_TONEAREST, FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO};
+
+template <class Work>
+auto in_rounding_mode(int mode, Work work) {
+  std::fesetround(mode);
+  auto result = work();
+  std::fesetround(FE_TONEAREST);
+  return result;
+}
+
+/// In a directed mode, a result that overflows may be the largest number, and a zero has no set
+/// sign.
+template <class T>
+double directed_ulps_between(T actual, Real exact) {
+  constexpr T largest = std::numeric_limits<T>::max();
+  if (std::isfinite(exact) && std::abs(exact) > largest) exact = std::copysign(largest, exact);
+  if (std::isfinite(exact) && std::isinf(actual)) actual = std::copysign(largest, actual);
+  if (actual == 0 || exact == 0) actual = std::copysign(actual, static_cast<T>(exact));
+  return ulps_between(actual, exact);
+}
+
 /// Runs on each x86-64 level, because they differ in fused multiply-add and f16 instructions.
 class Prelude : public Sandbox, public ::testing::WithParamInterface<const char*> {
  protected:
@@ -125,16 +147,61 @@ class Prelude : public Sandbox, public ::testing::WithParamInterface<const char*
     const auto [xs, ys] = samples<T>();
     for (std::size_t which = 0; which < functions.size(); ++which) {
       const Function& function = functions.at(which);
-      const Tensor result = f(TensorView(xs.data(), {std::ssize(xs)}),
-                              TensorView(ys.data(), {std::ssize(ys)}), which);
-      std::pair<double, std::size_t> worst;
-      for (std::size_t i = 0; i < xs.size(); ++i) {
-        worst = std::max(worst,
-                         {ulps_between(result.data<T>()[i], function.reference(xs[i], ys[i])), i});
+      std::vector<Real> exact(xs.size());
+      std::ranges::transform(xs, ys, exact.begin(), function.reference);
+      const TensorView x(xs.data(), {std::ssize(xs)});
+      const TensorView y(ys.data(), {std::ssize(ys)});
+      for (const int mode : rounding_modes) {
+        const Tensor result = in_rounding_mode(mode, [&] { return f(x, y, which); });
+        const T* actual = result.data<T>();
+        const auto error = mode == FE_TONEAREST ? ulps_between<T> : directed_ulps_between<T>;
+        std::pair<double, std::size_t> worst;
+        for (std::size_t i = 0; i < xs.size(); ++i) {
+          // The reference itself may overflow.
+          const bool overflows = std::isinf(exact[i]) && std::isfinite(xs[i]) && xs[i] != 0 &&
+                                 std::abs(actual[i]) == std::numeric_limits<T>::max();
+          if (mode == FE_TONEAREST || !overflows)
+            worst = std::max(worst, {error(actual[i], exact[i]), i});
+        }
+        const double bound = sizeof(T) == 4 ? function.most_f32_ulps : function.most_f64_ulps;
+        EXPECT_LE(worst.first, mode == FE_TONEAREST || bound == 0 ? bound : (2 * bound) + 2)
+            << function.expression << " at " << xs[worst.second] << ", " << ys[worst.second]
+            << " is " << actual[worst.second] << " in rounding mode " << mode;
       }
-      EXPECT_LE(worst.first, sizeof(T) == 4 ? function.most_f32_ulps : function.most_f64_ulps)
-          << function.expression << " at " << xs[worst.second] << ", " << ys[worst.second] << " is "
-          << result.data<T>()[worst.second];
+    }
+  }
+
+  template <class T>
+  static void check_fma() {
+    write("f.cpp",
+          "#pragma kernary elementwise f(Tensor a, Tensor b, Tensor c)\n"
+          "template <class T> T f(T a, T b, T c) { return fma(a, b, c); }");
+    const Op f = Cache({.kernels = {"f.cpp"}}).op("f");
+    const auto columns = samples<T>();
+    const std::vector<T>& as = columns[0];
+    const std::vector<T>& bs = columns[1];
+    const auto view = [](const std::vector<T>& all) {
+      return TensorView(all.data(), {std::ssize(all)});
+    };
+    // Addends that are unrelated, that cancel, and that lie near or far below the product's end.
+    for (const T factor : {T(0), T(-1), T(-0.999), T(0x1p-24), T(-0x1p-53), T(0x1p24), T(0x1p53)}) {
+      std::vector<T> cs(as.size());
+      for (std::size_t i = 0; i < cs.size(); ++i)
+        cs[i] = factor == 0 ? bs[i * 7 % bs.size()] : as[i] * bs[i] * factor;
+      for (const int mode : rounding_modes) {
+        const auto mismatches = [&] {
+          const Tensor result = f(view(as), view(bs), view(cs));
+          std::vector<std::array<T, 3>> wrong;
+          for (std::size_t i = 0; i < cs.size(); ++i) {
+            const T expected = std::fma(as[i], bs[i], cs[i]);
+            const T actual = result.data<T>()[i];
+            if (std::isnan(expected) ? !std::isnan(actual) : actual != expected)
+              wrong.push_back({as[i], bs[i], cs[i]});
+          }
+          return wrong;
+        };
+        ASSERT_THAT(in_rounding_mode(mode, mismatches), IsEmpty()) << "rounding mode " << mode;
+      }
     }
   }
 };
@@ -142,6 +209,11 @@ class Prelude : public Sandbox, public ::testing::WithParamInterface<const char*
 TEST_P(Prelude, F32MathsIsWithinItsStatedError) { check_accuracy<float>(); }
 
 TEST_P(Prelude, F64MathsIsWithinItsStatedError) { check_accuracy<double>(); }
+
+TEST_P(Prelude, FmaRoundsOnce) {
+  check_fma<float>();
+  check_fma<double>();
+}
 
 TEST_P(Prelude, IntegerQuotientsAreExactAroundEveryMultiple) {
   std::mt19937 random(1);

@@ -3,6 +3,16 @@
 
 #include "../../prelude/element.h"
 
+/// The CPU compiler checks divisions for a zero divisor everywhere but in `detail`.
+namespace kernary::checked {
+
+template <class T>
+auto quotient(T dividend, T divisor) {
+  return dividend / divisor;
+}
+
+}  // namespace kernary::checked
+
 namespace kernary::detail {
 
 // Defined by each backend.
@@ -18,15 +28,18 @@ void copy_bits(char* to, const char* from);
 struct Dense {
   i64 size;
   i64 offset(i64 index) const { return index; }
+  i64 highest_offset() const { return size - 1; }
 };
 struct Repeated {
   i64 size;
   i64 offset(i64) const { return 0; }
+  i64 highest_offset() const { return 0; }
 };
 struct Strided {
   i64 size;
   i64 stride;
   i64 offset(i64 index) const { return index * stride; }
+  i64 highest_offset() const { return max(offset(size - 1), i64{0}); }
 };
 /// A group whose dimensions do not follow on in memory.
 template <class Inner, class Outer>
@@ -39,6 +52,7 @@ struct Nested {
     const auto divisor = static_cast<u64>(max(inner.size, i64{1}));
     return inner.offset(index % divisor) + outer.offset(index / divisor);
   }
+  i64 highest_offset() const { return inner.highest_offset() + outer.highest_offset(); }
 };
 template <class Inner, class Outer>
 Nested<Inner, Outer> nested(Inner inner, Outer outer) {
@@ -50,6 +64,7 @@ struct Axes {
   static constexpr bool is_dense(int) { return false; }
   i64 size(int) const { return 1; }
   i64 offset() const { return 0; }
+  i64 highest_offset() const { return 0; }
 };
 template <class First, class... Rest>
 struct Axes<First, Rest...> {
@@ -64,6 +79,7 @@ struct Axes<First, Rest...> {
   i64 offset(i64 index, Indices... others) const {
     return first.offset(index) + rest.offset(others...);
   }
+  i64 highest_offset() const { return first.highest_offset() + rest.highest_offset(); }
 };
 
 enum class Access { read_unchanging, read, write };
@@ -73,6 +89,7 @@ template <class E, Access access>
 struct Reference {
   using Value = decltype(E::read(nullptr));
   char* address;
+  const char* tensor_end;  ///< Just past the last byte of the element's tensor.
 
   operator Value() const { return read_element < E, access == Access::read_unchanging > (address); }
 
@@ -80,6 +97,11 @@ struct Reference {
     requires(access == Access::write)
   {
     write_element<E>(address, value);
+  }
+  template <class Real>
+    requires(access == Access::write && is_integer<Value> && is_floating<Real>)
+  void operator=(Real value) const {
+    *this = cast<Value>(value);
   }
   // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it copies the element onto itself.
   void operator=(const Reference& other) const
@@ -106,14 +128,16 @@ struct Reference {
     *this = static_cast<Value>(static_cast<Value>(*this) * value);
   }
   void operator/=(Value value) const {
-    *this = static_cast<Value>(static_cast<Value>(*this) / value);
+    *this = static_cast<Value>(checked::quotient(static_cast<Value>(*this), value));
   }
 };
 
 template <class E, Access access, class... Kinds>
 struct View {
-  /// The dtype, or f32 for f16 and bf16.
+  /// The dtype, or f32 for a narrower float.
   using Value = decltype(E::read(nullptr));
+  /// Whether the memory holds each `Value` as it is, so that a pointer can read it.
+  static constexpr bool holds_values = is_same<E, Element<Value, Value>>;
   char* data;
   Axes<Kinds...> axes;
 
@@ -125,7 +149,8 @@ struct View {
   template <class... Indices>
     requires(sizeof...(Indices) == sizeof...(Kinds) && (is_integer<Indices> && ...))
   Reference<E, access> at(Indices... indices) const {
-    return {data + axes.offset(indices...) * E::bytes};
+    return {data + axes.offset(indices...) * E::bytes,
+            data + (axes.highest_offset() + 1) * E::bytes};
   }
 
   /// An input's value, or for an output what `at` gives.
@@ -146,7 +171,7 @@ Optional<T> optional(bool present, T value) {
   return {present, value};
 }
 
-/// A 16-bit float for a body that takes pointers. It converts to and from f32.
+/// A float of 16 or 8 bits for a body that takes pointers. It converts to and from f32.
 template <class Bits>
 struct Narrow {
   Bits stored;

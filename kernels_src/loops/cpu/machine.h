@@ -6,9 +6,12 @@
 namespace kernary::detail::machine {
 
 constexpr bool is_vectorised = true;
+/// Whether the caller can choose how arithmetic rounds.
+constexpr bool has_rounding_modes = true;
 #if defined(__FMA__) || defined(__aarch64__)
 constexpr bool has_fma = true;
 #else
+#define KERNARY_LACKS_FMA
 constexpr bool has_fma = false;
 #endif
 
@@ -24,9 +27,10 @@ template <class T>
 T floor(T x) {
   return __builtin_elementwise_floor(x);
 }
+/// To the nearest integer, whatever the thread's rounding mode is.
 template <class T>
 T rint(T x) {
-  return __builtin_elementwise_rint(x);
+  return __builtin_elementwise_roundeven(x);
 }
 template <class T>
 T sqrt(T x) {

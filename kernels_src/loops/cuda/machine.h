@@ -6,6 +6,7 @@
 namespace kernary::detail::machine {
 
 constexpr bool is_vectorised = false;
+constexpr bool has_rounding_modes = false;
 constexpr bool has_fma = true;
 
 inline f32 abs(f32 x) { return ::fabsf(x); }

@@ -48,24 +48,41 @@ void each_point(i64 points, const i64* divisors, Run run) {
   for (i64 point = first; point < points; point += block_threads) visit(point);
 }
 
+/// Guards the elements in a tensor's last word, if that word is not whole. Each program has its
+/// own.
+static __device__ u32 last_word_lock = 0;
+
 template <class T>
-void add_in_memory(char* address, T value) {
+void add_in_memory(char* address, const char* tensor_end, T value) {
   if constexpr (is_complex<T>) {
-    add_in_memory(address, value.re);
-    add_in_memory(address + sizeof value.re, value.im);
+    add_in_memory(address, tensor_end, value.re);
+    add_in_memory(address + sizeof value.re, tensor_end, value.im);
   } else if constexpr (sizeof(T) >= 4) {
-    using Native = If<is_same<T, i64>, unsigned long long, T>;
+    using Native = If<is_integer<T> && sizeof(T) == 8, unsigned long long, T>;
     atomicAdd(reinterpret_cast<Native*>(address), static_cast<Native>(value));
   } else {
-    // No instruction is that narrow, so the word around the element is exchanged.
+    const auto sum_with = [&](Bytes<sizeof(T)> bits) {
+      using Own = Tensor<Element<T, T>, Step::dense>;
+      return Own::encode(Own::decode(bits) + cast<Wide<T>>(value));
+    };
+    // No instruction is that narrow, so the word around the element is exchanged. An allocation
+    // starts with a whole word, but may not end with one.
     const int offset = reinterpret_cast<u64>(address) % 4;
+    if (address - offset + 4 > tensor_end) {
+      while (atomicCAS(&last_word_lock, 0, 1) != 0) {
+      }
+      __threadfence();
+      auto* element = reinterpret_cast<volatile Bytes<sizeof(T)>*>(address);
+      *element = sum_with(*element);
+      __threadfence();
+      atomicCAS(&last_word_lock, 1, 0);
+      return;
+    }
     auto* word = reinterpret_cast<u32*>(address - offset);
-    using Own = Tensor<Element<T, T>, Step::dense>;
     constexpr u32 mask = (1U << (8 * sizeof(T))) - 1;
     for (u32 seen = 0, expected = 1; seen != expected;) {
       expected = seen;
-      const u32 sum =
-          Own::encode(Own::decode(expected >> (8 * offset) & mask) + cast<Wide<T>>(value));
+      const u32 sum = sum_with(expected >> (8 * offset) & mask);
       seen = atomicCAS(word, expected, (expected & ~(mask << (8 * offset))) | sum << (8 * offset));
     }
   }
@@ -83,7 +100,7 @@ void atomic_add(
     Value value) {
   char bytes[sizeof(Stored)];
   detail::Element<Stored, Stored, negative, conjugate>::write(bytes, value);
-  detail::add_in_memory(element.address, detail::load<Stored>(bytes));
+  detail::add_in_memory(element.address, element.tensor_end, detail::load<Stored>(bytes));
 }
 
 // The names in CUDA's own headers, which a kernel cannot include.

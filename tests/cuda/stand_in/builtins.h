@@ -67,10 +67,8 @@ T atomicAdd(T* address, T value) {
   *address = old + value;
   return old;
 }
-/// Untraced, because a word may reach past the narrower element that it is used for.
-STAND_IN_UNTRACED __attribute__((noinline)) inline unsigned atomicCAS(unsigned* address,
-                                                                      unsigned expected,
-                                                                      unsigned value) {
+inline void __threadfence() {}
+inline unsigned atomicCAS(unsigned* address, unsigned expected, unsigned value) {
   const unsigned old = *address;
   if (old == expected) *address = value;
   return old;
