@@ -49,7 +49,7 @@ TEST_F(Gpu, OneKernelServesEveryAlignmentAndLength) {
 TEST_F(Gpu, ANarrowAtomicStaysInsideItsTensor) {
   const Op index_put = Cache().op("index_put");
   const Tensor index = on_gpu({6, 4, 6, 0, 5, 3, 6}, DType::i64);
-  for (const DType dtype : {DType::i8, DType::i16, DType::f16}) {
+  for (const DType dtype : {DType::i8, DType::u16, DType::f16}) {
     const Tensor ones = on_gpu(std::vector<double>(7, 1), dtype);
     EXPECT_THAT(fetched(index_put(ones, std::vector<TensorView>{index}, ones, true)),
                 ElementsAre(2, 1, 1, 2, 2, 2, 4));

@@ -54,10 +54,17 @@ FloatFormat format_of(DType dtype) {
   return dtype == DType::f32 || dtype == DType::c64 ? FloatFormat{8, 23} : FloatFormat{11, 52};
 }
 
-std::int64_t wrapped(DType dtype, std::int64_t value) {
-  if (dtype == DType::u8) return value & 255;
+bool is_whole(DType dtype) { return !is_float(dtype) && !is_complex(dtype); }
+
+/// The low 64 bits of the nearest integer.
+std::uint64_t bits_of(long double x) {
+  return static_cast<std::uint64_t>(std::llround(x < 0x1p63L ? x : x - 0x1p64L));
+}
+
+long double wrapped(DType dtype, std::uint64_t bits) {
   const auto spare = static_cast<int>(64 - (8 * size_of(dtype)));
-  return value << spare >> spare;
+  if (to_string(dtype).starts_with('u')) return static_cast<long double>(bits << spare >> spare);
+  return static_cast<long double>(static_cast<std::int64_t>(bits << spare) >> spare);
 }
 
 char* address_of(const TensorView& tensor, const Index& index) {
@@ -79,16 +86,15 @@ Exact under_keys(const TensorView& tensor, Exact value) {
 }  // namespace
 
 bool is_float(DType dtype) { return dtype >= DType::f16 && dtype <= DType::f64; }
-bool is_complex(DType dtype) { return dtype >= DType::c64; }
+bool is_complex(DType dtype) { return dtype == DType::c64 || dtype == DType::c128; }
 
 long double epsilon_of(DType dtype) {
-  return dtype < DType::f16 ? 0 : std::ldexp(1.0L, -format_of(dtype).fraction_bits);
+  return is_whole(dtype) ? 0 : std::ldexp(1.0L, -format_of(dtype).fraction_bits);
 }
 
 Exact cast_to(DType dtype, Exact value) {
   if (dtype == DType::boolean) return value != Exact() ? 1 : 0;
-  if (dtype < DType::f16)
-    return static_cast<long double>(wrapped(dtype, std::llround(value.real())));
+  if (is_whole(dtype)) return wrapped(dtype, bits_of(value.real()));
   const FloatFormat format = format_of(dtype);
   // PyTorch reaches the 16-bit floats through f32.
   const long double real =
@@ -111,10 +117,10 @@ std::vector<Index> all_indices(Ints sizes) {
 Exact element(const TensorView& tensor, const Index& index) {
   const DType dtype = tensor.dtype();
   const char* address = address_of(tensor, index);
-  if (dtype < DType::f16) {
-    std::int64_t value = 0;
+  if (is_whole(dtype)) {
+    std::uint64_t value = 0;
     std::memcpy(&value, address, size_of(dtype));
-    return under_keys(tensor, static_cast<long double>(wrapped(dtype, value)));
+    return under_keys(tensor, wrapped(dtype, value));
   }
   const FloatFormat format = format_of(dtype);
   return under_keys(tensor, {format.load(address),
@@ -125,8 +131,8 @@ void set_element(const TensorView& tensor, const Index& index, Exact value) {
   const DType dtype = tensor.dtype();
   char* address = address_of(tensor, index);
   value = under_keys(tensor, cast_to(dtype, value));
-  if (dtype < DType::f16) {
-    const std::int64_t whole = std::llround(value.real());
+  if (is_whole(dtype)) {
+    const std::uint64_t whole = bits_of(value.real());
     std::memcpy(address, &whole, size_of(dtype));
     return;
   }
