@@ -3,7 +3,8 @@ list(FILTER sources EXCLUDE REGEX "^workers/.*/")
 add_library(kernary_compiler STATIC ${sources})
 kernary_batch_by_folder(kernary_compiler)
 kernary_expose_folder(kernary_compiler PUBLIC compiler)
-target_link_libraries(kernary_compiler PUBLIC kernary_cache PRIVATE kernary_kernels ${CMAKE_DL_LIBS})
+target_link_libraries(kernary_compiler PUBLIC kernary_cache
+  PRIVATE kernary_kernels nlohmann_json::nlohmann_json PkgConfig::sodium ${CMAKE_DL_LIBS})
 target_compile_definitions(kernary_compiler PRIVATE "KERNARY_VERSION=\"${PROJECT_VERSION}\"")
 
 function(kernary_add_worker target)

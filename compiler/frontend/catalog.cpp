@@ -20,7 +20,8 @@ std::set<fs::path> kernel_files_under(const fs::path& folder) {
     const fs::path extension = item->path().extension();
     if (item->path().filename().string().starts_with('.')) {
       item.disable_recursion_pending();
-    } else if (extension == ".cpp" || extension == ".cu" || extension == ".h") {
+    } else if (extension == ".cpp" || extension == ".cu" || extension == ".h" ||
+               extension == ".kgraph") {
       if (std::error_code ignored; !item->is_directory(ignored)) files.insert(item->path());
       if (files.size() > limits::kernel_files.most) {
         fail("{}: {}", folder.string(), limits::kernel_files.complaint());
@@ -92,6 +93,26 @@ std::optional<OpDefinition> Catalog::find(std::string_view name) const {
 }
 
 OpDefinition Catalog::resolve(std::string_view name) const {
+  Callees callees;
+  return resolve(name, callees, 0);
+}
+
+OpDefinition Catalog::resolve(std::string_view name, Callees& callees, std::size_t depth) const {
+  limits::nesting.check(depth);
+  callees.emplace(name, nullptr);
+  OpDefinition op = find_or_fail(name);
+  op.link([&](const std::string& callee) {
+    if (!callees.contains(callee)) {
+      auto resolved = std::make_shared<const OpDefinition>(resolve(callee, callees, depth + 1));
+      callees[callee] = std::move(resolved);
+    }
+    if (!callees[callee]) fail("the graph {} calls itself", callee);
+    return callees[callee];
+  });
+  return op;
+}
+
+OpDefinition Catalog::find_or_fail(std::string_view name) const {
   if (auto op = find(name)) return std::move(*op);
   if (name.starts_with(foreach_prefix) && has(name.substr(foreach_prefix.size()))) {
     fail("there is no {}, because {} is not elementwise", name, name.substr(foreach_prefix.size()));
@@ -99,9 +120,10 @@ OpDefinition Catalog::resolve(std::string_view name) const {
   const std::vector<std::string> known = names();
   const std::string hint = suggestion(name, {known.begin(), known.end()});
   fail("unknown op '{}'{}", printable(name),
-       hint.empty() ? "; load its kernel file (a folder is searched for .cpp, .cu and .h), or see "
-                      "`kernary ops`"
-                    : hint);
+       hint.empty()
+           ? "; load its kernel file (a folder is searched for .cpp, .cu, .h and .kgraph), or see "
+             "`kernary ops`"
+           : hint);
 }
 
 std::vector<std::string> Catalog::names() const {

@@ -33,6 +33,11 @@ class Catalog {
     std::string bundle;
   };
 
+  /// The ops that a graph reaches. One is null while its own callees are being resolved.
+  using Callees = std::map<std::string, std::shared_ptr<const OpDefinition>, std::less<>>;
+
+  OpDefinition resolve(std::string_view name, Callees& callees, std::size_t depth) const;
+  [[nodiscard]] OpDefinition find_or_fail(std::string_view name) const;
   [[nodiscard]] std::optional<OpDefinition> find(std::string_view name) const;
   void add_kernels(const std::filesystem::path& path);
   std::size_t add_file(const std::filesystem::path& path);

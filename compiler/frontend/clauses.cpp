@@ -14,10 +14,11 @@ using Form = Declaration::Form;
 constexpr unsigned bit(Form form) { return 1U << static_cast<unsigned>(form); }
 constexpr unsigned elementwise = bit(Form::elementwise) | bit(Form::foreach);
 constexpr unsigned reduction = bit(Form::reduction);
-constexpr unsigned along = reduction | bit(Form::row);
-constexpr unsigned promoting = elementwise | along;
+constexpr unsigned over_rows = reduction | bit(Form::row);
+constexpr unsigned promoting = elementwise | over_rows;
 constexpr unsigned general = bit(Form::general);
 constexpr unsigned every = promoting | general;
+constexpr unsigned graph = bit(Form::graph);
 
 class ClauseReader {
  public:
@@ -54,7 +55,7 @@ class ClauseReader {
     using Fit = ShapedTensor::Fit;
     static constexpr auto all = std::to_array<Clause>({
         {"to_float", promoting, [](Self& r) { r.op_.to_float = true; }},
-        {"to_long", along, [](Self& r) { r.op_.to_long = true; }},
+        {"to_long", over_rows, [](Self& r) { r.op_.to_long = true; }},
         {"exact_out", promoting, [](Self& r) { r.op_.exact_out = true; }},
         {"detail::any_out", promoting, [](Self& r) { r.op_.any_out = true; }},
         {"detail::verbatim", elementwise, [](Self& r) { r.op_.verbatim = true; }},
@@ -64,6 +65,7 @@ class ClauseReader {
         {"dtypes", promoting, [](Self& r) { r.read_allowed_dtypes(); }},
         {"unpromoted", promoting, [](Self& r) { r.read_operands(r.op_.unpromoted); }},
         {"wrap", promoting, [](Self& r) { r.read_operands(r.op_.wrap); }},
+        {"checked", promoting, [](Self& r) { r.read_operands(r.op_.checked); }},
         {"precise", promoting, [](Self& r) { r.read_operands(r.op_.precise); }},
         {"detail::sized_as", promoting,
          [](Self& r) { r.items([&] { r.op_.sized_as = r.tensor_name(); }); }},
@@ -93,6 +95,8 @@ class ClauseReader {
         {"narrow", general, [](Self& r) { r.read_fit(Fit::narrow); }},
         {"in_place", general, [](Self& r) { r.items([&] { r.op_.in_place = r.tensor_name(); }); }},
         {"epilogue", general, [](Self& r) { r.op_.takes_epilogue = true; }},
+        {"weights", graph, [](Self& r) { r.read_weights(); }},
+        {"detail::uses", graph, [](Self& r) { r.items([&] { r.read_use(); }); }},
         {"check", every, [](Self& r) { r.read_check(); }},
         {"fails", every, [](Self& r) { r.items([&] { r.op_.errors.push_back(r.in_.quoted()); }); }},
         {"revision", every, [](Self& r) { r.items([&] { r.op_.revision = r.in_.integer(); }); }},
@@ -174,6 +178,19 @@ class ClauseReader {
     in_.expect(",");
     op_.checks.push_back({std::move(condition), in_.quoted()});
     in_.expect(")");
+  }
+
+  void read_weights() {
+    in_.expect("(");
+    op_.weights_file = in_.quoted();
+    if (in_.accept(",")) op_.weights_digest = in_.quoted();
+    in_.expect(")");
+  }
+
+  void read_use() {
+    const std::string name(in_.word("the name of a built-in"));
+    in_.expect("=");
+    op_.built_ins[name] = in_.integer();
   }
 
   void read_step(std::optional<DeviceType> only_on) {

@@ -12,8 +12,8 @@ namespace {
 
 using Form = Declaration::Form;
 
-constexpr auto form_names =
-    std::to_array<std::string_view>({"elementwise", "reduction", "row", "general", "foreach"});
+constexpr auto form_names = std::to_array<std::string_view>(
+    {"elementwise", "reduction", "row", "general", "foreach", "graph"});
 
 class DeclarationParser {
  public:
@@ -24,9 +24,10 @@ class DeclarationParser {
     op_.name = in_.word("the name of the op");
     op_.body = op_.name;
     read_parameters();
-    if (in_.accept("->")) op_.form == Form::general ? read_shaped_results() : read_result();
+    if (in_.accept("->")) read_results();
     op_.clauses_at = op_.text.size() - in_.rest().size();
     while (!in_.at_end()) read_clause(in_, op_);
+    if (has_shapes()) check_effect();
     if (op_.form == Form::general) check_general();
     if (op_.form == Form::reduction || op_.form == Form::row) check_dimension_parameters();
     add_out();
@@ -34,6 +35,10 @@ class DeclarationParser {
   }
 
  private:
+  [[nodiscard]] bool has_shapes() const {
+    return op_.form == Form::general || op_.form == Form::graph;
+  }
+
   void read_form() {
     const auto* found =
         std::ranges::find_if(form_names, [&](std::string_view name) { return in_.accept(name); });
@@ -56,7 +61,7 @@ class DeclarationParser {
       Parameter parameter = read_type();
       parameter.keyword_only = keyword_only;
       parameter.name = read_new_name("the name of the parameter");
-      if (op_.form == Form::general && parameter.takes_tensors())
+      if (!op_.inputs.empty() && op_.inputs.back().name.empty())
         op_.inputs.back().name = parameter.name;
       if (in_.accept("=")) read_default(parameter);
       op_.schema.push_back(std::move(parameter));
@@ -97,7 +102,7 @@ class DeclarationParser {
     } else if (name == "str") {
       parameter.type = string;
       if (in_.accept("<")) read_choices(parameter);
-    } else if (name == "Tensor" || (op_.form == Form::general && has_shape)) {
+    } else if (name == "Tensor" || (has_shapes() && has_shape)) {
       read_tensor_type(name, parameter);
     } else if (name == "bool") {
       parameter.type = boolean;
@@ -110,7 +115,7 @@ class DeclarationParser {
     } else {
       start.error(fmt::format("unknown parameter type '{}'{}", name,
                               has_shape
-                                  ? "; only a general op has shapes"
+                                  ? "; only a general op or a graph has shapes"
                                   : suggestion(name, {"Tensor", "Scalar", "float", "int", "str",
                                                       "bool", "dtype", "Device", "none"})));
     }
@@ -133,6 +138,7 @@ class DeclarationParser {
   }
 
   void read_tensor_type(std::string_view type, Parameter& parameter) {
+    if (op_.form == Form::graph) return read_graph_tensor_type(type, parameter);
     const bool is_general = op_.form == Form::general;
     // Only a capital starts a type variable, so a misspelt dtype is not taken for one.
     if (find_dtype(type) || !is_capital(type.front())) {
@@ -154,6 +160,26 @@ class DeclarationParser {
     }
     if (!is_general && (parameter.optional_items || (parameter.is_written && !is_list))) {
       in_.error("a foreach op takes Tensor, Tensor[] and Tensor![]");
+    }
+  }
+
+  /// The parameter takes any tensor, so that a bundle's guard, not its declaration, tells a call
+  /// what differs.
+  void read_graph_tensor_type(std::string_view type, Parameter& parameter) {
+    using Kind = ShapedTensor::Axis::Kind;
+    if (!is_capital(type.front())) parse_dtype(type);
+    parameter.dtypes = DTypeSet::named("any");
+    parameter.is_written = in_.accept("!");
+    if (type != "Tensor") {
+      in_.expect("[");
+      op_.inputs.push_back({.type = std::string(type), .axes = read_axes(in_, {})});
+      for (const ShapedTensor::Axis& axis : op_.inputs.back().axes) {
+        if (axis.kind == Kind::group || axis.kind == Kind::lacking || !axis.at.empty()) {
+          in_.error("a graph's shapes have only names and formulas; write Tensor for any shape");
+        }
+      }
+    } else if (accept_brackets()) {
+      parameter.type = ParameterType::tensor_list;
     }
   }
 
@@ -203,7 +229,16 @@ class DeclarationParser {
     return parse_dtype(name);
   }
 
-  void read_result() {
+  void read_results() {
+    if (op_.form == Form::general) return read_shaped_results();
+    if (op_.form != Form::graph) return read_result_types();
+    const auto read_name = [&] {
+      op_.results.push_back({.name = std::string(in_.word("the name of a result"))});
+    };
+    in_.accept("(") ? in_.items_until(")", read_name) : read_name();
+  }
+
+  void read_result_types() {
     op_.result_types.clear();
     if (!in_.accept("(")) return op_.result_types.push_back(read_result_type());
     if (op_.form != Form::elementwise && op_.form != Form::row) {
@@ -228,12 +263,15 @@ class DeclarationParser {
     });
   }
 
-  void check_general() {
-    check_input_shapes(op_);
+  void check_effect() const {
     if (op_.results.empty() && std::ranges::none_of(op_.schema, &Parameter::is_written)) {
       in_.error(
           "the op has no effect: give it a result with ->, or mark a tensor as written with !");
     }
+  }
+
+  void check_general() {
+    check_input_shapes(op_);
     if (op_.takes_epilogue && op_.results.size() != 1)
       in_.error("an epilogue needs just one result");
     if (op_.steps.empty()) in_.expected("body(...), cpu(...) or cuda(...)");
@@ -269,13 +307,14 @@ class DeclarationParser {
 
   void add_out() {
     const bool writes = std::ranges::any_of(op_.schema, &Parameter::is_written);
-    if (op_.form == Form::general ? op_.results.empty() : writes) return;
+    if (has_shapes() ? op_.results.empty() : writes) return;
     const bool is_list = op_.results.size() > 1 || op_.result_types.size() > 1 ||
                          (op_.form == Form::foreach && op_.joined.empty());
     op_.schema.push_back({.name = std::string(out_name),
                           .type = is_list ? ParameterType::tensor_list : ParameterType::tensor,
                           .optional = true,
                           .keyword_only = true,
+                          .dtypes = DTypeSet::named("any"),
                           .default_value = None{}});
   }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -10,6 +12,8 @@
 #include "cache/recipe/recipe.h"
 
 namespace kernary {
+
+struct GraphBody;
 
 /// A tensor of a general op, such as `T[*B, M, K] a`.
 struct ShapedTensor {
@@ -50,7 +54,7 @@ struct Step {
 
 /// What one `#pragma kernary` line says: one overload of an op. docs/kernels.md has the grammar.
 struct Declaration {
-  enum class Form : std::uint8_t { elementwise, reduction, row, general, foreach };
+  enum class Form : std::uint8_t { elementwise, reduction, row, general, foreach, graph };
 
   /// The result has the dtype that the op computes in.
   struct Computed {};
@@ -86,6 +90,7 @@ struct Declaration {
   std::vector<std::string> unpromoted;
   std::vector<std::string> wrap;
   std::vector<std::string> precise;
+  std::vector<std::string> checked;  ///< A number given for one must fit the call's dtype.
   std::vector<std::string> trailing;
   std::string sized_as;  ///< The other tensors must broadcast to this one.
   std::string joined;
@@ -103,6 +108,14 @@ struct Declaration {
   std::string in_place;
   /// Each element of the result is assigned once and never read, so later ops can be fused in.
   bool takes_epilogue = false;
+  /// Parameters that fusion adds, which have the result's shape.
+  std::vector<ShapedTensor> epilogue_tensors;
+
+  // Only for a graph, whose `inputs` are checked when it is planned, and whose `results` are names.
+  std::shared_ptr<const GraphBody> graph;  ///< Null if it is from a bundle.
+  std::string weights_file;
+  std::string weights_digest;                     ///< Empty unless it is stated.
+  std::map<std::string, std::int64_t> built_ins;  ///< The revision of each one that it calls.
 
   // From `options(...)`.
   std::vector<std::string> definitions;  ///< "NAME" or "NAME=VALUE".

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <set>
 
+#include "cache/base/hash.h"
 #include "cache/base/scanner.h"
 #include "cache/base/text.h"
 #include "compiler/frontend/directives.h"
 #include "compiler/frontend/embedded.h"
+#include "compiler/frontend/graph_body.h"
+#include "compiler/frontend/graph_link.h"
 #include "compiler/frontend/string_choices.h"
 
 namespace kernary {
@@ -38,6 +41,10 @@ void check_last_overload(std::span<const Declaration> declarations) {
   };
   const Declaration& last = declarations.back();
   const Declaration& first = *std::ranges::find(declarations, last.name, &Declaration::name);
+  const bool has_graph =
+      first.form == Declaration::Form::graph || last.form == Declaration::Form::graph;
+  if (has_graph && &first != &last)
+    fail("a graph has no overloads, but line {} also declares {}", first.line, last.name);
   if (effects(first) == effects(last)) return;
   fail(
       "the overloads of {} must write the same arguments, and all give one result, or a list, or "
@@ -63,6 +70,19 @@ void check_joined_terms(const Declaration& declaration, const Guard& guard) {
   limits::joined_terms.check(tensors * symbols.size());
 }
 
+Declaration as_foreach(Declaration overload) {
+  overload.form = Declaration::Form::foreach;
+  overload.text =
+      fmt::format("foreach {}{}{} body({})", foreach_prefix, overload.name,
+                  std::string_view(overload.text).substr(overload.text.find('(')), overload.body);
+  overload.name.insert(0, foreach_prefix);
+  for (Parameter& parameter : overload.schema)
+    parameter.may_be_list = parameter.type == ParameterType::tensor;
+  overload.schema.back().type = ParameterType::tensor_list;
+  overload.schema.back().may_be_list = false;
+  return overload;
+}
+
 }  // namespace
 
 std::vector<Declaration> declarations_in(const std::filesystem::path& path,
@@ -86,6 +106,10 @@ std::vector<Declaration> declarations_in(const std::filesystem::path& path,
       check_last_overload(declarations);
     } catch (const Error& error) {
       fail("{}:{}: {}", path.string(), directive.line, error.what());
+    }
+    if (declarations.back().form == Declaration::Form::graph) {
+      declarations.back().graph =
+          std::make_shared<const GraphBody>(parse_graph_body(path, source, directive.end));
     }
   }
   return declarations;
@@ -142,7 +166,15 @@ OpDefinition OpDefinition::from_bundle(const OpRecord& record) {
   if (overloads.empty()) fail("a bundle has no declaration of {}", record.name);
   OpDefinition op(std::move(overloads), record.built_in);
   op.source_digest_ = record.source;
+  // Its entries then miss on their source, as the built-in's own do.
+  if (uses_outdated_built_in(op.overloads_.front()))
+    op.source_digest_ = Hasher().add(record.source).digest();
   return op;
+}
+
+void OpDefinition::link(const FindCallee& find) {
+  if (!overloads_.front().graph) return;
+  source_digest_ = Hasher().add(source_digest_).add(link_graph(overloads_.front(), find)).digest();
 }
 
 std::optional<OpDefinition> OpDefinition::over_lists() const {
@@ -150,10 +182,7 @@ std::optional<OpDefinition> OpDefinition::over_lists() const {
   for (const Declaration& overload : overloads_) {
     if (overload.form != Declaration::Form::elementwise || overload.returns_list())
       return std::nullopt;
-    const std::string text =
-        fmt::format("foreach {}{}{} body({})", foreach_prefix, overload.name,
-                    std::string_view(overload.text).substr(overload.text.find('(')), overload.body);
-    lifted.emplace_back(parse_declaration(text)).line = overload.line;
+    lifted.push_back(as_foreach(overload));
   }
   OpDefinition op(std::move(lifted), built_in_);
   op.source_digest_ = source_digest_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -15,7 +16,10 @@ namespace kernary {
 
 inline constexpr std::string_view foreach_prefix = "foreach_";
 
-/// An op: its overloads, and its source if that is at hand. Immutable.
+class OpDefinition;
+using FindCallee = std::function<std::shared_ptr<const OpDefinition>(const std::string& name)>;
+
+/// An op: its overloads, and its source if that is loaded. Immutable once it is linked.
 class OpDefinition {
  public:
   /// Reads the file and all that it includes. Throws if it does not declare the op.
@@ -23,6 +27,9 @@ class OpDefinition {
   static std::optional<OpDefinition> built_in(std::string_view name);
   /// Such an op can be bound and planned, but not compiled.
   static OpDefinition from_bundle(const OpRecord& record);
+
+  /// Gives a graph the ops that it calls. Does nothing to any other op.
+  void link(const FindCallee& find);
 
   /// The op `foreach_NAME`, which has this one's body. Nothing unless this one is elementwise.
   [[nodiscard]] std::optional<OpDefinition> over_lists() const;

@@ -119,7 +119,7 @@ class SizeParser {
       in_.expect(")");
       return Expr::symbol(length_symbol(list));
     }
-    if (name != "min" && name != "max" && name != "ceil_div") {
+    if (!is_size_function(name)) {
       start.error(
           fmt::format("unknown function '{}'; a size can use min, max, ceil_div and len", name));
     }

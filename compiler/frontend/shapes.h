@@ -16,6 +16,10 @@ using Names = std::vector<std::string>;
 /// In a size, `len(pad)` is this symbol, and `pad[1]` is the symbol of that text.
 inline std::string length_symbol(const std::string& list) { return list + "[]"; }
 
+inline bool is_size_function(std::string_view name) {
+  return name == "min" || name == "max" || name == "ceil_div";
+}
+
 /// What a size may mention: the inputs' named sizes, and the parameters that stand for a number.
 Names names_in_sizes(const Declaration& declaration);
 

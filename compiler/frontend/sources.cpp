@@ -14,6 +14,7 @@
 #include "cache/base/text.h"
 #include "compiler/frontend/directives.h"
 #include "compiler/frontend/embedded.h"
+#include "compiler/frontend/graph_body.h"
 
 namespace kernary {
 namespace {
@@ -95,6 +96,16 @@ std::string identity_of(const fs::path& path) {
   return fmt::format("{}:{}", status.st_dev, status.st_ino);
 }
 
+/// A graph's body is not C++, but it must stay in the text that is hashed.
+void hide_graphs(Sources::File& file) {
+  const std::vector<Directive> directives = find_directives(file.content);
+  for (auto directive = directives.rbegin(); directive != directives.rend(); ++directive) {
+    if (!declares_graph(directive->text)) continue;
+    const GraphBody body = parse_graph_body(file.real_path, file.content, directive->end);
+    file.content.replace(body.close, 1, "#endif").replace(body.open, 1, "#if 0");
+  }
+}
+
 /// Reads what a kernel file includes, the nearest headers first.
 class IncludeReader {
  public:
@@ -107,6 +118,7 @@ class IncludeReader {
     std::vector<Sources::File> files;
     for (; !waiting_.empty(); waiting_.pop_front()) {
       auto& [file, depth] = waiting_.front();
+      hide_graphs(file);
       file.content = with_virtual_includes(file, depth);
       files.push_back(std::move(file));
     }
@@ -167,6 +179,23 @@ class IncludeReader {
   std::size_t bytes_ = 0;
 };
 
+/// A file's text once its headers' numbers start at `first`. Appends an #undef of each of its
+/// macros to `macros`, so that they do not reach the next kernel file.
+std::string moved_up(std::string content, std::size_t first, std::string& macros) {
+  const std::vector<Directive> directives = find_directives(content);
+  for (auto directive = directives.rbegin(); directive != directives.rend(); ++directive) {
+    Scanner in(directive->text);
+    if (in.accept("define") && is_word_start(in.peek())) {
+      macros += fmt::format("#undef {}\n", in.word("a macro"));
+    } else if (in.accept("include") && in.accept("\"/source/") && is_digit(in.peek())) {
+      content.replace(directive->begin, directive->end - directive->begin,
+                      fmt::format("#include \"{}\"", virtual_path(first + in.integer())));
+    }
+  }
+  // Clang takes files with one text for one file, and so would obey another part's #pragma once.
+  return content + fmt::format("\n// {}\n", first);
+}
+
 }  // namespace
 
 std::string read_source(const fs::path& path) {
@@ -182,6 +211,27 @@ Sources::Sources(const fs::path& path, std::string content,
   folders.reserve(include_folders.size());
   for (const std::string& folder : include_folders) folders.push_back(path.parent_path() / folder);
   files_ = IncludeReader(std::move(folders)).read(path, std::move(content));
+  set_digest();
+}
+
+Sources::Sources(std::string generated, std::span<const Sources* const> parts) {
+  std::string includes;
+  files_.emplace_back();
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    const std::size_t first = files_.size();
+    std::string macros;
+    for (const File& file : parts[part]->files_) {
+      files_.push_back(
+          {virtual_path(files_.size()), file.real_path, moved_up(file.content, first, macros)});
+    }
+    includes += fmt::format("namespace part{} {{\n#include \"{}\"\n}}\n{}", part,
+                            virtual_path(first), macros);
+  }
+  files_.front() = {virtual_path(0), "fused ops", includes + std::move(generated)};
+  set_digest();
+}
+
+void Sources::set_digest() {
   Hasher hasher;
   for (const File& file : files_) hasher.add(file.content);
   digest_ = hasher.digest();

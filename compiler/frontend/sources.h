@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,10 @@ class Sources {
   Sources(const std::filesystem::path& path, std::string content,
           const std::vector<std::string>& include_folders);
 
+  /// Several kernel files, the n-th inside `namespace partN`, and then generated code that uses
+  /// them.
+  Sources(std::string generated, std::span<const Sources* const> parts);
+
   /// The kernel file is the first.
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
   [[nodiscard]] const std::string& digest() const { return digest_; }
@@ -32,6 +37,8 @@ class Sources {
   [[nodiscard]] std::string with_real_paths(std::string diagnostics) const;
 
  private:
+  void set_digest();
+
   std::vector<File> files_;
   std::string digest_;
 };

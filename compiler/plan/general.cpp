@@ -27,6 +27,7 @@ class GeneralPlanner {
            declaration_.results.size());
     }
     for (const ShapedTensor& result : declaration_.results) add_result(result, outs);
+    for (const ShapedTensor& shape : declaration_.epilogue_tensors) add_epilogue_tensor(shape);
     for (const Parameter& parameter : declaration_.parameters()) {
       if (parameter.is_written) add_written(parameter.name);
     }
@@ -121,6 +122,12 @@ class GeneralPlanner {
     }
     add_view(shape, axes, out != nullptr ? *out : fresh,
              {Source::output, "", static_cast<std::int64_t>(index)});
+  }
+
+  void add_epilogue_tensor(const ShapedTensor& shape) {
+    add_view(shape, sizes_of(shape), *guard_[shape.name].as<TensorPattern>(),
+             {Source::tensor, shape.name});
+    call_.tensors.back().is_written = declaration_.parameter(shape.name)->is_written;
   }
 
   void add_written(const std::string& name) {

@@ -75,8 +75,9 @@ class InputMatcher {
     call_.numbers[parameter.name] = number_for(parameter, value);
     if (!parameter.takes_tensors()) return add_other(parameter, value);
     if (value.is<Number>()) fail("{} must be a tensor, not a number", parameter.name);
-    const ShapedTensor* shape =
-        &*std::ranges::find(declaration_.inputs, parameter.name, &ShapedTensor::name);
+    const auto input = std::ranges::find(declaration_.inputs, parameter.name, &ShapedTensor::name);
+    if (input == declaration_.inputs.end()) return;  // It is one of the epilogue's.
+    const ShapedTensor* shape = &*input;
     if (const auto* tensor = value.as<TensorPattern>())
       given_.push_back({shape, tensor, parameter.name, 0});
     const auto* list = value.as<List>();
