@@ -159,6 +159,15 @@ Binding bind(Guard given, std::span<const Schema> overloads) {
            tensor.file);
     }
   });
+  Binding binding = bind_arguments(std::move(given), overloads);
+  if (has_symbols(binding.guard) || !binding.guard.constraints.empty()) {
+    renumber_wildcards(binding.guard);
+    check_matchable(binding.guard);
+  }
+  return binding;
+}
+
+Binding bind_arguments(Guard given, std::span<const Schema> overloads) {
   Assignment assignment;
   for (std::size_t overload = 0; overload < overloads.size(); ++overload) {
     const Schema& schema = overloads[overload];
@@ -167,10 +176,6 @@ Binding bind(Guard given, std::span<const Schema> overloads) {
     Binding binding = arrange(std::move(given), schema, assignment);
     binding.overload = overload;
     check_list_items(binding.guard);
-    if (has_symbols(binding.guard) || !binding.guard.constraints.empty()) {
-      renumber_wildcards(binding.guard);
-      check_matchable(binding.guard);
-    }
     return binding;
   }
   fail("{}: {}", given.op, why_unbound(given, overloads));

@@ -39,13 +39,13 @@ std::string_view unmet_type(const Value& value, const Parameter& parameter) {
   };
   switch (parameter.type) {
     case ParameterType::tensor:
-      if (value.is<TensorPattern>() || value.is<Number>()) return "";
+      if (value.is<TensorPattern>() || value.is<Number>() || value.is<SymbolicSize>()) return "";
       if (!parameter.may_be_list) return "a tensor or a number";
       return list_of(is_item) ? "" : "a list of tensors, a tensor or a number";
     case ParameterType::tensor_list:
       return list_of(is_item) ? "" : "a list of tensors";
     case ParameterType::scalar:
-      return value.is<Number>() ? "" : "a number";
+      return value.is<Number>() || value.is<SymbolicSize>() ? "" : "a number";
     case ParameterType::integer:
       return is_integer(value) ? "" : "an integer";
     case ParameterType::integer_list:
@@ -126,6 +126,8 @@ std::optional<std::string> conform(Value& value, const Parameter& parameter) {
     return fmt::format("{} cannot be {}: it takes no {} here", parameter.name, to_string(value),
                        to_string(number->kind));
   }
+  if (value.is<SymbolicSize>() && !parameter.dtypes.has(DType::i64))
+    return parameter.name + " cannot be a size";
   if (const auto* text = value.as<std::string>()) return why_unsuited(*text, parameter);
   return std::nullopt;
 }

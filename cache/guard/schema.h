@@ -70,6 +70,9 @@ struct Binding {
 /// Names the arguments and fills in defaults, by the first overload that takes them.
 Binding bind(Guard given, std::span<const Schema> overloads);
 
+/// The same for a call inside a graph, whose symbols are those of the graph's own guard.
+Binding bind_arguments(Guard given, std::span<const Schema> overloads);
+
 /// Replaces each run-time number with its kind, as a miss and a recording do.
 Guard with_number_kinds(Guard guard, const Schema& schema);
 

@@ -18,7 +18,7 @@ constexpr unsigned over_rows = reduction | bit(Form::row);
 constexpr unsigned promoting = elementwise | over_rows;
 constexpr unsigned general = bit(Form::general);
 constexpr unsigned every = promoting | general;
-constexpr unsigned graph = bit(Form::graph);
+constexpr unsigned graphs = bit(Form::graph);
 
 class ClauseReader {
  public:
@@ -95,8 +95,8 @@ class ClauseReader {
         {"narrow", general, [](Self& r) { r.read_fit(Fit::narrow); }},
         {"in_place", general, [](Self& r) { r.items([&] { r.op_.in_place = r.tensor_name(); }); }},
         {"epilogue", general, [](Self& r) { r.op_.takes_epilogue = true; }},
-        {"weights", graph, [](Self& r) { r.read_weights(); }},
-        {"detail::uses", graph, [](Self& r) { r.items([&] { r.read_use(); }); }},
+        {"weights", graphs, [](Self& r) { r.read_weights(); }},
+        {"detail::uses", graphs, [](Self& r) { r.items([&] { r.read_use(); }); }},
         {"check", every, [](Self& r) { r.read_check(); }},
         {"fails", every, [](Self& r) { r.items([&] { r.op_.errors.push_back(r.in_.quoted()); }); }},
         {"revision", every, [](Self& r) { r.items([&] { r.op_.revision = r.in_.integer(); }); }},

@@ -66,9 +66,8 @@ class DeclarationParser {
       if (in_.accept("=")) read_default(parameter);
       op_.schema.push_back(std::move(parameter));
     });
-    const bool names_device =
-        op_.form == Form::general &&
-        std::ranges::count(op_.schema, ParameterType::device, &Parameter::type) != 0;
+    const bool names_device = has_shapes() && std::ranges::count(op_.schema, ParameterType::device,
+                                                                 &Parameter::type) != 0;
     if (std::ranges::none_of(op_.schema, &Parameter::takes_tensors) && !names_device) {
       in_.error("an op needs a Tensor parameter");
     }

@@ -79,6 +79,7 @@ struct Declaration {
   // The clauses.
   std::string body;
   DTypeSet dtypes = DTypeSet::named("any");
+  std::optional<DType> computed;  ///< Set by fusion, in place of promotion.
   bool to_float = false;
   bool to_long = false;
   bool exact_out = false;

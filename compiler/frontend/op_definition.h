@@ -37,6 +37,7 @@ class OpDefinition {
   [[nodiscard]] const std::string& name() const { return overloads_.front().name; }
   [[nodiscard]] bool is_built_in() const { return built_in_; }
   [[nodiscard]] const std::vector<Declaration>& overloads() const { return overloads_; }
+  [[nodiscard]] const std::vector<Schema>& schemas() const { return schemas_; }
   /// The highest that any overload declares.
   [[nodiscard]] std::int64_t revision() const;
   [[nodiscard]] const std::string& source_digest() const { return source_digest_; }
