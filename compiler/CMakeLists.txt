@@ -20,6 +20,7 @@ if(KERNARY_WITH_LLVM)
 endif()
 
 # It needs no CUDA to build: it loads NVRTC when it runs.
-add_executable(kernary-nvrtc-worker workers/nvrtc/main.cpp)
+file(GLOB nvrtc_sources CONFIGURE_DEPENDS workers/nvrtc/*.cpp)
+add_executable(kernary-nvrtc-worker ${nvrtc_sources})
 target_link_libraries(kernary-nvrtc-worker PRIVATE kernary_compiler ${CMAKE_DL_LIBS})
 kernary_add_worker(kernary-nvrtc-worker)

@@ -208,6 +208,24 @@ std::int64_t OpDefinition::revision() const {
   return std::ranges::max_element(overloads_, {}, &Declaration::revision)->revision;
 }
 
+std::set<std::filesystem::path> OpDefinition::input_files() const {
+  std::set<std::filesystem::path> files;
+  std::set<const OpDefinition*> seen = {this};
+  for (std::vector waiting = {this}; !waiting.empty();) {
+    const OpDefinition& op = *waiting.back();
+    waiting.pop_back();
+    if (op.built_in_ || !op.sources_) continue;
+    for (const Sources::File& file : op.sources_->files()) files.insert(file.real_path);
+    const Declaration& declaration = op.overloads_.front();
+    if (!declaration.graph) continue;
+    if (!declaration.weights_file.empty()) files.insert(weights_path(declaration));
+    for (const auto& [name, callee] : declaration.graph->callees) {
+      if (seen.insert(callee.get()).second) waiting.push_back(callee.get());
+    }
+  }
+  return files;
+}
+
 OpRecord OpDefinition::record() const {
   return {.name = name(),
           .built_in = built_in_,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ class OpDefinition {
   [[nodiscard]] const std::string& source_digest() const { return source_digest_; }
   /// Null for an op that is known only from a bundle.
   [[nodiscard]] const std::shared_ptr<const Sources>& sources() const { return sources_; }
+  /// Every file on disk that it is built from: for a graph, its weights and its callees' files too.
+  [[nodiscard]] std::set<std::filesystem::path> input_files() const;
   [[nodiscard]] OpRecord record() const;
 
   [[nodiscard]] Binding bind(Guard given) const;
