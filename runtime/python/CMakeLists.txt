@@ -16,7 +16,7 @@ endif()
 # The package is laid out as an installed tree, in the build folder as in a wheel.
 set(package ${PROJECT_BINARY_DIR}/python/kernary)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS module/*.cpp interop/*.cpp)
 nanobind_add_module(kernary_python STABLE_ABI NOMINSIZE NOSTRIP PROTECT_STACK NB_SUPPRESS_WARNINGS
   NB_DOMAIN kernary ${sources} $<TARGET_OBJECTS:kernary_runtime> $<TARGET_OBJECTS:kernary_compiler>
   $<TARGET_OBJECTS:kernary_cache>)
@@ -59,8 +59,8 @@ foreach(file ${files})
   kernary_package(${CMAKE_CURRENT_SOURCE_DIR}/kernary/${file} ${file})
 endforeach()
 # What `python -m kernary.torch build` compiles.
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} adapter/*.h adapter/*.cpp)
-foreach(file ${files} adapter.h arena.h fallbacks.h framework.h invocation.h)
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} torch_adapter/*)
+foreach(file ${files} module/arena.h module/invocation.h interop/framework.h)
   kernary_package(${CMAKE_CURRENT_SOURCE_DIR}/${file} include/runtime/python/${file})
 endforeach()
 kernary_package(${PROJECT_SOURCE_DIR}/cache/base/interruption.h include/cache/base/interruption.h)

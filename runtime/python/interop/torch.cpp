@@ -5,9 +5,9 @@
 #include "cache/base/text.h"
 #include "cache/types/key_rules.h"
 #include "runtime/dispatch/host.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/libtorch.h"
-#include "runtime/python/view_maker.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/interop/libtorch.h"
+#include "runtime/python/interop/view_maker.h"
 
 namespace kernary::python {
 namespace {

@@ -5,8 +5,8 @@
 
 #include <optional>
 
-#include "runtime/python/adapter.h"
-#include "runtime/python/arena.h"
+#include "runtime/python/module/arena.h"
+#include "runtime/python/torch_adapter/adapter.h"
 
 namespace kernary::adapter {
 

@@ -1,15 +1,15 @@
 // Loads the adapter, and hands it what kernary.torch asks for.
 
-#include "runtime/python/accelerate.h"
+#include "runtime/python/module/accelerate.h"
 
 #include <dlfcn.h>
 
 #include "cache/base/text.h"
 #include "runtime/jit/engine.h"
-#include "runtime/python/adapter.h"
-#include "runtime/python/cache.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/values.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/cache.h"
+#include "runtime/python/module/values.h"
+#include "runtime/python/torch_adapter/adapter.h"
 
 namespace kernary::python {
 namespace {

@@ -6,13 +6,13 @@
 #include <nanobind/stl/string_view.h>
 
 #include "cache/base/interruption.h"
-#include "runtime/python/accelerate.h"
-#include "runtime/python/cache.h"
-#include "runtime/python/declarations.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/gil.h"
-#include "runtime/python/op_type.h"
-#include "runtime/python/values.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/accelerate.h"
+#include "runtime/python/module/cache.h"
+#include "runtime/python/module/declarations.h"
+#include "runtime/python/module/gil.h"
+#include "runtime/python/module/op_type.h"
+#include "runtime/python/module/values.h"
 
 namespace kernary::python {
 namespace {

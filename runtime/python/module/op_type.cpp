@@ -1,13 +1,13 @@
 // `kernary.Op` is a type of Python's own interface, because only such a type can be called with no
 // tuple or dict being made of the arguments.
 
-#include "runtime/python/op_type.h"
+#include "runtime/python/module/op_type.h"
 
 #include <structmember.h>
 
 #include "cache/base/text.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/values.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/values.h"
 
 namespace kernary::python {
 namespace {

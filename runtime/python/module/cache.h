@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "runtime/python/fallbacks.h"
+#include "runtime/python/torch_adapter/fallbacks.h"
 
 namespace kernary::python {
 

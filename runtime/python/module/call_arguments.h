@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "cache/guard/schema.h"
-#include "runtime/python/arena.h"
-#include "runtime/python/frameworks.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/arena.h"
 
 namespace kernary::python {
 
@@ -20,7 +20,7 @@ struct Passed {
 };
 
 /// The Python arguments of one call, as Kernary's. Keeps their memory alive. Needs the GIL.
-class Given {
+class CallArguments {
  public:
   /// A tensor argument, or one of a list.
   struct Operand {
@@ -33,7 +33,7 @@ class Given {
   };
 
   /// The schema says what to call a positional argument, and which are written.
-  Given(std::string_view op, const Schema& schema, const Passed& passed);
+  CallArguments(std::string_view op, const Schema& schema, const Passed& passed);
 
   [[nodiscard]] std::span<const Argument> arguments() const { return {arguments_, count_}; }
   /// Null if there is none. The others are reached through `previous`.

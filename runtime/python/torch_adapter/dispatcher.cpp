@@ -8,8 +8,8 @@
 #include <atomic>
 #include <unordered_map>
 
-#include "runtime/python/adapter/boxed_call.h"
-#include "runtime/python/adapter/interpreter.h"
+#include "runtime/python/torch_adapter/boxed_call.h"
+#include "runtime/python/torch_adapter/interpreter.h"
 
 namespace kernary::adapter {
 namespace {

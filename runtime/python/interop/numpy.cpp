@@ -1,4 +1,4 @@
-#include "runtime/python/frameworks.h"
+#include "runtime/python/interop/frameworks.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
@@ -9,7 +9,7 @@
 #include "cache/base/immortal.h"
 #include "cache/base/text.h"
 #include "runtime/backends/cpu/memory.h"
-#include "runtime/python/view_maker.h"
+#include "runtime/python/interop/view_maker.h"
 
 namespace kernary::python {
 namespace {

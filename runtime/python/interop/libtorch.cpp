@@ -1,4 +1,4 @@
-#include "runtime/python/libtorch.h"
+#include "runtime/python/interop/libtorch.h"
 
 #include <dlfcn.h>
 
@@ -6,8 +6,8 @@
 
 #include "cache/base/text.h"
 #include "runtime/backends/cpu/memory.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/values.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/values.h"
 
 namespace kernary::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/python/invocation.h"
+#include "runtime/python/module/invocation.h"
 
 #include <kernary/current_stream.h>
 

@@ -1,8 +1,8 @@
-#include "runtime/python/adapter/interpreter.h"
+#include "runtime/python/torch_adapter/interpreter.h"
 
 #include <torch/csrc/Exceptions.h>
 
-#include "runtime/python/framework.h"
+#include "runtime/python/interop/framework.h"
 
 namespace kernary::adapter {
 

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "compiler/frontend/declaration.h"
-#include "runtime/python/given.h"
-#include "runtime/python/invocation.h"
+#include "runtime/python/module/call_arguments.h"
+#include "runtime/python/module/invocation.h"
 
 namespace kernary::python {
 

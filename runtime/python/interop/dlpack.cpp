@@ -7,8 +7,8 @@
 #include "cache/base/text.h"
 #include "cache/types/packed_meta.h"
 #include "runtime/dispatch/host.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/gil.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/gil.h"
 
 namespace kernary::python {
 namespace {

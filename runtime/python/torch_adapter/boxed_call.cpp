@@ -1,10 +1,10 @@
-#include "runtime/python/adapter/boxed_call.h"
+#include "runtime/python/torch_adapter/boxed_call.h"
 
 #include <c10/core/DefaultDtype.h>
 #include <kernary/error.h>
 
 #include "cache/base/interruption.h"
-#include "runtime/python/adapter/tensors.h"
+#include "runtime/python/torch_adapter/tensors.h"
 
 namespace kernary::adapter {
 namespace {

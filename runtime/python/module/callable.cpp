@@ -1,11 +1,11 @@
-#include "runtime/python/callable.h"
+#include "runtime/python/module/callable.h"
 
 #include <algorithm>
 
 #include "cache/base/text.h"
 #include "cache/types/dtypes.h"
 #include "runtime/jit/engine.h"
-#include "runtime/python/gil.h"
+#include "runtime/python/module/gil.h"
 
 namespace kernary::python {
 namespace {
@@ -19,10 +19,11 @@ bool is_long(const TensorMeta& meta) { return meta.numel() > most_elements_under
 
 bool has_gradient(const TensorMeta& meta) { return kind_of(meta.dtype()) >= Kind::floating; }
 
-void refuse_what_autograd_needs(std::string_view op, const Given& given, const Invocation& call) {
+void refuse_what_autograd_needs(std::string_view op, const CallArguments& given,
+                                const Invocation& call) {
   bool writes_gradient =
       std::ranges::any_of(call.needs().first(call.output_count()), has_gradient, meta_of_need);
-  const Given::Operand* tracked = nullptr;
+  const CallArguments::Operand* tracked = nullptr;
   for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
     writes_gradient |= tensor->is_written && has_gradient(tensor->view);
     if (tensor->framework->is_tracked(tensor->object)) tracked = tensor;
@@ -34,7 +35,7 @@ void refuse_what_autograd_needs(std::string_view op, const Given& given, const I
       op, tracked->name);
 }
 
-void note_writes(std::string_view op, const Given& given) {
+void note_writes(std::string_view op, const CallArguments& given) {
   for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
     if (tensor->framework != &given.framework() && tensor->view.device().type == DeviceType::cuda) {
       fail(
@@ -57,7 +58,7 @@ nb::object allocate(const Framework& framework, Invocation::Need need) {
   return nb::steal(tensor);
 }
 
-nb::object in_callers_kind(nb::object tensor, const Given& given) {
+nb::object in_callers_kind(nb::object tensor, const CallArguments& given) {
   if (!given.producer()) return tensor;
   return nb::module_::import_("kernary._interop").attr("like")(given.producer(), tensor);
 }
@@ -77,7 +78,7 @@ const std::vector<Declaration>& Callable::overloads() {
 
 nb::object Callable::call(const Passed& passed) {
   const Declaration& declaration = overloads().front();
-  Given given(name(), declaration.schema, passed);
+  CallArguments given(name(), declaration.schema, passed);
   Invocation call(callee_, given.arguments(), given.arena());
   if (!call.is_ready()) {
     const ReleasedGil released;
@@ -116,7 +117,7 @@ nb::object Callable::call(const Passed& passed) {
 
 bool Callable::is_ready(const Passed& passed) {
   const Schema& schema = overloads().front().schema;
-  Given given(name(), schema, passed);
+  CallArguments given(name(), schema, passed);
   Invocation call(callee_, given.arguments(), given.arena());
   if (!call.is_ready()) {
     const ReleasedGil released;
@@ -127,7 +128,7 @@ bool Callable::is_ready(const Passed& passed) {
 
 Explanation Callable::explain(const Passed& passed) {
   const Schema& schema = overloads().front().schema;
-  const Given given(name(), schema, passed);
+  const CallArguments given(name(), schema, passed);
   const ReleasedGil released;
   return callee_.engine->explain(*callee_.slot, Arguments(given.arguments()).to_guard(name()));
 }

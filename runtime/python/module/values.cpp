@@ -1,9 +1,9 @@
-#include "runtime/python/values.h"
+#include "runtime/python/module/values.h"
 
 #include <nanobind/stl/filesystem.h>
 
 #include "cache/base/text.h"
-#include "runtime/python/frameworks.h"
+#include "runtime/python/interop/frameworks.h"
 
 namespace kernary::python {
 namespace {

@@ -1,4 +1,4 @@
-#include "runtime/python/adapter/tensors.h"
+#include "runtime/python/torch_adapter/tensors.h"
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty_strided_ops.h>

@@ -1,10 +1,10 @@
-#include "runtime/python/declarations.h"
+#include "runtime/python/module/declarations.h"
 
 #include "cache/guard/notation.h"
 #include "runtime/jit/engine.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/op_type.h"
-#include "runtime/python/values.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/op_type.h"
+#include "runtime/python/module/values.h"
 
 namespace kernary::python {
 namespace {

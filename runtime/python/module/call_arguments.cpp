@@ -1,4 +1,4 @@
-#include "runtime/python/given.h"
+#include "runtime/python/module/call_arguments.h"
 
 #include <algorithm>
 
@@ -30,7 +30,8 @@ bool is_written(const Schema& schema, std::string_view name) {
 
 }  // namespace
 
-Given::Given(std::string_view op, const Schema& schema, const Passed& passed) : op_(op) {
+CallArguments::CallArguments(std::string_view op, const Schema& schema, const Passed& passed)
+    : op_(op) {
   const Py_ssize_t named_count = passed.names != nullptr ? PyTuple_Size(passed.names) : 0;
   arguments_ = arena_.room_for<Argument>(passed.positional_count + named_count);
   PyObject* const* value = passed.values;
@@ -47,7 +48,7 @@ Given::Given(std::string_view op, const Schema& schema, const Passed& passed) : 
   }
 }
 
-void Given::add(nb::handle value, const Place& place, bool is_named) {
+void CallArguments::add(nb::handle value, const Place& place, bool is_named) {
   try {
     auto* argument = new (&arguments_[count_++]) Argument(convert(value, place));
     if (is_named) *argument = arg(place.name, *argument);
@@ -64,7 +65,7 @@ void Given::add(nb::handle value, const Place& place, bool is_named) {
   if (!destination_ || place.name == out_name) destination_ = value;
 }
 
-Argument Given::convert(nb::handle value, const Place& place) {
+Argument CallArguments::convert(nb::handle value, const Place& place) {
   PyObject* object = value.ptr();
   if (PyFloat_CheckExact(object)) return PyFloat_AsDouble(object);
   if (PyLong_CheckExact(object)) return integer_of(value);
@@ -76,7 +77,7 @@ Argument Given::convert(nb::handle value, const Place& place) {
   return convert_other(value, place);
 }
 
-Argument Given::convert_list(nb::handle list, const Place& place) {
+Argument CallArguments::convert_list(nb::handle list, const Place& place) {
   // A copy, because another thread may change the list while the kernel runs.
   const auto items = nb::borrow<nb::tuple>(keep(nb::tuple(list)));
   const std::size_t size = items.size();
@@ -97,7 +98,7 @@ Argument Given::convert_list(nb::handle list, const Place& place) {
   return std::span<const TensorView* const>(tensors, size);
 }
 
-Argument Given::convert_other(nb::handle value, const Place& place) {
+Argument CallArguments::convert_other(nb::handle value, const Place& place) {
   static const nb::handle name = interned("kernary._interop");
   nb::object interop = if_imported(name);
   if (!interop) interop = nb::module_::import_(name);
@@ -109,7 +110,7 @@ Argument Given::convert_other(nb::handle value, const Place& place) {
   return convert(plain, place);
 }
 
-const TensorView* Given::read_tensor(nb::handle value, const Place& place) {
+const TensorView* CallArguments::read_tensor(nb::handle value, const Place& place) {
   static const nb::handle dlpack_method = interned("__dlpack__");
   nb::handle object = value;
   const Framework* framework = numpy_if_array(value);

@@ -5,8 +5,8 @@
 #include <memory>
 #include <span>
 
-#include "runtime/python/arena.h"
-#include "runtime/python/framework.h"
+#include "runtime/python/interop/framework.h"
+#include "runtime/python/module/arena.h"
 
 namespace kernary {
 class ThreadCache;

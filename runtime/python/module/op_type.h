@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "runtime/python/callable.h"
+#include "runtime/python/module/callable.h"
 
 namespace kernary::python {
 

@@ -1,6 +1,6 @@
 // The classes `kernary.Cache` and `kernary.Op`.
 
-#include "runtime/python/cache.h"
+#include "runtime/python/module/cache.h"
 
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
@@ -10,10 +10,10 @@
 #include "cache/base/quantities.h"
 #include "cache/base/text.h"
 #include "runtime/jit/engine.h"
-#include "runtime/python/frameworks.h"
-#include "runtime/python/gil.h"
-#include "runtime/python/op_type.h"
-#include "runtime/python/values.h"
+#include "runtime/python/interop/frameworks.h"
+#include "runtime/python/module/gil.h"
+#include "runtime/python/module/op_type.h"
+#include "runtime/python/module/values.h"
 
 namespace kernary::python {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "runtime/python/framework.h"
+#include "runtime/python/interop/framework.h"
 
 namespace kernary::adapter {
 

@@ -2,7 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "runtime/python/framework.h"
+#include "runtime/python/interop/framework.h"
 
 namespace kernary::python {
 

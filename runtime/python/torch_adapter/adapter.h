@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/python/fallbacks.h"
-#include "runtime/python/framework.h"
-#include "runtime/python/invocation.h"
+#include "runtime/python/interop/framework.h"
+#include "runtime/python/module/invocation.h"
+#include "runtime/python/torch_adapter/fallbacks.h"
 
 namespace kernary::python {
 
