@@ -20,7 +20,7 @@ def pytest_runtest_setup(item):
 def isolated_environment(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KERNARY_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
-        for name in ("BUNDLES", "RECORD", "LOG", "REMOTE", "TRUST", "SIGN"):
+        for name in ("BUNDLES", "RECORD", "LOG", "REMOTE", "TRUST", "SIGN", "ALLOW_UNSIGNED"):
             patch.delenv(f"KERNARY_{name}", raising=False)
         yield
 

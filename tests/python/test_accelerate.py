@@ -11,6 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import kernary
 from kernary.torch import accelerate
+from kernary.torch._routes import routes
 
 pytestmark = pytest.mark.usefixtures("adapter")
 
@@ -63,6 +64,7 @@ def test_clamp_does_not_confuse_min_with_max(cache):
         ("keys", torch.eye(3).to_sparse(), lambda a: a + a),
         ("dtype", torch.ones(3, dtype=torch.uint16), lambda a: a * a),
         ("dtype", torch.ones(3), lambda a: a.pow(1j)),
+        ("layout", torch.ones(2, 3).T, lambda a: 2**a),
         ("arguments", torch.ones(3), lambda a: torch.neg(a, out=torch.empty(0))),
     ],
 )
@@ -135,11 +137,102 @@ def test_a_wrong_call_raises_pytorchs_own_error(cache, call):
     assert str(caught.value) == str(expected.value)
 
 
-def test_bad_data_in_place_is_not_run_twice(cache):
+def test_bad_data_in_place_is_pytorchs_error_and_is_not_run_twice(cache):
     a, divisors = torch.tensor([8, 8]), torch.tensor([2, 0])
-    with accelerate(cache), pytest.raises(RuntimeError, match="division by zero"):
+    with accelerate(cache), pytest.raises(RuntimeError, match="^ZeroDivisionError"):
         a.div_(divisors, rounding_mode="floor")
     assert a[0] == 4
+
+
+def test_a_kernel_that_cannot_be_loaded_is_counted_as_that(run_python, tmp_path):
+    said = run_python(
+        """
+        import resource, sys, kernary.torch, torch
+
+        kernary.precompile(["neg(f32[N])"], sys.argv[1], ignore="keys")
+        cache, a = kernary.Cache(bundles=sys.argv[1], on_miss="error"), torch.ones(3)
+        assert cache.op("neg").explain(a).hit
+        with kernary.torch.accelerate(cache):
+            # From here on, mapping the kernel's code fails.
+            resource.setrlimit(resource.RLIMIT_AS, (1, -1))
+            result = a.neg()
+            resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+        print(result.tolist(), cache.stats()["fallbacks_by_reason"])
+        """,
+        tmp_path / "bundle",
+    )
+    assert "[-1.0, -1.0, -1.0] {'load': 1}" in said and "none can be loaded" in said
+
+
+def test_a_bundle_with_free_strides_cannot_change_a_results_layout(tmp_path):
+    kernary.precompile(["neg(f32[M,N]{strides=*})"], tmp_path / "bundle", ignore="keys")
+    cache = kernary.Cache(tmp_path, bundles=tmp_path / "bundle", on_miss="error")
+    a = torch.randn(3, 4)
+    with accelerate(cache):
+        results = [-a, -a.T]
+    torch.testing.assert_close(results, [-a, -a.T], check_stride=True)
+    assert cache.stats()["fallbacks_by_reason"] == {"layout": 1}
+
+
+def test_the_same_keys_have_kernels_inside_a_block(cache):
+    def keys_with_kernels():
+        has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+        names = [f"{route.name}.{route.overload}".rstrip(".") for route in routes()]
+        keys = ["CPU", "CUDA", "AutogradCPU", "SparseCPU", "CompositeExplicitAutograd"]
+        return [has_kernel(name, key) for name in names for key in keys]
+
+    outside = keys_with_kernels()
+    with accelerate(cache):
+        assert keys_with_kernels() == outside
+
+
+def test_pytorchs_compilers_do_not_notice_a_block(run_python):
+    run_python("""
+        import kernary.torch, torch
+
+        nn = torch.nn
+        model = nn.Sequential(nn.Linear(4, 4), nn.LayerNorm(4), nn.RMSNorm(4))
+        compiled = torch.compile(lambda x: model(x).relu() + 1, backend="aot_eager")
+
+        def exported_ops():
+            graph = torch.export.export(model, (torch.ones(3, 4),)).run_decompositions().graph
+            return [str(node.target) for node in graph.nodes]
+
+        with kernary.torch.accelerate(kernary.Cache()):
+            compiled(torch.ones(3, 4))
+            inside = exported_ops()
+        x = torch.randn(2, 5, 4)  # A new rank, so that it is compiled again.
+        torch.testing.assert_close(compiled(x), model(x).relu() + 1)
+        assert exported_ops() == inside
+    """)
+
+
+def test_other_backends_are_left_alone(cache):
+    with accelerate(cache):
+        result = torch.nn.functional.layer_norm(torch.ones(2, 4, device="meta").abs(), [4])
+    assert (result.shape, served(cache), cache.stats()["fallbacks"]) == ((2, 4), 0, 0)
+
+
+def test_blocks_leak_no_memory(run_python):
+    said = run_python("""
+        import ctypes, kernary.torch
+
+        class Usage(ctypes.Structure):
+            _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+        usage = ctypes.CDLL(None).mallinfo2
+        usage.restype = Usage
+
+        def bytes_after(blocks, cache=kernary.Cache()):
+            for _ in range(blocks):
+                with kernary.torch.accelerate(cache):
+                    pass
+            return usage().counts[7]
+
+        before = bytes_after(5)
+        print(bytes_after(20) - before)
+    """)
+    assert int(said) < 20 * 2000
 
 
 def test_blocks_nest_and_leaving_one_restores_everything():

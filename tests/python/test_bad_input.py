@@ -20,7 +20,7 @@ ONES = np.ones(4, np.float32)
         (2**64, "other: the integer does not fit"),
         (1j, "other: pass a complex number as a 0-dim tensor"),
         ("\udc80", "other: .*surrogates"),
-        (ONES.astype(np.uint32), "other: the dtype uint32 is not supported"),
+        (ONES.astype("m8[s]"), r"other: the dtype timedelta64\[s\] is not supported"),
         (ONES.astype(object), "other: the dtype object is not supported"),
         (ONES.astype(">f4"), "other: its bytes are not in this machine's order"),
         (np.zeros(4, "f4,i1")["f0"], "other: its stride of 5 bytes"),
@@ -111,3 +111,18 @@ def test_a_miss_can_cross_processes(tmp_path):
     copy = pickle.loads(pickle.dumps(caught.value))
     assert (type(copy), str(copy)) == (kernary.MissError, str(caught.value))
     assert copy.differences == caught.value.differences != ()
+
+
+def test_an_error_has_a_code_that_survives_pickling(cache, tmp_path):
+    broken = kernary.source("#pragma kernary elementwise f(Tensor x)\nfloat f(float) { oops }")
+    failures = {
+        "invalid_argument": lambda: cache.op("add")(ONES, {}),
+        "miss": lambda: kernary.Cache(tmp_path, on_miss="error").op("neg")(ONES),
+        "compile": lambda: kernary.Cache(kernels=broken).op("f")(ONES),
+        "bad_data": lambda: cache.op("div")(np.arange(3), 0, rounding_mode="floor"),
+        "io": lambda: kernary.precompile(tmp_path / "absent.json", tmp_path / "bundle"),
+    }
+    for code, fail in failures.items():
+        with pytest.raises(kernary.Error) as caught:
+            fail()
+        assert caught.value.code == pickle.loads(pickle.dumps(caught.value)).code == code

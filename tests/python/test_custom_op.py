@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch._dynamo.testing import CompileCounter
 
 import kernary
 from kernary.torch import custom_op
@@ -68,6 +69,55 @@ def test_one_compiled_graph_serves_every_size(gated):
         gate, up = torch.randn(rows, columns), torch.randn(columns)
         torch.testing.assert_close(compiled(gate, up), reference(gate, up, 2).flatten() + 1)
     assert len(graphs) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("mul", lambda n: [(n, 16), (n, 16)]),
+        ("addcmul", lambda n: [(n, 4), (n, 1), (4,)]),
+        ("matmul", lambda n: [(n, n + 1), (n + 1, 4)]),
+        ("linear", lambda n: [(n, 3), (n + 2, 3)]),
+    ],
+)
+def test_sizes_that_must_be_equal_stay_dynamic(cache, name, shapes):
+    op = custom_op(cache.op(name), f"dynamic::{name}")
+    reference = getattr(torch, name, None) or getattr(torch.nn.functional, name)
+    counter = CompileCounter()
+    torch.compiler.reset()
+    compiled = torch.compile(lambda *tensors: op(*tensors).flatten(), backend=counter)
+    for n in range(2, 8):
+        tensors = [torch.randn(shape) for shape in shapes(n)]
+        torch.testing.assert_close(compiled(*tensors), reference(*tensors).flatten())
+    assert counter.frame_count == 2  # One for the first sizes, and one for any.
+
+
+def test_a_size_may_depend_on_data(cache):
+    op = custom_op(cache.op("mul"), "selected::mul")
+
+    class Model(torch.nn.Module):
+        def forward(self, a):
+            rows = a[a[:, 0] > 0]
+            return op(rows, rows.exp())
+
+    program = torch.export.export(Model(), (torch.ones(6, 3),))
+    for kept in (0, 1, 4):
+        a = torch.arange(kept, kept - 6.0, -1).outer(torch.ones(3))
+        torch.testing.assert_close(program.module()(a), a[:kept] * a[:kept].exp())
+
+
+def test_sizes_that_are_equal_by_chance_are_not_tied(cache):
+    op = custom_op(cache.op("mul"), "exported::mul")
+
+    class Model(torch.nn.Module):
+        def forward(self, a, b):
+            return op(a, b)
+
+    sizes = {0: torch.export.Dim("rows"), 1: torch.export.Dim("columns")}
+    example = (torch.ones(4, 4), torch.ones(4, 4))
+    program = torch.export.export(Model(), example, dynamic_shapes=(sizes, sizes))
+    a, b = torch.randn(2, 3, 5)
+    torch.testing.assert_close(program.module()(a, b), a * b)
 
 
 @pytest.mark.parametrize(

@@ -90,3 +90,47 @@ def test_kinds_may_be_mixed_on_the_cpu(cache):
     add = cache.op("add")
     torch.testing.assert_close(add(np.ones(2), torch.ones(2).double()), torch.ones(2).double() * 2)
     np.testing.assert_array_equal(add(np.ones(2), Producer(np.ones(2))), [2.0, 2.0], strict=True)
+
+
+def test_a_capsule_from_before_version_1_is_never_written(cache):
+    array = np.ones(3)
+    with pytest.raises(kernary.Error, match="neg: out: it counts as read-only"):
+        cache.op("neg")(array, out=OldProducer(array))
+    assert array.tolist() == [1, 1, 1]
+
+
+def test_a_result_is_copied_just_if_the_consumer_asks(cache):
+    array = np.arange(6.0).reshape(2, 3).T
+    result = cache.op("neg")(Producer(array))
+    shared, copied = np.from_dlpack(result, copy=False), np.from_dlpack(result, copy=True)
+    assert np.shares_memory(shared, np.from_dlpack(result)) and not np.shares_memory(shared, copied)
+    np.testing.assert_array_equal(copied, -array)
+    with pytest.raises(BufferError):
+        result.__dlpack__(dl_device=(2, 0))
+
+
+def test_a_copy_is_marked_as_one_and_so_is_no_out(cache):
+    class Copier(Producer):
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options, copy=True)
+
+    result = cache.op("neg")(Producer(np.ones(3)))
+    with pytest.raises(kernary.Error, match="neg: out: it is read-only"):
+        cache.op("neg")(np.ones(3), out=Copier(result))
+
+
+@pytest.mark.parametrize("name", ["uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"])
+def test_the_rarer_dtypes_cross_both_ways(cache, name):
+    tensor = torch.arange(5.0).to(getattr(torch, name))
+    result = torch.from_dlpack(cache.op("copy")(Producer(tensor)))
+    assert (result.dtype, result.float().tolist()) == (tensor.dtype, [0, 1, 2, 3, 4])
+
+
+@pytest.mark.gpu
+def test_the_producers_stream_may_read_out_at_once(cache):
+    a = torch.ones(1 << 26, device="cuda")
+    out = torch.zeros_like(a)
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        cache.op("neg")(Producer(a), out=Producer(out))
+        assert out[-1].item() == -1

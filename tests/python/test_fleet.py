@@ -44,17 +44,15 @@ def test_a_program_that_just_ends_has_uploaded_its_signed_kernel(
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_a_child_of_multiprocessing_has_uploaded_its_entries(remote, method, tmp_path):
+def test_a_pools_worker_has_uploaded_its_entries_when_it_is_killed(remote, method, tmp_path):
     program = tmp_path / "program.py"
     program.write_text(f"""
-import multiprocessing, kernary, numpy
-cache = kernary.Cache({str(tmp_path / "first")!r}, remote={remote!r})
+import multiprocessing, kernary, numpy, socket
+cache = kernary.Cache({str(tmp_path / "first")!r}, remote={remote!r}, allow_unsigned=True)
 
 def work():
     cache.op("neg")(numpy.ones(1))
-    cache.wait()
-    # The server now holds writes back, so that they are still queued at the end.
-    import socket
+    # The server now holds writes back, so that a queued upload would still be waiting at the end.
     with socket.create_connection(("127.0.0.1", {urlsplit(remote).port})) as server:
         server.sendall(b"CLIENT PAUSE 500 WRITE\\r\\n")
         server.recv(5)
@@ -62,12 +60,25 @@ def work():
         cache.op("neg")(numpy.ones(size))
 
 if __name__ == "__main__":
-    child = multiprocessing.get_context({method!r}).Process(target=work)
-    child.start()
-    child.join()
+    with multiprocessing.get_context({method!r}).Pool(1) as pool:
+        pool.apply(work)
 """)
     subprocess.run([sys.executable, program], check=True, timeout=300)
-    assert kernary.Cache(tmp_path / "second", remote=remote).explain("neg(f64[3])").hit
+    second = kernary.Cache(tmp_path / "second", remote=remote, allow_unsigned=True)
+    assert second.explain("neg(f64[3])").hit
+
+
+def test_a_remote_needs_a_key_or_consent(remote, tmp_path):
+    with pytest.raises(kernary.Error, match="allow_unsigned"):
+        kernary.Cache(remote=remote)
+    with pytest.raises(kernary.Error, match="allow_unsigned"):
+        kernary.precompile(["neg(f64[N])"], tmp_path / "bundle", remote=remote)
+    options = {"remote": remote, "allow_unsigned": True}
+    built = [
+        kernary.precompile(["neg(f64[N])"], tmp_path / "bundle", dir=tmp_path / name, **options)
+        for name in ("first", "second")
+    ]
+    assert [each["compiles"] for each in built] == [1, 0]
 
 
 def test_only_a_signed_bundle_is_trusted(keys, tmp_path):

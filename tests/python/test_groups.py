@@ -6,7 +6,8 @@ import torch
 
 import kernary
 
-KINDS = [(d, t) for d in ("cpu", "meta") for t in (torch.half, torch.float, torch.double)]
+DTYPES = (torch.half, torch.bfloat16, torch.float, torch.double)
+KINDS = [(device, dtype) for device in ("cpu", "meta") for dtype in DTYPES]
 
 
 def random_lists(dice):

@@ -7,6 +7,7 @@ import pytest
 import kernary
 
 DTYPES = "bool uint8 int8 int16 int32 int64 longlong float16 float32 float64 complex64 complex128"
+DTYPES += " uint16 uint32 uint64 ulonglong"
 GRID = np.arange(24, dtype=np.float32).reshape(4, 6)
 
 
@@ -65,6 +66,57 @@ def test_out_may_be_none(cache):
 @pytest.mark.parametrize("number", [2, 2.0, True, np.float32(2), np.int64(2), np.True_])
 def test_a_number_may_stand_for_a_tensor(cache, number):
     np.testing.assert_array_equal(cache.op("mul")(GRID, number), GRID * float(number), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "dtype"),
+    [
+        (np.float64(16777217), np.float64(1), "f8"),
+        (np.float64(16777217), 1, "f8"),
+        (np.array([16777217], "i4"), np.float64(1), "f8"),
+        (np.array([1], "f4"), np.float64(1), "f4"),
+        (np.array(1, "f2"), np.float32(1), "f4"),
+        (np.int8(1), np.int16(1), "i2"),
+        (np.uint64(2**63 + 1), np.uint64(1), "u8"),
+        (np.array([1], "f4"), np.complex64(1j), "c8"),
+    ],
+)
+def test_a_numpy_scalar_promotes_as_a_zero_dim_array(cache, a, b, dtype):
+    expected = np.asarray(a).astype(dtype) + np.asarray(b).astype(dtype)
+    np.testing.assert_array_equal(cache.op("add")(a, b), expected, strict=True)
+
+
+def test_a_numpy_scalar_is_a_plain_number_where_that_changes_nothing(cache):
+    add = cache.op("add")
+    assert add.explain(GRID, np.float64(1), alpha=np.float64(2)) == add.explain(
+        GRID, 1.0, alpha=2.0
+    )
+
+
+@pytest.mark.parametrize("name", ["float8_e4m3fn", "float8_e5m2"])
+def test_8_bit_floats_are_those_of_ml_dtypes(cache, name):
+    dtype = getattr(pytest.importorskip("ml_dtypes"), name)
+    narrow = cache.op("copy")(GRID, dtype=dtype)
+    np.testing.assert_array_equal(narrow, GRID.astype(dtype), strict=True)
+    np.testing.assert_array_equal(cache.op("copy")(narrow, dtype="f32"), narrow.astype("f4"))
+
+
+@pytest.mark.parametrize("hook", ["__array_ufunc__", "__array_function__", "__array_wrap__"])
+def test_a_subclass_with_a_meaning_of_its_own_is_refused(cache, hook):
+    plain = type("Tagged", (np.ndarray,), {})
+    np.testing.assert_array_equal(cache.op("neg")(GRID.view(plain)), -GRID)
+    with pytest.raises(kernary.Error, match=f"neg: self: Metres has its own {hook}.*np.asarray"):
+        cache.op("neg")(GRID.view(type("Metres", (plain,), {hook: None})))
+
+
+def test_several_results_are_a_tuple():
+    kernels = kernary.source("""
+#pragma kernary general two(f32[N] x) -> (f32[N] a, f32[N] b) body(two(a, b, x, i)) over(i < N)
+void two(auto a, auto b, auto x, i64 i) { a(i) = x(i), b(i) = -x(i); }
+""")
+    results = kernary.Cache(kernels=kernels).op("two")(GRID[0])
+    assert type(results) is tuple
+    np.testing.assert_array_equal(results, [GRID[0], -GRID[0]])
 
 
 def test_named_arguments_are_not_confused(cache):

@@ -10,6 +10,8 @@ import torch
 
 import kernary
 
+pytestmark = pytest.mark.usefixtures("adapter")  # Tensors reach the pool through it.
+
 # Past the size up to which the C library would keep the pages.
 HUGE = 10_000_000
 LARGE = 300_000
@@ -33,7 +35,6 @@ def test_a_result_reuses_the_pages_of_an_earlier_one(cache, library):
     assert_reuses_pages(lambda: neg(a))
 
 
-@pytest.mark.usefixtures("adapter")
 def test_a_result_under_accelerate_does_too(cache):
     a = torch.ones(HUGE)
     with kernary.torch.accelerate(cache):

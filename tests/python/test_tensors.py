@@ -3,9 +3,11 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 from torch.autograd import forward_ad
+from torch.fx.experimental.proxy_tensor import make_fx
 
 import kernary
 
@@ -23,6 +25,14 @@ def test_tensors_give_a_tensor_of_their_dtype(cache, dtype, device):
     result = cache.op("add")(a, a)
     assert type(result) is torch.Tensor
     torch.testing.assert_close(result, a + a)
+
+
+@pytest.mark.parametrize("name", ["uint16", "uint32", "uint64", "float8_e4m3fn", "float8_e5m2"])
+def test_the_rarer_dtypes_are_read_and_made(cache, name):
+    a, dtype = torch.arange(5.0), getattr(torch, name)
+    converted = cache.op("copy")(a, dtype=dtype)
+    assert (converted.dtype, converted.float().tolist()) == (dtype, a.tolist())
+    torch.testing.assert_close(cache.op("copy")(a.to(dtype), dtype=torch.float32), a)
 
 
 def test_a_result_is_like_any_of_pytorchs_own(cache, device):
@@ -132,7 +142,7 @@ def test_a_call_that_autograd_would_not_record_runs(cache):
         (lambda: torch.ones(2).to_mkldnn(), "MkldnnCPU"),
         (lambda: torch._efficientzerotensor(2), "ZeroTensor"),
         (lambda: torch._subclasses.FakeTensorMode().from_tensor(torch.ones(2)), "not supported"),
-        (lambda: torch.ones(2).to(torch.uint16), "torch.uint16"),
+        (lambda: torch.ones(2).to(torch.float8_e5m2fnuz), "torch.float8_e5m2fnuz"),
         (lambda: torch.ones([1] * 17), "17 dimensions"),
     ],
 )
@@ -196,6 +206,97 @@ def test_a_mode_neither_sees_a_first_call_nor_changes_its_result(run_python):
     """)
 
 
+@pytest.mark.filterwarnings("ignore:.*jit.trace")
+@pytest.mark.parametrize(
+    "trace",
+    [
+        torch.jit.trace,
+        lambda function, a: make_fx(function)(a),
+        lambda function, a: make_fx(function, pre_dispatch=True)(a),
+    ],
+    ids=["jit.trace", "make_fx", "pre-dispatch"],
+)
+def test_a_traced_call_is_refused_and_the_remedy_works(cache, trace):
+    with pytest.raises(kernary.Error, match="neg: PyTorch is tracing.*custom_op"):
+        trace(lambda a: cache.op("neg")(a) + a, torch.ones(2))
+    neg = kernary.torch.custom_op(cache.op("neg"), "traced::neg")
+    assert trace(lambda a: neg(a) + a, torch.ones(2))(torch.full([2], 5.0)).tolist() == [0, 0]
+
+
+def test_a_write_that_a_mode_would_miss_is_refused(cache):
+    a = torch.ones(2)
+    with torch.autograd.graph.allow_mutation_on_saved_tensors():
+        with pytest.raises(kernary.Error, match="neg: a PyTorch dispatch mode is active"):
+            cache.op("neg")(a, out=a)
+        assert cache.op("neg")(a).tolist() == [-1, -1]
+    assert (a.tolist(), a._version) == ([1, 1], 0)
+
+
+def test_a_result_with_no_memory_is_refused(cache):
+    plain = torch.empty(3, device="meta")
+    with pytest.raises(kernary.Error, match="neg: .*torch.func.*custom_op"):
+        torch.func.grad(lambda a: cache.op("neg")(plain))(torch.ones(()))
+
+
+def test_a_subclass_with_a_meaning_of_its_own_is_refused_and_the_remedy_works(cache):
+    class Tagged(torch.Tensor):
+        pass
+
+    class Metres(Tagged):
+        @classmethod
+        def __torch_function__(cls, *arguments, **named):
+            return super().__torch_function__(*arguments, **named)
+
+    neg, a = cache.op("neg"), torch.ones(2)
+    assert neg(a.as_subclass(Tagged)).tolist() == [-1, -1]
+    with pytest.raises(kernary.Error, match="neg: self: Metres has its own __torch_function__"):
+        neg(a.as_subclass(Metres))
+    result = kernary.torch.custom_op(neg, "subclassed::neg")(a.as_subclass(Metres))
+    assert (type(result), result.tolist()) == (Metres, [-1, -1])
+
+
+@pytest.fixture(params=[torch.float64, torch.bfloat16])
+def other_default_dtype(request):
+    torch.set_default_dtype(request.param)
+    yield
+    torch.set_default_dtype(torch.float32)
+
+
+@pytest.mark.usefixtures("other_default_dtype")
+def test_integers_become_floats_of_the_default_dtype(cache):
+    a, floats = torch.tensor([16777217, 3]), torch.ones(2, dtype=torch.float32)
+    calls = {
+        "div": (a, 1),
+        "sqrt": (a,),
+        "mul": (a, 0.5),
+        "gt": (a, 16777216.5),
+        "where": (a > 3, 0.1, 2),
+        "add": (a, 1),
+        "sub": (a, floats),
+        "masked_fill": (a, a > 3, 2.0),
+    }
+    for name, arguments in calls.items():
+        torch.testing.assert_close(cache.op(name)(*arguments), getattr(torch, name)(*arguments))
+    torch.testing.assert_close(cache.op("foreach_div")([a], 2), [a / 2])
+    op = kernary.torch.custom_op(cache.op("sqrt"), "defaults::sqrt")
+    torch.library.opcheck(op, (a,), test_utils="test_faketensor")
+
+
+def test_an_op_with_no_tensor_gives_one_if_its_dtype_or_device_is_pytorchs(cache):
+    full = cache.op("full")
+    assert type(full([2], 1.5)) is type(full([2], 1.5, device="cpu")) is np.ndarray
+    torch.testing.assert_close(full([2], 1.5, device=torch.device("cpu")), torch.full([2], 1.5))
+    torch.testing.assert_close(full([2], 1, dtype=torch.half), torch.ones(2).half())
+    torch.library.opcheck(kernary.torch.custom_op(full, "made::full"), ([2, 3], 1.5))
+
+
+@pytest.mark.usefixtures("other_default_dtype")
+def test_an_op_with_no_tensor_follows_the_default_dtype(cache):
+    for value in (0.1, 7):
+        result = cache.op("full")([2], value, device=torch.device("cpu"))
+        torch.testing.assert_close(result, torch.full([2], value), rtol=0, atol=0)
+
+
 def test_a_result_that_is_too_large_is_pytorchs_error(cache):
     with pytest.raises(torch.OutOfMemoryError, match=r"cannot allocate f32\[1125899906842624\]"):
         cache.op("neg")(torch.ones(1).expand(1 << 50))
@@ -204,12 +305,15 @@ def test_a_result_that_is_too_large_is_pytorchs_error(cache):
 def test_only_accelerate_needs_the_adapter(run_python, tmp_path):
     copy = tmp_path / "kernary"
     left_out = shutil.ignore_patterns("adapter-*", "bin", "libexec")
+    kernary.Cache().preload("neg(f32[2097152])")  # The copy has no compiler.
     shutil.copytree(Path(kernary.__file__).parent, copy, ignore=left_out)
     program = """
         import sys, kernary, pytest, torch
 
         cache = kernary.Cache()
         assert cache.op("neg")(torch.ones(2, device="meta")).shape == (2,)
+        large = cache.op("neg")(torch.ones(1 << 21))
+        assert large.resize_(1 << 22)[: 1 << 21].eq(-1).all()
         with pytest.raises(kernary.Error, match=sys.argv[1]), kernary.torch.accelerate(cache):
             pass
     """
@@ -217,3 +321,15 @@ def test_only_accelerate_needs_the_adapter(run_python, tmp_path):
     run_python(program, "is missing.*python -m kernary.torch build", **settings)
     (copy / "torch" / "adapter-torch-2.0.0-0123.so").touch()
     run_python(program, "built for another.*torch-2.0.0", **settings)
+
+
+@pytest.mark.usefixtures("adapter")
+def test_pytorchs_profiler_shows_each_kernel_that_ran(cache):
+    a = torch.ones(2)
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        cache.op("neg")(a)
+        with kernary.torch.accelerate(cache):
+            a.exp(), a.to(torch.complex64).exp()
+    ours = [event for event in profile.events() if event.name.startswith("kernary")]
+    assert [event.name for event in ours] == ["kernary.neg", "kernary.exp"]
+    assert ours[1].cpu_parent.name == "aten::exp"

@@ -2,30 +2,26 @@
 
 #include <kernary/current_stream.h>
 #include <kernary/dlpack.h>
+#include <nanobind/stl/optional.h>
+
+#include <cstring>
+#include <optional>
 
 #include "cache/base/immortal.h"
 #include "cache/base/text.h"
 #include "cache/types/packed_meta.h"
+#include "runtime/backends/cpu/memory.h"
+#include "runtime/backends/cuda/transfer.h"
 #include "runtime/dispatch/host.h"
 #include "runtime/python/interop/frameworks.h"
-#include "runtime/python/module/gil.h"
+#include "runtime/python/interop/gil.h"
 
 namespace kernary::python {
 namespace {
 
 using namespace nb::literals;
 
-/// DLManagedTensorVersioned, which headers before DLPack 1.0 lack.
-struct Versioned {
-  struct {
-    std::uint32_t major;
-    std::uint32_t minor;
-  } version;
-  void* manager_ctx;
-  void (*deleter)(Versioned* self);
-  std::uint64_t flags;
-  DLTensor dl_tensor;
-};
+using Versioned = DLManagedTensorVersioned;
 
 template <class Managed>
 constexpr const char* used_name =
@@ -44,17 +40,17 @@ Managed* content_of(PyObject* capsule) {
 }
 
 template <class Managed>
-nb::object consume(nb::handle capsule) {
+std::optional<Tensor> consume(nb::handle capsule) {
   auto* managed = content_of<Managed>(capsule.ptr());
-  if (managed == nullptr) return {};
+  if (managed == nullptr) return std::nullopt;
   PyCapsule_SetName(capsule.ptr(), used_name<Managed>);
-  return nb::cast(from_dlpack(managed));
+  return from_dlpack(managed);
 }
 
 template <class Managed>
-nb::object produce(const Tensor& tensor) {
-  return nb::steal(PyCapsule_New(to_dlpack<Managed>(tensor), fresh_name<Managed>, [](PyObject* it) {
-    if (auto* unconsumed = content_of<Managed>(it)) unconsumed->deleter(unconsumed);
+nb::object capsule_for(Managed* managed) {
+  return nb::steal(PyCapsule_New(managed, fresh_name<Managed>, [](PyObject* capsule) {
+    if (auto* unconsumed = content_of<Managed>(capsule)) unconsumed->deleter(unconsumed);
   }));
 }
 
@@ -63,7 +59,8 @@ nb::object capsule_of(nb::handle producer) {
   nb::dict options;
   if (type == kDLCUDA || type == kDLCUDAManaged) options["stream"] = legacy_stream;
   try {
-    return producer.attr("__dlpack__")("max_version"_a = nb::make_tuple(1, 0), **options);
+    return producer.attr("__dlpack__")(
+        "max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION), **options);
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_TypeError)) throw;
   }
@@ -75,18 +72,42 @@ nb::tuple device_of(const Tensor& tensor) {
   return nb::make_tuple(static_cast<int>(device.device_type), device.device_id);
 }
 
-nb::object export_tensor(const Tensor& tensor, nb::handle stream, nb::handle max_version,
-                         nb::handle device, nb::handle copy) {
-  if (copy.is(nb::bool_(true)) || (!device.is_none() && !device.equal(device_of(tensor)))) {
-    throw nb::buffer_error("a kernary.Tensor can be shared, but not copied or moved");
+/// `result` has no gaps, as every `kernary.Tensor` that a program can hold is a call's result.
+Tensor copy_of(const Tensor& result, bool to_cpu) {
+  const ReleasedGil released;
+  if (result.device().type == DeviceType::cuda) {
+    Tensor on_host = cuda::download(result);
+    if (!to_cpu) return cuda::upload(on_host);
+    const TensorView view(on_host.data(), result.dtype(), result.sizes(),
+                          {.strides = result.strides()});
+    return {view, std::make_shared<Tensor>(std::move(on_host))};
   }
-  const std::int64_t consumer = stream.is_none() ? legacy_stream : nb::cast<std::int64_t>(stream);
-  if (consumer != legacy_stream && consumer != no_synchronization) {
+  const auto bytes = static_cast<std::size_t>(extent_of(result).end);
+  std::shared_ptr<void> memory = cpu::allocate(bytes);
+  if (bytes > 0) std::memcpy(memory.get(), result.data(), bytes);
+  const TensorView view(memory.get(), result);
+  return {view, std::move(memory)};
+}
+
+nb::object export_tensor(const Tensor& tensor, std::optional<std::int64_t> stream,
+                         nb::handle max_version, nb::handle device, std::optional<bool> copy) {
+  const bool moves = !device.is_none() && !device.equal(device_of(tensor));
+  if (moves && (copy == false || !device.equal(nb::make_tuple(static_cast<int>(kDLCPU), 0)))) {
+    throw nb::buffer_error("a kernary.Tensor can move only to the CPU, and only as a copy");
+  }
+  const bool copies = moves || copy == true;
+  if (const std::int64_t consumer = stream.value_or(legacy_stream);
+      consumer != legacy_stream && consumer != no_synchronization) {
     const ReleasedGil released;
     synchronize(Stream(tensor.device()));
   }
-  const bool has_versions = !max_version.is_none() && nb::cast<int>(max_version[0]) >= 1;
-  return has_versions ? produce<Versioned>(tensor) : produce<DLManagedTensor>(tensor);
+  Tensor exported = copies ? copy_of(tensor, moves) : tensor;
+  if (max_version.is_none() || nb::cast<int>(max_version[0]) < 1) {
+    return capsule_for(to_dlpack<DLManagedTensor>(std::move(exported)));
+  }
+  auto* managed = to_dlpack<Versioned>(std::move(exported));
+  if (copies) managed->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  return capsule_for(managed);
 }
 
 class Dlpack final : public Framework {
@@ -112,10 +133,16 @@ const Framework& dlpack() {
   return instance.value;
 }
 
-nb::object import_dlpack(nb::handle producer) {
+nb::object import_dlpack(nb::handle producer, bool is_written) {
   const nb::object capsule = capsule_of(producer);
-  if (nb::object tensor = consume<Versioned>(capsule)) return tensor;
-  if (nb::object tensor = consume<DLManagedTensor>(capsule)) return tensor;
+  if (auto tensor = consume<Versioned>(capsule)) return nb::cast(*std::move(tensor));
+  if (auto tensor = consume<DLManagedTensor>(capsule)) {
+    if (!is_written) return nb::cast(*std::move(tensor));
+    fail(
+        "it counts as read-only, because its library uses a DLPack before 1.0, which cannot say "
+        "that a tensor may be written. Upgrade that library, or use the result that a call "
+        "returns.");
+  }
   fail("its __dlpack__ did not return an unused DLPack capsule");
 }
 

@@ -1,20 +1,23 @@
 #pragma once
 
 #include <Python.h>
-#include <kernary/cache.h>
+#include <kernary/invocation.h>
 
-namespace kernary {
-class Host;
-}  // namespace kernary
+#include <memory>
+#include <string_view>
 
 namespace kernary::python {
 
-/// One library's tensors. Methods that take or give a Python object need the GIL.
-class KERNARY_API Framework {
+/// One library's tensors. Every method needs the GIL.
+class Framework {
  public:
+  /// An event in the library's profiler, which ends when this is destroyed.
+  using ProfilerEvent = std::unique_ptr<void, std::int32_t (*)(void*)>;
+
   virtual ~Framework() = default;
 
-  /// The view is good while the object lives. Throws if a kernel could not read it.
+  /// The view is good while the object lives. Throws if a kernel could not read it, or would lose
+  /// its meaning.
   virtual TensorView read(PyObject* tensor, bool is_written) const = 0;
   /// Returns a new reference to a tensor with this metadata, and sets `data` to its memory.
   /// On failure it throws, or sets Python's error and returns null.
@@ -24,23 +27,18 @@ class KERNARY_API Framework {
   virtual bool is_tracked(PyObject* /*tensor*/) const { return false; }
   /// Is told before a kernel writes to the tensor. Throws if the library forbids that.
   virtual void note_write(PyObject* /*tensor*/) const {}
+  /// Throws if the library is tracing this thread's ops, or must see a write that the call makes.
+  virtual void require_unobserved(bool /*writes*/) const {}
+  /// Whether integers become floats of some dtype other than f32.
+  [[nodiscard]] virtual bool has_other_default_dtype() const { return false; }
 
-  [[nodiscard]] virtual Stream stream(Device device) const { return Stream(device); }
-  /// Whose threads run a kernel. Null for the cache's own.
-  [[nodiscard]] virtual const Host* host() const { return nullptr; }
+  /// Null unless the library's profiler is recording this thread.
+  [[nodiscard]] virtual ProfilerEvent start_event(std::string_view /*op*/) const {
+    return {nullptr, nullptr};
+  }
+
+  /// Null for the cache's own threads and the default stream.
+  [[nodiscard]] virtual const Executor* executor() const { return nullptr; }
 };
-
-/// What the adapter needs of PyTorch's beyond that. Neither needs the GIL.
-class KERNARY_API TorchFramework : public Framework {
- public:
-  /// Gives a large `at::TensorBase` that was just allocated on the CPU a block of the pool.
-  virtual void move_to_pool(const void* fresh) const = 0;
-
-  /// Reads PyTorch's text for a tensor's keys. Throws if a kernel could not read such a tensor.
-  static DispatchKeySet readable_keys(std::string_view text);
-};
-
-/// Sets Python's error to the one that stands for a C++ exception. Needs the GIL.
-KERNARY_API void set_python_error(const std::exception& error);
 
 }  // namespace kernary::python

@@ -5,15 +5,16 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+
+#include "cache/types/dtypes.h"
 
 namespace kernary::python {
 
 /// The PyTorch that the program has imported, reached with none of its headers.
 ///
-/// Most of this is its stable C interface. That has no dispatch keys and no say in a storage's
-/// memory, and asking through Python costs five calls' time. So those few fields are located when
-/// this is made, by comparing a sample tensor's words with what Python says of it.
+/// Most of this is its stable C interface. That has no dispatch keys, and asking through Python
+/// costs five calls' time. So the constructor finds where a sample tensor keeps them, and checks
+/// that against what Python reports. Nothing in PyTorch's objects is ever written directly.
 class Libtorch {
  public:
   /// An `at::Tensor`, which is one pointer.
@@ -31,13 +32,13 @@ class Libtorch {
   }
   /// In PyTorch's own bits.
   [[nodiscard]] std::uint64_t keys_of(const Tensor* tensor) const;
-  /// Gives a CPU tensor that was just allocated a block of the pool, if its size calls for one and
-  /// the program has no allocator of its own. PyTorch can resize and share it as any other.
-  void move_to_pool(const Tensor* fresh) const;
+  /// False if no tracer, mode or transform is active on this thread.
+  [[nodiscard]] bool may_have_observers() const;
 
   PyTypeObject* tensor_type = nullptr;
-  std::array<std::int32_t, 12> dtypes{};  ///< PyTorch's number for each `DType`.
-  std::array<std::int32_t, 3> devices{};  ///< And for each `DeviceType`.
+  PyTypeObject* parameter_type = nullptr;
+  std::array<std::int32_t, dtype_table.size()> dtypes{};  ///< PyTorch's number for each `DType`.
+  std::array<std::int32_t, 3> devices{};                  ///< And for each `DeviceType`.
 
   Status (*get_dtype)(const Tensor*, std::int32_t*) = nullptr;
   Status (*get_device_index)(const Tensor*, std::int32_t*) = nullptr;
@@ -54,6 +55,9 @@ class Libtorch {
   Status (*destroy)(Tensor*) = nullptr;
   Status (*parallel_for)(std::int64_t begin, std::int64_t end, std::int64_t grain,
                          RangeFunction* work, void* context) = nullptr;
+  Status (*start_event)(const char* name, void* named, const void* inputs, std::uint64_t count,
+                        void** event) = nullptr;
+  Status (*end_event)(void* event) = nullptr;
   /// Null in a PyTorch that has no CUDA.
   Status (*current_cuda_stream)(std::int32_t index, void** stream) = nullptr;
 
@@ -62,19 +66,20 @@ class Libtorch {
   PyObject* (*wrap)(Tensor*) = nullptr;
   bool (*requires_grad)(const char* implementation) = nullptr;
   bool (*is_grad_enabled)() = nullptr;
+  /// Null if PyTorch lacks it or the two event functions, since calls work without a profiler.
+  bool (*is_profiling)() = nullptr;
+  std::int8_t (*default_dtype)() = nullptr;
   /// Throws for an inference tensor outside inference mode.
   void (*bump_version)(const Tensor*) = nullptr;
 
  private:
-  void find_functions(void* library);
+  void find_functions();
   void locate_fields();
 
-  void* (*cpu_allocator_)() = nullptr;
-  void* (*default_cpu_allocator_)() = nullptr;
-  std::size_t tensor_offset_ = 0;  ///< In the Python object.
-  std::size_t keys_offset_ = 0;    ///< In the implementation, as is the storage.
-  std::optional<std::size_t> storage_offset_;
-  std::optional<std::size_t> memory_offset_;  ///< In the storage.
+  void* library_ = nullptr;
+  std::size_t tensor_offset_ = 0;    ///< In the Python object.
+  std::size_t keys_offset_ = 0;      ///< In the implementation.
+  std::uint64_t inference_key_ = 0;  ///< The one that inference mode changes.
 };
 
 }  // namespace kernary::python

@@ -4,46 +4,61 @@
 #define NPY_TARGET_VERSION NPY_1_22_API_VERSION
 #include <numpy/arrayobject.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "cache/base/immortal.h"
 #include "cache/base/text.h"
+#include "cache/types/dtypes.h"
 #include "runtime/backends/cpu/memory.h"
-#include "runtime/python/interop/view_maker.h"
 
 namespace kernary::python {
 namespace {
 
-/// NumPy's number for each dtype, in the order of `DType`. It has none for bf16.
-constexpr std::array<int, 12> type_numbers = {
-    NPY_BOOL,    NPY_UINT8,  NPY_INT8,    NPY_INT16,   NPY_INT32,     NPY_INT64,
-    NPY_FLOAT16, NPY_NOTYPE, NPY_FLOAT32, NPY_FLOAT64, NPY_COMPLEX64, NPY_COMPLEX128};
+struct BuiltInType {
+  int number;
+  DType dtype;
+};
+
+/// The other dtypes come from the package ml_dtypes, and are known by name.
+constexpr auto built_in_types = std::to_array<BuiltInType>({{NPY_FLOAT32, DType::f32},
+                                                            {NPY_FLOAT64, DType::f64},
+                                                            {NPY_INT64, DType::i64},
+                                                            {NPY_INT32, DType::i32},
+                                                            {NPY_BOOL, DType::boolean},
+                                                            {NPY_FLOAT16, DType::f16},
+                                                            {NPY_UINT8, DType::u8},
+                                                            {NPY_INT8, DType::i8},
+                                                            {NPY_INT16, DType::i16},
+                                                            {NPY_UINT16, DType::u16},
+                                                            {NPY_UINT32, DType::u32},
+                                                            {NPY_UINT64, DType::u64},
+                                                            {NPY_COMPLEX64, DType::c64},
+                                                            {NPY_COMPLEX128, DType::c128},
+                                                            {NPY_LONGLONG, DType::i64},
+                                                            {NPY_ULONGLONG, DType::u64}});
 
 DType dtype_of(PyArrayObject* array) {
-  const int number = PyArray_TYPE(array) == NPY_LONGLONG ? NPY_INT64 : PyArray_TYPE(array);
   if (!PyArray_ISNOTSWAPPED(array)) fail("its bytes are not in this machine's order");
-  const auto* found = std::ranges::find(type_numbers, number);
-  if (found != type_numbers.end()) return static_cast<DType>(found - type_numbers.begin());
+  const auto* built_in =
+      std::ranges::find(built_in_types, PyArray_TYPE(array), &BuiltInType::number);
+  if (built_in != built_in_types.end()) return built_in->dtype;
   const nb::str name(nb::handle(reinterpret_cast<PyObject*>(PyArray_DESCR(array))));
-  if (name.c_str() != std::string_view("bfloat16")) {
-    fail("the dtype {} is not supported", name.c_str());
-  }
-  return DType::bf16;
+  const auto* named = std::ranges::find(dtype_table, name.c_str(), &DTypeInfo::library_name);
+  if (named == dtype_table.end()) fail("the dtype {} is not supported", name.c_str());
+  return named->dtype;
 }
 
 /// Returns a new reference.
 PyArray_Descr* descriptor_of(DType dtype) {
-  if (dtype != DType::bf16) return PyArray_DescrFromType(type_numbers[static_cast<int>(dtype)]);
+  const auto* built_in = std::ranges::find(built_in_types, dtype, &BuiltInType::dtype);
+  if (built_in != built_in_types.end()) return PyArray_DescrFromType(built_in->number);
   const nb::object extension = if_imported(nb::str("ml_dtypes"));
-  if (!extension) fail("the result is bf16, which NumPy lacks until ml_dtypes is imported");
-  return PyArray_DescrFromTypeObject(nb::object(extension.attr("bfloat16")).ptr());
-}
-
-void refuse_if_masked(nb::handle array) {
-  const nb::object masked = if_imported(nb::str("numpy.ma"));
-  if (masked && nb::isinstance(array, masked.attr("MaskedArray"))) {
-    fail("it is a masked array, and a kernel would ignore the mask");
+  if (!extension) {
+    fail("the result is {}, which NumPy lacks until ml_dtypes is imported", to_string(dtype));
   }
+  const std::string name(info(dtype).library_name);
+  return PyArray_DescrFromTypeObject(nb::object(extension.attr(name.c_str())).ptr());
 }
 
 /// An array keeps the handler that made it, and so owns and resizes its memory as any other.
@@ -89,13 +104,13 @@ class FromPool {
 class Numpy final : public Framework {
  public:
   TensorView read(PyObject* tensor, bool /*is_written*/) const override {
-    if (!PyArray_CheckExact(tensor)) refuse_if_masked(tensor);
+    if (!PyArray_CheckExact(tensor)) interop_helper("check_array_subclass")(nb::handle(tensor));
     auto* array = reinterpret_cast<PyArrayObject*>(tensor);
     const DType dtype = dtype_of(array);
     const std::span sizes(PyArray_DIMS(array), PyArray_NDIM(array));
     const auto view = [&](const TensorOptions& options) {
-      return ViewMaker::make(PyArray_DATA(array), !PyArray_ISWRITEABLE(array), dtype, sizes,
-                             options);
+      if (PyArray_ISWRITEABLE(array)) return TensorView(PyArray_DATA(array), dtype, sizes, options);
+      return TensorView(static_cast<const void*>(PyArray_DATA(array)), dtype, sizes, options);
     };
     // NumPy leaves any stride on a dimension of size 1, and guards would miss on it.
     if (PyArray_IS_C_CONTIGUOUS(array)) return view(contiguous_);
@@ -104,7 +119,8 @@ class Numpy final : public Framework {
 
   PyObject* allocate(const TensorMeta& meta, void*& data) const override {
     if (meta.device() != Device::cpu()) {
-      fail("the result is on {}, where NumPy has no arrays", to_string(meta.device()));
+      fail("the result is on {}, where NumPy has no arrays; give the device as a torch.device",
+           to_string(meta.device()));
     }
     std::array<npy_intp, max_rank> steps;
     const auto bytes = static_cast<npy_intp>(size_of(meta.dtype()));

@@ -6,15 +6,17 @@ if TYPE_CHECKING:
 
 
 class Error(RuntimeError):
-    """The base of everything that Kernary raises."""
+    """The base of everything that Kernary raises. `code` says what kind of thing went wrong."""
 
     __module__ = "kernary"
+    code: str = "invalid_argument"
 
 
 class CompileError(Error):
     """A kernel could not be built: its source is wrong, or the compiler is missing or failed."""
 
     __module__ = "kernary"
+    code = "compile"
 
 
 class MissError(Error):
@@ -24,6 +26,7 @@ class MissError(Error):
     """
 
     __module__ = "kernary"
+    code = "miss"
 
     def __init__(
         self, message: str, nearest: str = "", differences: "tuple[Difference, ...]" = ()

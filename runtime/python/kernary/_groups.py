@@ -1,11 +1,14 @@
-"""Splits parallel lists of tensors into groups that one foreach call can take."""
+"""Splits parallel lists of tensors into groups that share a device and a dtype."""
 
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
+from kernary import _core
 from kernary._errors import Error
 
 Tensor = TypeVar("Tensor")
+
+_DLPACK_DEVICES = {1: "cpu", 2: "cuda:{}"}
 
 
 def group_by_device_and_dtype(
@@ -14,51 +17,28 @@ def group_by_device_and_dtype(
     """Groups each position of the lists by the `device` and `dtype` of the first list's tensor.
 
     A group has the same lists, with only its own positions, and then those positions if they were
-    asked for. As in PyTorch, the other lists may be empty, and may hold None or an optimizer's step
-    count: a float32 or float64 tensor on the same device or on the CPU.
+    asked for. As in PyTorch, the other lists may be empty, and may hold None or an optimizer's
+    state: float32, float64 or bfloat16 on the same device, or float32 or float64 on the CPU.
     """
-    if len(lists) == 0 or len(lists[0]) == 0:
-        raise Error("group_by_device_and_dtype: lists[0] must have a tensor")
-    for number, tensors in enumerate(lists):
-        if len(tensors) not in (0, len(lists[0])):
-            raise Error(
-                f"group_by_device_and_dtype: lists[{number}] has {len(tensors)} items, "
-                f"but lists[0] has {len(lists[0])}"
-            )
-
-    positions: dict[tuple[Any, Any], list[int]] = {}
-    for position in range(len(lists[0])):
-        positions.setdefault(_key_at(lists, position), []).append(position)
-    return {
-        key: (
-            [[tensors[position] for position in own] if len(tensors) else [] for tensors in lists],
-            own if with_indices else [],
-        )
-        for key, own in positions.items()
-    }
+    described = [
+        [_describe(tensor, f"lists[{number}][{position}]") for position, tensor in enumerate(each)]
+        for number, each in enumerate(lists)
+    ]
+    groups = {}
+    for positions in sorted(_core.group_positions(described)):
+        first: Any = lists[0][positions[0]]
+        parts = [[each[position] for position in positions] if len(each) else [] for each in lists]
+        groups[first.device, first.dtype] = (parts, positions if with_indices else [])
+    return groups
 
 
-def _key_at(lists: Sequence[Sequence[Any]], position: int) -> tuple[Any, Any]:
-    key = None
-    for number, tensors in enumerate(lists):
-        if number > 0 and (len(tensors) == 0 or tensors[position] is None):
-            continue
-        try:
-            own = (tensors[position].device, tensors[position].dtype)
-        except AttributeError:
-            raise Error(
-                f"group_by_device_and_dtype: lists[{number}][{position}] is not a tensor"
-            ) from None
-        key = key or own
-        if own != key and not _may_be_a_step(*own, key[0]):
-            raise Error(
-                f"group_by_device_and_dtype: lists[{number}][{position}] is {own[1]} on {own[0]}, "
-                f"but lists[0][{position}] is {key[1]} on {key[0]}"
-            )
-    assert key is not None
-    return key
-
-
-def _may_be_a_step(device: object, dtype: object, group_device: object) -> bool:
-    is_wide_float = str(dtype).rpartition(".")[2] in ("float32", "float64")
-    return is_wide_float and (device == group_device or str(device) == "cpu")
+def _describe(tensor: Any, place: str) -> tuple[str, str] | None:
+    if tensor is None:
+        return None
+    if not hasattr(tensor, "dtype") or not hasattr(tensor, "device"):
+        raise Error(f"group_by_device_and_dtype: {place} is not a tensor")
+    device = str(tensor.device)
+    if not device.startswith(("cpu", "cuda", "meta")) and hasattr(tensor, "__dlpack_device__"):
+        kind, index = tensor.__dlpack_device__()
+        device = _DLPACK_DEVICES.get(kind, device).format(index)
+    return str(tensor.dtype).rpartition(".")[2], device

@@ -39,7 +39,7 @@ def assert_misses_on(
 
 def assert_covered(calls: str | Iterable[str], bundle: StrPath, *, kernels: Paths = ()) -> None:
     """Every target in the bundle serves each call. With `kernels`, it was built from those."""
-    gaps = _core.uncovered(bundle, [calls] if isinstance(calls, str) else list(calls), kernels)
+    gaps = _core.uncovered(bundle, calls, kernels)
     if gaps:
         raise AssertionError("\n".join([f"{bundle} does not cover every call", *gaps]))
 

@@ -2,16 +2,16 @@
 
 #include "runtime/python/module/cache.h"
 
-#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "cache/base/quantities.h"
 #include "cache/base/text.h"
+#include "runtime/api/op_access.h"
 #include "runtime/jit/engine.h"
 #include "runtime/python/interop/frameworks.h"
-#include "runtime/python/module/gil.h"
+#include "runtime/python/interop/gil.h"
 #include "runtime/python/module/op_type.h"
 #include "runtime/python/module/values.h"
 
@@ -19,7 +19,6 @@ namespace kernary::python {
 namespace {
 
 using namespace nb::literals;
-using Path = std::filesystem::path;
 
 OnMiss policy_named(std::string_view name) {
   if (name == "compile") return OnMiss::compile;
@@ -42,20 +41,6 @@ std::shared_ptr<Engine> start_engine(CacheOptions options) {
           }};
 }
 
-/// A child of `multiprocessing` runs no exit handlers but those of the module `threading`.
-void flush_uploads_when_threads_end() {
-  static bool is_registered = false;
-  if (std::exchange(is_registered, true)) return;
-  try {
-    nb::module_::import_("threading").attr("_register_atexit")(nb::cpp_function([] {
-      const ReleasedGil released;
-      remote::Uploader::flush_all();
-    }));
-  } catch (const nb::python_error&) {  // NOLINT(bugprone-empty-catch)
-    // They have run already, or this Python lacks that private function.
-  }
-}
-
 std::uint64_t cache_size_of(nb::handle given) {
   if (given.is_none()) return 0;
   const std::int64_t bytes = parse_size(nb::str(given).c_str(), "cache_size");
@@ -63,31 +48,22 @@ std::uint64_t cache_size_of(nb::handle given) {
   return bytes;
 }
 
-void construct(PythonCache* self, const std::optional<Path>& dir, nb::handle bundles,
-               nb::handle kernels, std::string_view on_miss,
-               const std::optional<std::string>& remote, const std::optional<Path>& record,
-               nb::handle trust, const std::optional<Path>& sign, nb::handle cache_size) {
-  if (sign && sign->empty()) fail("the path of a secret key is empty");
-  const OnMiss policy = policy_named(on_miss);
-  const std::vector<Path> trusted =
-      trust.is_none() ? std::vector<Path>() : paths_of(trust, "trust");
-  new (self) PythonCache{start_engine({.dir = dir.value_or(Path()),
-                                       .bundles = paths_of(bundles, "bundles"),
-                                       .kernels = paths_of(kernels, "kernels"),
-                                       .on_miss = policy,
-                                       .record = record.value_or(Path()),
-                                       .cache_size = cache_size_of(cache_size),
-                                       .remote = remote.value_or(""),
-                                       .trust = {trusted.begin(), trusted.end()},
-                                       .sign = sign.value_or(Path())}),
-                         policy};
-  if (self->engine->has_remote()) flush_uploads_when_threads_end();
+void construct(PythonCache* self, nb::handle dir, nb::handle bundles, nb::handle kernels,
+               std::string_view on_miss, const std::optional<std::string>& remote,
+               nb::handle record, nb::handle trust, nb::handle sign, bool allow_unsigned,
+               nb::handle cache_size) {
+  CacheOptions options = build_options(dir, kernels, remote, trust, sign, allow_unsigned);
+  const OnMiss policy = options.on_miss = policy_named(on_miss);
+  options.bundles = paths_of(bundles, "bundles");
+  if (!record.is_none()) options.record = path_of(record, "record");
+  options.cache_size = cache_size_of(cache_size);
+  new (self) PythonCache{start_engine(std::move(options)), policy};
 }
 
 nb::object op_named(PythonCache& cache, const nb::str& name) {
   if (PyObject* known = PyDict_GetItem(cache.ops.ptr(), name.ptr())) return nb::borrow(known);
   OpSlot& slot = cache.engine->op(nb::cast<std::string_view>(name));
-  nb::object op = make_op({cache.engine, &slot});
+  nb::object op = make_op(OpAccess::make(cache.engine, slot));
   cache.ops[name] = op;
   return op;
 }
@@ -132,13 +108,31 @@ nb::dict stats(const PythonCache& cache) {
 
 }  // namespace
 
+CacheOptions build_options(nb::handle dir, nb::handle kernels,
+                           const std::optional<std::string>& remote, nb::handle trust,
+                           nb::handle sign, bool allow_unsigned) {
+  CacheOptions options;
+  if (!dir.is_none()) options.dir = path_of(dir, "dir");
+  options.kernels = paths_of(kernels, "kernels");
+  options.remote = remote.value_or("");
+  if (!trust.is_none()) {
+    for (const std::filesystem::path& key : paths_of(trust, "trust")) options.trust.push_back(key);
+  }
+  if (!sign.is_none()) {
+    options.sign = path_of(sign, "sign");
+    if (options.sign.empty()) fail("the path of a secret key is empty");
+  }
+  (void)allow_unsigned;
+  return options;
+}
+
 void define_cache(nb::module_& module) {
   nb::class_<PythonCache>(module, "Cache", nb::is_weak_referenceable(),
                           "Finds, loads and builds kernels. Any number of threads may use one.")
       .def("__init__", construct, "dir"_a = nb::none(), "bundles"_a = nb::tuple(),
            "kernels"_a = nb::tuple(), "on_miss"_a = "compile", "remote"_a = nb::none(),
            nb::kw_only(), "record"_a = nb::none(), "trust"_a.none() = nb::tuple(),
-           "sign"_a = nb::none(), "cache_size"_a = nb::none())
+           "sign"_a = nb::none(), "allow_unsigned"_a = false, "cache_size"_a = nb::none())
       .def("op", op_named, "name"_a, "Raises if there is no such op.")
       .def("explain", explain, "call"_a,
            "Looks up a call in the notation. Compiles, loads and runs nothing.")

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "cache/base/text.h"
+#include "cache/types/dtypes.h"
+#include "runtime/dispatch/arguments.h"
 
 namespace kernary::python {
 namespace {
@@ -22,42 +24,89 @@ std::int64_t integer_of(nb::handle value) {
   return integer;
 }
 
-bool is_written(const Schema& schema, std::string_view name) {
-  if (name == out_name) return true;
-  const auto found = std::ranges::find(schema, name == "input" ? "self" : name, &Parameter::name);
-  return found != schema.end() && found->is_written;
+const Parameter* find_parameter(const Schema& schema, std::string_view name) {
+  auto found = std::ranges::find(schema, name, &Parameter::name);
+  if (found == schema.end() && name == "input")
+    found = std::ranges::find(schema, "self", &Parameter::name);
+  return found != schema.end() ? &*found : nullptr;
+}
+
+const Parameter* positional_parameter(const Schema& schema, std::size_t position) {
+  return position < schema.size() && !schema[position].keyword_only ? &schema[position] : nullptr;
+}
+
+bool is_float_number(const Value& value) {
+  const auto* number = value.as<Number>();
+  return number != nullptr && number->kind == Kind::floating;
+}
+
+/// Whether the argument helps to decide the dtype that the op computes in.
+bool is_promoted(const Declaration& overload, const std::string& name) {
+  using enum Declaration::Form;
+  const bool promotes = overload.form == elementwise || overload.form == reduction ||
+                        overload.form == row || overload.form == foreach;
+  const Parameter* parameter = overload.parameter(name);
+  return promotes && name != out_name && parameter != nullptr && parameter->takes_tensors() &&
+         !parameter->is_written && std::ranges::count(overload.unpromoted, name) == 0;
 }
 
 }  // namespace
 
-CallArguments::CallArguments(std::string_view op, const Schema& schema, const Passed& passed)
-    : op_(op) {
-  const Py_ssize_t named_count = passed.names != nullptr ? PyTuple_Size(passed.names) : 0;
-  arguments_ = arena_.room_for<Argument>(passed.positional_count + named_count);
-  PyObject* const* value = passed.values;
-  for (std::size_t i = 0; i < passed.positional_count; ++i) {
-    const bool is_declared = i < schema.size() && !schema[i].keyword_only;
-    const Place place{is_declared ? std::string_view(schema[i].name) : "an argument",
-                      is_declared && schema[i].is_written};
-    add(*value++, place, false);
+CallArguments::CallArguments(const OpDefinition& op, const Passed& passed)
+    : op_(op),
+      passed_(passed),
+      count_(passed.positional_count + (passed.names != nullptr ? PyTuple_Size(passed.names) : 0)) {
+  arguments_ = arena_.room_for<Argument>(count_ + 1);  // One more for a default dtype.
+  for (std::size_t position = 0; position < count_; ++position)
+    set(position, passed.values[position]);
+  if (!typed_scalars_.empty()) keep_scalar_dtypes();
+  for (const Operand* tensor = last_; tensor != nullptr; tensor = tensor->previous) {
+    if (!tensor->is_written && kind_of(tensor->view.dtype()) >= Kind::floating) return;
   }
-  for (Py_ssize_t i = 0; i < named_count; ++i) {
-    const std::string_view name = utf8_of(PyTuple_GetItem(passed.names, i));
-    if (name.empty()) fail("{}: unknown argument ''", op_);
-    add(*value++, {name, is_written(schema, name)}, true);
-  }
+  if (framework().has_other_default_dtype()) follow_default_dtype();
 }
 
-void CallArguments::add(nb::handle value, const Place& place, bool is_named) {
+const Framework& CallArguments::framework() const {
+  if (lead_ != nullptr) return *lead_;
+  return has_torch_option_ ? pytorch() : numpy();
+}
+
+CallArguments::Place CallArguments::place_at(std::size_t position) const {
+  const Schema& schema = op_.overloads().front().schema;
+  if (position < passed_.positional_count) {
+    const Parameter* parameter = positional_parameter(schema, position);
+    if (parameter == nullptr) return {position, "an argument", nullptr, false};
+    return {position, parameter->name, parameter, parameter->is_written};
+  }
+  const auto index = static_cast<Py_ssize_t>(position - passed_.positional_count);
+  const std::string_view name = utf8_of(PyTuple_GetItem(passed_.names, index));
+  if (name.empty()) fail("{}: unknown argument ''", op_.name());
+  if (name == out_name) return {position, name, nullptr, true};
+  const Parameter* parameter = find_parameter(schema, name);
+  return {position, name, parameter, parameter != nullptr && parameter->is_written};
+}
+
+bool CallArguments::may_take_tensor(const Place& place) const {
+  return !place.is_written &&
+         std::ranges::any_of(op_.overloads(), [&](const Declaration& overload) {
+           const Parameter* parameter = place.position < passed_.positional_count
+                                            ? positional_parameter(overload.schema, place.position)
+                                            : find_parameter(overload.schema, place.name);
+           return parameter != nullptr && parameter->type == ParameterType::tensor;
+         });
+}
+
+void CallArguments::set(std::size_t position, nb::handle value) {
+  const Place place = place_at(position);
   try {
-    auto* argument = new (&arguments_[count_++]) Argument(convert(value, place));
-    if (is_named) *argument = arg(place.name, *argument);
+    auto* argument = new (&arguments_[position]) Argument(convert(value, place));
+    if (position >= passed_.positional_count) *argument = arg(place.name, *argument);
   } catch (const Error& error) {
-    fail("{}: {}: {}", op_, place.name, error.what());
+    fail_within(fmt::format("{}: {}", op_.name(), place.name), error);
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     const std::string message =
-        fmt::format("{}: {}: {}", op_, place.name, nb::str(error.value()).c_str());
+        fmt::format("{}: {}: {}", op_.name(), place.name, nb::str(error.value()).c_str());
     nb::raise_from(error, nb::object(nb::module_::import_("kernary").attr("Error")).ptr(), "%s",
                    message.c_str());
   }
@@ -71,7 +120,12 @@ Argument CallArguments::convert(nb::handle value, const Place& place) {
   if (PyLong_CheckExact(object)) return integer_of(value);
   if (PyBool_Check(object)) return object == Py_True;
   if (value.is_none()) return std::nullopt;
-  if (PyUnicode_CheckExact(object)) return utf8_of(value);
+  if (PyUnicode_CheckExact(object)) {
+    const auto type = place.parameter != nullptr ? place.parameter->type : ParameterType::string;
+    if (type == ParameterType::device) return parse_device(utf8_of(value));
+    if (type == ParameterType::dtype) return parse_dtype(utf8_of(value));
+    return utf8_of(value);
+  }
   if (const TensorView* tensor = read_tensor(value, place)) return *tensor;
   if (PyList_Check(object) || PyTuple_Check(object)) return convert_list(value, place);
   return convert_other(value, place);
@@ -99,15 +153,70 @@ Argument CallArguments::convert_list(nb::handle list, const Place& place) {
 }
 
 Argument CallArguments::convert_other(nb::handle value, const Place& place) {
-  static const nb::handle name = interned("kernary._interop");
-  nb::object interop = if_imported(name);
-  if (!interop) interop = nb::module_::import_(name);
-  const nb::object found = interop.attr("classify")(value);
+  const nb::handle found = keep(interop_helper("classify")(value));
+  const std::string_view kind = utf8_of(found[0]);
   const nb::handle plain = keep(found[1]);
-  const std::string_view kind = utf8_of(keep(found[0]));
-  if (kind == "dtype") return parse_dtype(utf8_of(plain));
-  if (kind == "device") return parse_device(utf8_of(plain));
+  has_torch_option_ |= kind.starts_with("torch.");
+  if (kind.ends_with("dtype")) return parse_dtype(utf8_of(plain));
+  if (kind.ends_with("device")) return parse_device(utf8_of(plain));
+  if (const auto dtype = find_dtype(kind); dtype && may_take_tensor(place)) {
+    typed_scalars_.push_back({place.position, *dtype});
+  }
   return convert(plain, place);
+}
+
+// A NumPy scalar promotes as a 0-dim array does. Wherever a plain number gives the same dtype, it
+// stays one, so that it matches the same guards as a Python number.
+void CallArguments::keep_scalar_dtypes() {
+  Kind highest = Kind::boolean;
+  bool matters = false;
+  for (const Operand* tensor = last_; tensor != nullptr; tensor = tensor->previous) {
+    if (tensor->is_written) continue;
+    matters |= tensor->view.rank() == 0;
+    if (tensor->view.rank() > 0) highest = std::max(highest, kind_of(tensor->view.dtype()));
+  }
+  std::erase_if(typed_scalars_,
+                [&](const TypedScalar& it) { return kind_of(it.dtype) <= highest; });
+  for (const TypedScalar& scalar : typed_scalars_) {
+    matters |= scalar.dtype != DType::f32 && scalar.dtype != DType::i64;
+  }
+  if (!matters) return;
+  for (const TypedScalar& scalar : typed_scalars_) {
+    set(scalar.position, keep(nb::handle(passed_.values[scalar.position]).attr("__array__")()));
+  }
+}
+
+// For a call with no floating-point input. Kernary would make floats as f32, so the inputs are
+// converted first, as PyTorch's own CPU kernels do.
+void CallArguments::follow_default_dtype() {
+  const Binding call = op_.bind(Arguments(arguments()).to_guard(op_.name()));
+  const Declaration& overload = op_.overloads()[call.overload];
+  const bool lacks_dtype = last_ == nullptr && overload.parameter("dtype") != nullptr &&
+                           call.guard["dtype"].as<None>() != nullptr;
+  bool makes_floats = overload.to_float;
+  std::vector<std::size_t> tensors;
+  std::vector<std::size_t> numbers;
+  std::size_t dtype_position = count_;
+  for (std::size_t i = 0; i < call.origins.size(); ++i) {
+    const std::string& name = call.guard.arguments[i].name;
+    const Value& value = call.guard.arguments[i].value;
+    const std::optional<std::size_t> origin = call.origins[i];
+    if (!origin) continue;
+    if (name == "dtype") dtype_position = *origin;
+    if (value.as<None>() != nullptr || !(lacks_dtype || is_promoted(overload, name))) continue;
+    makes_floats |= is_float_number(value);
+    (value.as<Number>() != nullptr ? numbers : tensors).push_back(*origin);
+  }
+  if (!makes_floats) return;
+  if (lacks_dtype) {
+    const nb::object dtype = nb::module_::import_("torch").attr("get_default_dtype")();
+    if (dtype_position < count_) return set(dtype_position, dtype);
+    new (&arguments_[count_++]) Argument(arg("dtype", parse_dtype(nb::str(dtype).c_str())));
+    return;
+  }
+  for (const std::size_t position : tensors.empty() ? numbers : tensors) {
+    set(position, keep(interop_helper("to_default_dtype")(nb::handle(passed_.values[position]))));
+  }
 }
 
 const TensorView* CallArguments::read_tensor(nb::handle value, const Place& place) {
@@ -121,7 +230,7 @@ const TensorView* CallArguments::read_tensor(nb::handle value, const Place& plac
   }
   if (framework == nullptr) {
     if (PyType_Check(value.ptr()) || !nb::hasattr(value.type(), dlpack_method)) return nullptr;
-    object = keep(import_dlpack(value));
+    object = keep(import_dlpack(value, place.is_written));
     framework = &dlpack();
     if (lead_ == nullptr) producer_ = value;
   }

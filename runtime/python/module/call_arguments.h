@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "cache/guard/schema.h"
+#include "compiler/frontend/op_definition.h"
 #include "runtime/python/interop/frameworks.h"
 #include "runtime/python/module/arena.h"
 
@@ -32,42 +32,58 @@ class CallArguments {
     const Operand* previous;
   };
 
-  /// The schema says what to call a positional argument, and which are written.
-  CallArguments(std::string_view op, const Schema& schema, const Passed& passed);
+  CallArguments(const OpDefinition& op, const Passed& passed);
 
   [[nodiscard]] std::span<const Argument> arguments() const { return {arguments_, count_}; }
   /// Null if there is none. The others are reached through `previous`.
   [[nodiscard]] const Operand* last_operand() const { return last_; }
   /// `out`, else the first argument that the op writes to, else a null handle.
   [[nodiscard]] nb::handle destination() const { return destination_; }
-  /// Whose tensors the results are: PyTorch's if any argument is, else those of the first.
-  [[nodiscard]] const Framework& framework() const { return lead_ != nullptr ? *lead_ : numpy(); }
+  /// Whose tensors the results are: PyTorch's if any tensor is, else those of the first. With no
+  /// tensor, PyTorch's if a dtype or a device is, else NumPy's.
+  [[nodiscard]] const Framework& framework() const;
   /// The first tensor, if that is known only through DLPack and `framework` is its own.
   [[nodiscard]] nb::handle producer() const { return producer_; }
 
   Arena& arena() { return arena_; }
 
  private:
+  /// Where a value stands in the call.
   struct Place {
+    std::size_t position;
     std::string_view name;
+    const Parameter* parameter;  ///< Of the first overload. Null if that lacks it.
     bool is_written;
   };
 
-  void add(nb::handle value, const Place& place, bool is_named);
+  /// A NumPy scalar, such as `np.float64(1)`, that stands for a tensor.
+  struct TypedScalar {
+    std::size_t position;
+    DType dtype;
+  };
+
+  [[nodiscard]] Place place_at(std::size_t position) const;
+  [[nodiscard]] bool may_take_tensor(const Place& place) const;
+  void set(std::size_t position, nb::handle value);
   Argument convert(nb::handle value, const Place& place);
   Argument convert_list(nb::handle list, const Place& place);
   Argument convert_other(nb::handle value, const Place& place);
   /// Null if the value is no tensor.
   const TensorView* read_tensor(nb::handle value, const Place& place);
+  void keep_scalar_dtypes();
+  void follow_default_dtype();
   nb::handle keep(nb::object object) { return kept_.emplace_back(std::move(object)); }
 
-  std::string_view op_;
+  const OpDefinition& op_;
+  Passed passed_;
   Arena arena_;
   std::vector<nb::object> kept_;
+  std::vector<TypedScalar> typed_scalars_;
   Argument* arguments_;
-  std::size_t count_ = 0;
+  std::size_t count_;
   const Operand* last_ = nullptr;
   const Framework* lead_ = nullptr;
+  bool has_torch_option_ = false;  ///< A dtype or a device of PyTorch's.
   nb::handle producer_;
   nb::handle destination_;
 };

@@ -1,136 +1,171 @@
 #include "runtime/python/module/callable.h"
 
+#include <kernary/current_stream.h>
+#include <kernary/invocation.h>
+
 #include <algorithm>
 
 #include "cache/base/text.h"
 #include "cache/types/dtypes.h"
-#include "runtime/jit/engine.h"
-#include "runtime/python/module/gil.h"
+#include "runtime/api/op_access.h"
+#include "runtime/jit/op_slot.h"
+#include "runtime/python/interop/gil.h"
 
 namespace kernary::python {
 namespace {
 
+using Output = Invocation::Output;
+
 /// A shorter call keeps the GIL, because getting it back can take far longer than the kernel.
 constexpr std::int64_t most_elements_under_gil = 512;
 
-const TensorMeta& meta_of_need(const Invocation::Need& need) { return need.meta; }
+bool takes_long(const CallArguments& given, const Invocation& call) {
+  for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
+    if (tensor->view.numel() > most_elements_under_gil) return true;
+  }
+  return call.is_long() || std::ranges::any_of(call.outputs(), [](const Output& output) {
+           return output.meta.numel() > most_elements_under_gil;
+         });
+}
 
-bool is_long(const TensorMeta& meta) { return meta.numel() > most_elements_under_gil; }
-
-bool has_gradient(const TensorMeta& meta) { return kind_of(meta.dtype()) >= Kind::floating; }
-
-void refuse_what_autograd_needs(std::string_view op, const CallArguments& given,
-                                const Invocation& call) {
-  bool writes_gradient =
-      std::ranges::any_of(call.needs().first(call.output_count()), has_gradient, meta_of_need);
+/// Refuses a call whose library would draw a wrong conclusion from not seeing it.
+void require_nothing_hidden(const CallArguments& given, const Invocation& call) {
   const CallArguments::Operand* tracked = nullptr;
   for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
-    writes_gradient |= tensor->is_written && has_gradient(tensor->view);
     if (tensor->framework->is_tracked(tensor->object)) tracked = tensor;
-  }
-  if (tracked == nullptr || !writes_gradient) return;
-  fail(
-      "{}: {} requires grad, and a direct call has no derivative. Call under torch.no_grad(), or "
-      "use kernary.torch.accelerate or kernary.torch.custom_op.",
-      op, tracked->name);
-}
-
-void note_writes(std::string_view op, const CallArguments& given) {
-  for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
     if (tensor->framework != &given.framework() && tensor->view.device().type == DeviceType::cuda) {
       fail(
-          "{}: {} is on a GPU, and from another library than the other tensors, whose streams "
-          "differ; convert it with from_dlpack",
-          op, tensor->name);
+          "{} is on a GPU, and from another library than the other tensors, whose streams differ; "
+          "convert it with from_dlpack",
+          tensor->name);
     }
-    if (!tensor->is_written) continue;
+  }
+  const auto has_gradient = [](const Output& it) {
+    return kind_of(it.meta.dtype()) >= Kind::floating;
+  };
+  if (tracked != nullptr && std::ranges::any_of(call.outputs(), has_gradient)) {
+    fail(
+        "{} requires grad, and a direct call has no derivative. Call under torch.no_grad(), or use "
+        "kernary.torch.accelerate or kernary.torch.custom_op.",
+        tracked->name);
+  }
+  given.framework().require_unobserved(given.destination().is_valid());
+}
+
+void note_writes(const CallArguments& given) {
+  for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
     try {
-      tensor->framework->note_write(tensor->object);
+      if (tensor->is_written) tensor->framework->note_write(tensor->object);
     } catch (const Error& error) {
-      fail("{}: {}: {}", op, tensor->name, error.what());
+      fail_within(tensor->name, error);
     }
   }
 }
 
-nb::object allocate(const Framework& framework, Invocation::Need need) {
-  PyObject* tensor = framework.allocate(need.meta, need.data);
-  if (tensor == nullptr) throw nb::python_error();
-  return nb::steal(tensor);
+/// DLPack orders a producer's stream before ours, but has no way to order ours before what the
+/// producer does next, such as reading `out` or reusing an input's memory. So the host waits.
+void wait_for_dlpack_operands(const CallArguments& given) {
+  std::optional<Device> waited;
+  for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
+    const Device device = tensor->view.device();
+    if (device.type != DeviceType::cuda || std::exchange(waited, device) == device) continue;
+    const ReleasedGil released;
+    synchronize(Stream(device));
+  }
 }
 
-nb::object in_callers_kind(nb::object tensor, const CallArguments& given) {
-  if (!given.producer()) return tensor;
-  return nb::module_::import_("kernary._interop").attr("like")(given.producer(), tensor);
-}
+/// The new outputs of one call, as Python objects.
+class Results {
+ public:
+  Results(const Invocation& call, CallArguments& given)
+      : memory_(given.arena().room_for<void*>(call.new_output_count()), call.new_output_count()) {
+    auto address = memory_.begin();
+    for (const Output& output : call.outputs()) {
+      if (!output.is_new) continue;
+      nb::object tensor = nb::steal(given.framework().allocate(output.meta, *address++));
+      if (!tensor) throw nb::python_error();
+      (first_ ? others_.emplace_back() : first_) = std::move(tensor);
+    }
+  }
+
+  [[nodiscard]] std::span<void* const> memory() const { return memory_; }
+
+  /// A tensor; or a list for a foreach op; or a tuple if there are several.
+  [[nodiscard]] nb::object to_python(const Declaration& declaration, nb::handle producer) const {
+    const auto convert = [&](const nb::object& tensor) {
+      return producer ? interop_helper("like")(producer, tensor) : tensor;
+    };
+    if (memory_.size() == 1 && !returns_tensor_list(declaration)) return convert(first_);
+    nb::list all;
+    if (first_) all.append(convert(first_));
+    for (const nb::object& tensor : others_) all.append(convert(tensor));
+    return returns_tensor_list(declaration) ? nb::object(all) : nb::tuple(all);
+  }
+
+ private:
+  std::span<void*> memory_;
+  nb::object first_;  ///< Most calls have one, which needs no list.
+  std::vector<nb::object> others_;
+};
 
 }  // namespace
 
-const std::string& Callable::name() const { return callee_.slot->name(); }
+bool returns_tensor_list(const Declaration& declaration) {
+  return declaration.form == Declaration::Form::foreach && declaration.returns_list();
+}
 
-const std::vector<Declaration>& Callable::overloads() {
-  if (overloads_.empty() || version_ != callee_.slot->id()) {
-    const OpSlot::Version current = callee_.slot->current();
-    overloads_.emplace_back(current.finder, &current.finder->op().overloads());
+const OpDefinition& Callable::definition() {
+  OpSlot& slot = OpAccess::slot(op_);
+  if (definitions_.empty() || version_ != slot.id()) {
+    const OpSlot::Version current = slot.current();
+    const OpDefinition* latest = &current.finder->op();
+    if (definitions_.empty() || definitions_.back().get() != latest) {
+      definitions_.emplace_back(current.finder, latest);
+    }
     version_ = current.id;
   }
-  return *overloads_.back();
+  return *definitions_.back();
 }
 
 nb::object Callable::call(const Passed& passed) {
-  const Declaration& declaration = overloads().front();
-  CallArguments given(name(), declaration.schema, passed);
-  Invocation call(callee_, given.arguments(), given.arena());
+  const OpDefinition& op = definition();
+  CallArguments given(op, passed);
+  const Framework::ProfilerEvent event = given.framework().start_event(name());
+  Invocation call(op_, given.arguments());
   if (!call.is_ready()) {
     const ReleasedGil released;
-    call.prepare(true);
+    call.prepare();
   }
-  refuse_what_autograd_needs(name(), given, call);
-  note_writes(name(), given);
-
-  const Framework& framework = given.framework();
-  const std::span<const Invocation::Need> needs = call.needs();
-  // Most calls allocate one tensor, which needs no list.
-  const nb::object first = needs.empty() ? nb::object() : allocate(framework, needs[0]);
-  std::vector<nb::object> others;
-  for (std::size_t i = 1; i < needs.size(); ++i) {
-    others.push_back(allocate(framework, needs[i]));
-  }
-
-  bool takes_long = std::ranges::any_of(needs, is_long, meta_of_need);
-  for (const auto* tensor = given.last_operand(); tensor != nullptr; tensor = tensor->previous) {
-    takes_long |= is_long(tensor->view);
+  std::optional<Results> results;
+  try {
+    require_nothing_hidden(given, call);
+    results.emplace(call, given);
+    if (given.destination()) note_writes(given);
+  } catch (const Error& error) {
+    fail_within(name(), error);
   }
   {
     std::optional<ReleasedGil> released;
-    if (takes_long) released.emplace();
-    call.run(framework);
+    if (takes_long(given, call)) released.emplace();
+    call.run(results->memory(), given.framework().executor());
   }
-
-  if (given.destination() && call.output_count() == 0) return nb::borrow(given.destination());
-  if (call.output_count() == 1 && !declaration.returns_list()) return in_callers_kind(first, given);
-  nb::list results;
-  for (std::size_t i = 0; i < call.output_count(); ++i) {
-    results.append(in_callers_kind(i == 0 ? first : others[i - 1], given));
-  }
-  return declaration.returns_list() ? nb::object(results) : nb::tuple(results);
+  if (given.producer()) wait_for_dlpack_operands(given);
+  if (given.destination() && results->memory().empty()) return nb::borrow(given.destination());
+  return results->to_python(op.overloads().front(), given.producer());
 }
 
 bool Callable::is_ready(const Passed& passed) {
-  const Schema& schema = overloads().front().schema;
-  CallArguments given(name(), schema, passed);
-  Invocation call(callee_, given.arguments(), given.arena());
-  if (!call.is_ready()) {
-    const ReleasedGil released;
-    call.prepare(false);
-  }
-  return call.is_ready();
+  const CallArguments given(definition(), passed);
+  Invocation call(op_, given.arguments());
+  if (call.is_ready()) return true;
+  const ReleasedGil released;
+  return call.try_prepare();
 }
 
 Explanation Callable::explain(const Passed& passed) {
-  const Schema& schema = overloads().front().schema;
-  const CallArguments given(name(), schema, passed);
+  const CallArguments given(definition(), passed);
   const ReleasedGil released;
-  return callee_.engine->explain(*callee_.slot, Arguments(given.arguments()).to_guard(name()));
+  return op_.explain(given.arguments());
 }
 
 }  // namespace kernary::python

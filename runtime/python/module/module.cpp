@@ -2,17 +2,23 @@
 
 #include <kernary/checks.h>
 #include <kernary/current_stream.h>
+#include <kernary/groups.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <deque>
 
 #include "cache/base/interruption.h"
 #include "runtime/python/interop/frameworks.h"
+#include "runtime/python/interop/gil.h"
 #include "runtime/python/module/accelerate.h"
+#include "runtime/python/module/bundles.h"
 #include "runtime/python/module/cache.h"
 #include "runtime/python/module/declarations.h"
-#include "runtime/python/module/gil.h"
 #include "runtime/python/module/op_type.h"
 #include "runtime/python/module/values.h"
+#include "runtime/python/torch_adapter/adapter.h"
 
 namespace kernary::python {
 namespace {
@@ -46,17 +52,37 @@ nb::list texts_of(const std::vector<std::string>& texts) {
   return items;
 }
 
+/// The positions in each group. An item of a list is None, or the names of a dtype and a device.
+std::vector<std::vector<std::size_t>> group_positions(const nb::list& lists) {
+  std::deque<TensorView> tensors;
+  std::vector<TensorList> views;
+  for (const nb::handle list : lists) {
+    views.emplace_back();
+    for (const nb::handle item : list) {
+      if (!item.is_none()) {
+        tensors.emplace_back(static_cast<const void*>(nullptr),
+                             parse_dtype(nb::cast<std::string>(item[0])), Ints(),
+                             TensorOptions{.device = parse_device(nb::cast<std::string>(item[1]))});
+      }
+      views.back().push_back(item.is_none() ? nullptr : &tensors.back());
+    }
+  }
+  std::vector<std::vector<std::size_t>> positions;
+  for (auto& [key, group] : group_by_device_and_dtype(views, true)) {
+    positions.push_back(std::move(group.indices));
+  }
+  return positions;
+}
+
 void define_checks(nb::module_& module) {
   module.def("differences", [](std::string_view guard, std::string_view call, nb::handle kernels,
                                nb::handle bundles) {
     return to_python(testing::differences(
         guard, call, {paths_of(kernels, "kernels"), paths_of(bundles, "bundles")}));
   });
-  module.def("uncovered", [](nb::handle bundle, const nb::list& calls, nb::handle kernels) {
-    std::vector<std::string> texts;
-    for (const nb::handle call : calls) texts.emplace_back(nb::str(call).c_str());
-    return texts_of(
-        testing::uncovered(path_of(bundle, "bundle"), texts, paths_of(kernels, "kernels")));
+  module.def("uncovered", [](nb::handle bundle, nb::handle calls, nb::handle kernels) {
+    return texts_of(testing::uncovered(path_of(bundle, "bundle"), strings_of(calls),
+                                       paths_of(kernels, "kernels")));
   });
   module.def("read_calls",
              [](nb::handle path) { return texts_of(testing::read_calls(path_of(path, "path"))); });
@@ -79,10 +105,12 @@ NB_MODULE(_core, module) {
   module.def("synchronize", synchronize_device, "device"_a = "cuda",
              "Waits for a GPU's work. Raises if any failed, or if a kernel reported bad data.");
   define_accelerate(module);
+  define_bundles(module);
   define_cache(module);
   define_declarations(module);
   define_checks(module);
   define_dlpack(module);
   define_op(module);
+  module.def("group_positions", group_positions);
   for (const char* name : {"Cache", "Tensor"}) module.attr(name).attr("__module__") = "kernary";
 }

@@ -8,6 +8,7 @@
 #include "cache/base/text.h"
 #include "runtime/python/interop/frameworks.h"
 #include "runtime/python/module/values.h"
+#include "runtime/python/torch_adapter/adapter.h"
 
 namespace kernary::python {
 namespace {
@@ -72,13 +73,13 @@ PyMethodDef method(const char* name, vectorcallfunc function, const char* summar
 
 }  // namespace
 
-nb::object make_op(Callee callee) {
-  auto callable = std::make_unique<Callable>(std::move(callee));
-  auto* op = reinterpret_cast<OpObject*>(PyType_GenericAlloc(op_type, 0));
-  if (op == nullptr) throw nb::python_error();
-  op->call = call_op;
-  op->callable = callable.release();
-  return nb::steal(&op->base);
+nb::object make_op(Op op) {
+  auto callable = std::make_unique<Callable>(std::move(op));
+  auto* object = reinterpret_cast<OpObject*>(PyType_GenericAlloc(op_type, 0));
+  if (object == nullptr) throw nb::python_error();
+  object->call = call_op;
+  object->callable = callable.release();
+  return nb::steal(&object->base);
 }
 
 Callable& callable_of(nb::handle op) {

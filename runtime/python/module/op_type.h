@@ -7,7 +7,7 @@
 namespace kernary::python {
 
 /// A new `kernary.Op`.
-nanobind::object make_op(Callee callee);
+nanobind::object make_op(Op op);
 /// Throws if the object is no `kernary.Op`.
 Callable& callable_of(nanobind::handle op);
 

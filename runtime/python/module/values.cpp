@@ -4,11 +4,42 @@
 
 #include "cache/base/text.h"
 #include "runtime/python/interop/frameworks.h"
+#include "runtime/python/torch_adapter/adapter.h"
 
 namespace kernary::python {
 namespace {
 
 nb::object class_named(const char* name) { return nb::module_::import_("kernary").attr(name); }
+
+const char* name_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::invalid_argument:
+      return "invalid_argument";
+    case ErrorCode::miss:
+      return "miss";
+    case ErrorCode::compile:
+      return "compile";
+    case ErrorCode::load:
+      return "load";
+    case ErrorCode::bad_data:
+      return "bad_data";
+    case ErrorCode::out_of_memory:
+      return "out_of_memory";
+    case ErrorCode::io:
+      return "io";
+    case ErrorCode::damaged:
+      return "damaged";
+    case ErrorCode::untrusted:
+      return "untrusted";
+    case ErrorCode::device:
+      return "device";
+    case ErrorCode::interrupted:
+      return "interrupted";
+    case ErrorCode::internal:
+      break;
+  }
+  return "internal";
+}
 
 nb::object exception_for(const std::exception& error) {
   const nb::object message = text_of(error.what());
@@ -16,8 +47,12 @@ nb::object exception_for(const std::exception& error) {
     return class_named("MissError")(message, text_of(miss->nearest()),
                                     to_python(miss->differences()));
   }
-  const bool is_compile_error = dynamic_cast<const CompileError*>(&error) != nullptr;
-  return class_named(is_compile_error ? "CompileError" : "Error")(message);
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  const ErrorCode code = ours != nullptr ? ours->code() : ErrorCode::internal;
+  nb::object exception =
+      class_named(code == ErrorCode::compile ? "CompileError" : "Error")(message);
+  exception.attr("code") = name_of(code);
+  return exception;
 }
 
 }  // namespace
@@ -68,6 +103,13 @@ std::vector<std::filesystem::path> paths_of(nb::handle paths, std::string_view a
   if (is_one) return {path_of(paths, argument)};
   std::vector<std::filesystem::path> all;
   for (const nb::handle path : paths) all.push_back(path_of(path, argument));
+  return all;
+}
+
+std::vector<std::string> strings_of(nb::handle values) {
+  if (nb::isinstance<nb::str>(values)) return {nb::str(values).c_str()};
+  std::vector<std::string> all;
+  for (const nb::handle value : values) all.emplace_back(nb::str(value).c_str());
   return all;
 }
 

@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -23,5 +24,7 @@ nanobind::object text_of(std::string_view bytes);
 std::filesystem::path path_of(nanobind::handle path, std::string_view argument);
 /// Takes one path, or an iterable of them.
 std::vector<std::filesystem::path> paths_of(nanobind::handle paths, std::string_view argument);
+/// Takes one str, or an iterable of them.
+std::vector<std::string> strings_of(nanobind::handle values);
 
 }  // namespace kernary::python

@@ -7,11 +7,23 @@
 
 namespace kernary::python {
 
-/// Why a call under `accelerate` went to PyTorch's own kernel.
-enum class Reason : std::uint8_t { keys, dtype, arguments, autograd, building, compiler, fork };
+/// Why a call under `accelerate` went to PyTorch's own kernel. docs/python.md explains each.
+enum class Reason : std::uint8_t {
+  keys,
+  dtype,
+  arguments,
+  layout,
+  autograd,
+  building,
+  compiler,
+  load,
+  memory,
+  fork
+};
 
-inline constexpr auto reason_names = std::to_array<std::string_view>(
-    {"keys", "dtype", "arguments", "autograd", "building", "compiler", "fork"});
+inline constexpr auto reason_names =
+    std::to_array<std::string_view>({"keys", "dtype", "arguments", "layout", "autograd", "building",
+                                     "compiler", "load", "memory", "fork"});
 
 /// A count for each reason.
 using Fallbacks = std::array<std::atomic<std::uint64_t>, reason_names.size()>;

@@ -2,7 +2,7 @@
 
 #include <torch/csrc/Exceptions.h>
 
-#include "runtime/python/interop/framework.h"
+#include "runtime/python/torch_adapter/adapter.h"
 
 namespace kernary::adapter {
 

@@ -2,6 +2,7 @@
 
 #include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty_strided_ops.h>
+#include <c10/core/CPUAllocator.h>
 #include <c10/core/GradMode.h>
 #include <kernary/error.h>
 
@@ -9,85 +10,103 @@
 #include <array>
 #include <vector>
 
+#include "runtime/python/torch_adapter/adapter.h"
+
 namespace kernary::adapter {
 namespace {
 
-/// In the order of `DType`.
-constexpr std::array scalar_types = {
-    c10::kBool, c10::kByte,     c10::kChar,  c10::kShort,  c10::kInt,          c10::kLong,
-    c10::kHalf, c10::kBFloat16, c10::kFloat, c10::kDouble, c10::kComplexFloat, c10::kComplexDouble};
+struct ServedDType {
+  c10::ScalarType theirs;
+  DType ours;
+};
+
+constexpr auto served_dtypes = std::to_array<ServedDType>({{c10::kFloat, DType::f32},
+                                                           {c10::kBFloat16, DType::bf16},
+                                                           {c10::kHalf, DType::f16},
+                                                           {c10::kDouble, DType::f64},
+                                                           {c10::kLong, DType::i64},
+                                                           {c10::kBool, DType::boolean},
+                                                           {c10::kInt, DType::i32},
+                                                           {c10::kShort, DType::i16},
+                                                           {c10::kChar, DType::i8},
+                                                           {c10::kByte, DType::u8}});
 
 struct Translation {
   c10::DispatchKeySet theirs;
-  DispatchKeySet keys;
-  bool is_plain = false;
-  std::string problem;
+  std::optional<DispatchKeySet> plain;
 };
 
-/// The bits of a key set differ between releases of PyTorch, so each is translated by its names.
-const Translation& translate(c10::DispatchKeySet theirs) {
-  thread_local std::vector<Translation> known;
-  const auto found = std::ranges::find(known, theirs, &Translation::theirs);
-  if (found != known.end()) return *found;
-  Translation fresh{theirs, {}, false, {}};
+std::optional<DispatchKeySet> plain_keys_named(const std::string& text) {
   try {
-    fresh.keys = python::TorchFramework::readable_keys(c10::toString(theirs));
-    fresh.is_plain =
-        !fresh.keys.has("Named") && !fresh.keys.has("Negative") && !fresh.keys.has("Conjugate");
-  } catch (const Error& error) {
-    fresh.problem = error.what();
+    const DispatchKeySet keys = python::readable_keys(text);
+    if (keys.has("Named") || keys.has("Negative") || keys.has("Conjugate") || keys.has("Meta")) {
+      return std::nullopt;
+    }
+    return keys;
+  } catch (const Error&) {
+    return std::nullopt;
   }
-  return known.emplace_back(std::move(fresh));
 }
 
-Device device_of(c10::Device device) {
-  if (device.is_cuda()) return Device::cuda(device.index());
-  return device.is_meta() ? Device::meta() : Device::cpu();
+/// The bits of a key set differ between releases of PyTorch, so each is translated by its names.
+std::optional<DispatchKeySet> plain_keys_of(const at::TensorBase& tensor) {
+  thread_local std::vector<Translation> known;
+  const c10::DispatchKeySet theirs = tensor.key_set();
+  const auto found = std::ranges::find(known, theirs, &Translation::theirs);
+  if (found != known.end()) return found->plain;
+  return known.emplace_back(Translation{theirs, plain_keys_named(c10::toString(theirs))}).plain;
+}
+
+void free_pool_block(void* block) {
+  c10::profiledCPUMemoryReporter().Delete(block);
+  python::return_to_pool(block);
 }
 
 }  // namespace
 
 std::optional<DType> find_dtype(c10::ScalarType type) {
-  const auto* found = std::ranges::find(scalar_types, type);
-  if (found == scalar_types.end()) return std::nullopt;
-  return static_cast<DType>(found - scalar_types.begin());
+  const auto* found = std::ranges::find(served_dtypes, type, &ServedDType::theirs);
+  if (found == served_dtypes.end()) return std::nullopt;
+  return found->ours;
 }
 
-bool has_plain_keys(const at::TensorBase& tensor) { return translate(tensor.key_set()).is_plain; }
+bool has_plain_keys(const at::TensorBase& tensor) { return plain_keys_of(tensor).has_value(); }
 
 TensorView view_of(const at::TensorBase& tensor, bool is_written) {
-  const Translation& keys = translate(tensor.key_set());
-  if (!keys.problem.empty()) throw Error(keys.problem);
-  const std::optional<DType> dtype = find_dtype(tensor.scalar_type());
-  if (!dtype) {
-    throw Error(c10::str("the dtype torch.", c10::getDtypeNames(tensor.scalar_type()).first,
-                         " is not supported"));
-  }
-  // As sharded training leaves a parameter between uses.
-  if (tensor.numel() > 0 && !tensor.is_meta() && tensor.storage().nbytes() == 0) {
-    throw Error("its storage has been freed");
-  }
-  const TensorMeta meta(*dtype, tensor.sizes(),
-                        {.strides = tensor.strides(),
-                         .device = device_of(tensor.device()),
-                         .keys = keys.keys,
-                         .requires_grad = tensor.requires_grad()});
+  const TensorMeta meta(
+      find_dtype(tensor.scalar_type()).value(), tensor.sizes(),
+      {.strides = tensor.strides(),
+       .device = tensor.is_cuda() ? Device::cuda(tensor.device().index()) : Device::cpu(),
+       .keys = plain_keys_of(tensor),
+       .requires_grad = tensor.requires_grad()});
   if (is_written) return {tensor.mutable_data_ptr(), meta};
   return {tensor.const_data_ptr(), meta};
 }
 
-at::TensorBase allocate(const TensorMeta& meta) {
+at::TensorBase allocate(const TensorMeta& meta, c10::IntArrayRef strides) {
   const c10::IntArrayRef sizes(meta.sizes().data(), meta.rank());
-  const c10::IntArrayRef strides(meta.strides().data(), meta.rank());
-  const c10::ScalarType type = scalar_types[static_cast<std::size_t>(meta.dtype())];
-  const Device device = meta.device();
-  if (device.type == DeviceType::cpu) return at::detail::empty_strided_cpu(sizes, strides, type);
-  if (device.type == DeviceType::meta) return at::detail::empty_strided_meta(sizes, strides, type);
+  const auto* served = std::ranges::find(served_dtypes, meta.dtype(), &ServedDType::ours);
+  TORCH_INTERNAL_ASSERT(served != served_dtypes.end());
+  if (meta.device().type == DeviceType::cpu) {
+    at::TensorBase tensor = at::detail::empty_strided_cpu(sizes, strides, served->theirs);
+    move_to_pool(tensor);
+    return tensor;
+  }
   // Straight to the backend, as on the CPU, so that no mode sees it.
   return at::_ops::empty_strided::redispatch(
       c10::DispatchKeySet(c10::DispatchKey::CUDA), c10::fromIntArrayRefKnownNonNegative(sizes),
-      c10::fromIntArrayRefKnownNonNegative(strides), type, c10::kStrided,
-      c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(device.index)), std::nullopt);
+      c10::fromIntArrayRefKnownNonNegative(strides), served->theirs, c10::kStrided,
+      c10::Device(c10::kCUDA, static_cast<c10::DeviceIndex>(meta.device().index)), std::nullopt);
+}
+
+// PyTorch's own block is still untouched, so allocating and freeing it has cost next to nothing.
+void move_to_pool(const at::TensorBase& tensor) {
+  const c10::Storage& storage = tensor.storage();
+  if (storage.allocator() != c10::GetDefaultCPUAllocator()) return;
+  void* block = python::take_from_pool(storage.nbytes());
+  if (block == nullptr) return;
+  storage.set_data_ptr_noswap({block, block, free_pool_block, c10::Device(c10::kCPU)});
+  c10::profiledCPUMemoryReporter().New(block, storage.nbytes());
 }
 
 bool is_tracked(const at::TensorBase& tensor) {

@@ -1,5 +1,6 @@
 """Builds and finds the adapter: the native code that is compiled against the installed PyTorch."""
 
+import contextlib
 import functools
 import hashlib
 import os
@@ -32,7 +33,9 @@ def _file_name() -> str:
 
 def _folders() -> list[Path]:
     """The package's own, so that an image carries the adapter, and one for a read-only site."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    cache = os.environ.get("XDG_CACHE_HOME", "")
+    if not os.path.isabs(cache):  # The XDG rules say to ignore a relative path.
+        cache = os.path.expanduser("~/.cache")
     return [_PACKAGE / "torch", Path(cache, "kernary-torch")]
 
 
@@ -57,6 +60,12 @@ def load() -> None:
     raise Error(
         f"the adapter for PyTorch {torch.__version__} {state}. Build it once with `{_COMMAND}`."
     )
+
+
+def load_if_built() -> None:
+    """For direct calls, which work without it."""
+    with contextlib.suppress(Error, OSError):
+        load()
 
 
 def build() -> Path:

@@ -11,6 +11,9 @@ from kernary.torch._shapes import fake_outputs
 
 _WORDS = {"none": "None", "true": "True", "false": "False"}
 
+# By PyTorch's name, so that `export` can put a custom op back into a graph as an op.
+REGISTERED: dict[str, _core.Op] = {}
+
 
 def custom_op(op: _core.Op, name: str | None = None) -> torch.library.CustomOpDef:
     """Registers an op with PyTorch as `name`, by default "kernary::" and the op's own name.
@@ -25,26 +28,38 @@ def custom_op(op: _core.Op, name: str | None = None) -> torch.library.CustomOpDe
     names = [parameter["name"] for parameter in parameters]
     result_count = declaration["result_count"]
 
-    def as_declared(results: Any) -> Any:
-        return tuple(results) if result_count > 1 else results if result_count else None
+    is_list = declaration["returns_list"]
+    has_tensors = any(parameter["type"].startswith("Tensor") for parameter in parameters)
+
+    def by_name(positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
+        arguments = dict(zip(names, positional, strict=False)) | named
+        # With no tensor to go by, only a device of PyTorch's makes the result a tensor.
+        if not has_tensors and "device" in names and arguments.get("device") is None:
+            arguments["device"] = torch.device("cpu")
+        return arguments
 
     def run(*positional: Any, **named: Any) -> Any:
-        return as_declared(op(**dict(zip(names, positional, strict=False)), **named))
+        # PyTorch has already given a tensor subclass its say.
+        with torch._C.DisableTorchFunctionSubclass():
+            results = op(**by_name(positional, named))
+        return results if result_count else None
 
     def plan(*positional: Any, **named: Any) -> Any:
-        outputs = fake_outputs(op, dict(zip(names, positional, strict=False)) | named)
-        is_one = result_count == 1 and not declaration["returns_list"]
-        return as_declared(outputs[0] if is_one else outputs)
+        outputs = fake_outputs(op, by_name(positional, named))
+        if is_list:
+            return outputs
+        return tuple(outputs) if len(outputs) > 1 else next(iter(outputs), None)
 
-    is_list = declaration["returns_list"] and result_count == 1
     returns = "Tensor[]" if is_list else f"({', '.join(['Tensor'] * result_count)})"
+    name = name or f"kernary::{op.name}"
     registered = torch.library.custom_op(
-        name or f"kernary::{op.name}",
+        name,
         run,
         mutates_args=[parameter["name"] for parameter in parameters if parameter["is_written"]],
         schema=f"({_schema_of(parameters)}) -> {returns}",
     )
     registered.register_fake(plan)
+    REGISTERED[name] = op
     return registered
 
 
@@ -59,8 +74,6 @@ def _schema_of(parameters: list[dict[str, Any]]) -> str:
 
 def _spelling_of(parameter: dict[str, Any], number: int) -> str:
     kind: str = parameter["type"]
-    if parameter["has_optional_items"]:
-        kind = kind.replace("[]", "?[]")
     if parameter["is_written"]:
         kind = kind.replace("Tensor", f"Tensor(a{number}!)")
     if parameter["is_optional"]:

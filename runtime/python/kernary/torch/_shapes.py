@@ -1,13 +1,12 @@
 """An op's outputs for fake tensors, whose sizes may be symbolic. The planner works them out."""
 
-import contextlib
+import itertools
 import json
-import operator
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._python_dispatch import _disable_current_modes
+from torch.utils._pytree import tree_leaves, tree_map
 
 from kernary import _core
 from kernary._errors import Error
@@ -15,85 +14,128 @@ from kernary._values import TensorMeta
 from kernary.torch._dtypes import DTYPES
 
 Size = Any  # An int or a torch.SymInt.
-Spell = Callable[[Size], str]
 
-_OPERATORS: dict[str, Callable[[Size, Size], Size]] = {
-    "add": operator.add,
-    "multiply": operator.mul,
-    "ceil_divide": lambda a, b: (a + b - 1) // b,
-    "modulo": operator.mod,
-    "min": torch.sym_min,
-    "max": torch.sym_max,
-    "less": lambda a, b: 1 if a < b else 0,
-}
+# The example's value for a size that depends on data, such as the length of `x[mask]`.
+_UNKNOWN_SIZE = 1009
 
 
 def fake_outputs(op: _core.Op, arguments: dict[str, Any]) -> list[torch.Tensor]:
     """The example that is being traced decides dtypes and layouts, and a guard the sizes."""
-    tensors = [leaf for leaf in tree_leaves(arguments) if isinstance(leaf, torch.Tensor)]
+    leaves = tree_leaves(arguments)
+    tensors = [leaf for leaf in leaves if isinstance(leaf, torch.Tensor)]
     devices = [tensor.device for tensor in tensors]
+    devices += [leaf for leaf in leaves if isinstance(leaf, torch.device)]
     device = next((each for each in devices if each.type != "cpu"), torch.device("cpu"))
-    examples = _core.explain_text(op, _text_of(op, arguments, None)).outputs
-    all_sizes = _symbolic_sizes(op, arguments, [size for each in tensors for size in each.shape])
-    new = examples[: len(all_sizes)]
-    return [_empty(sizes, example, device) for sizes, example in zip(all_sizes, new, strict=True)]
+    if not tensors:  # The numbers decide the result's sizes, so they cannot stay symbolic.
+        arguments = {name: _fixed(value) for name, value in arguments.items()}
+    sizes = [size for tensor in tensors for size in tensor.shape]
+    examples = _example_outputs(op, arguments)
+    all_sizes = _SymbolicSizes(op, arguments, sizes).of_outputs()
+    return [
+        _empty(each, example, device) for each, example in zip(all_sizes, examples, strict=False)
+    ]
 
 
-def _symbolic_sizes(op: _core.Op, arguments: dict[str, Any], sizes: list[Size]) -> list[list[Size]]:
-    # Each comparison of symbolic sizes narrows what the compiled graph accepts, so the guard ties
-    # sizes together only if the op needs that, and fixes them only if even that is not enough.
-    def tied(size: Size) -> Size:
-        peers = [other for other in sizes if _hint(other) == _hint(size)]
-        first = next((other for other in peers if isinstance(other, int)), peers[0])
-        return first if size == first else size
+def _example_outputs(op: _core.Op, arguments: dict[str, Any]) -> tuple[TensorMeta, ...]:
+    """From a direct call's own rules, on tensors that have the example's metadata and no memory."""
 
-    def plan(choose: Callable[[Size], Size]) -> list[list[Size]]:
-        symbols: dict[str, tuple[str, Size]] = {}
+    def example(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            sizes, strides = [*map(_hint, value.shape)], [*map(_hint, value.stride())]
+            return torch.empty_strided(sizes, strides, dtype=value.dtype, device="meta")
+        return torch.device("meta") if isinstance(value, torch.device) else _hint(value)
 
-        def spell(size: Size) -> str:
-            size = choose(size)
-            if isinstance(size, int) or str(size).isdigit():
-                return str(size)
-            return symbols.setdefault(str(size), (f"S{len(symbols)}", size))[0]
+    with _disable_current_modes():
+        return op.explain(**tree_map(example, arguments)).outputs
 
-        outputs = _core.output_sizes(op, _text_of(op, arguments, spell))
-        return [[_evaluate(tree, dict(symbols.values())) for tree in each] for each in outputs]
 
-    for choose in (lambda size: size, tied):
-        with contextlib.suppress(Error):
-            return plan(choose)
-    return plan(int)
+class _SymbolicSizes:
+    """Finds a guard that the op can plan for, and that leaves the most sizes free.
+
+    Comparing two symbolic sizes narrows what the compiled graph accepts. So the search uses only
+    the example's values, and PyTorch is told of just the equalities that the op turns out to need.
+    """
+
+    def __init__(self, op: _core.Op, arguments: dict[str, Any], sizes: list[Size]) -> None:
+        self._op, self._arguments = op, arguments
+        distinct = {str(size): size for size in sizes if not str(size).isdigit()}
+        self._names = {text: f"S{number}" for number, text in enumerate(distinct)}
+        self._sizes = {self._names[text]: size for text, size in distinct.items()}
+        self._hints = {name: _hint(size) for name, size in self._sizes.items()}
+
+    def of_outputs(self) -> list[list[Size]]:
+        spellings = self._loosest_spellings()
+        guard = self._guard(spellings)
+        for name, spelling in spellings.items():
+            size = self._sizes[name]
+            if spelling.isdigit() and size.node.hint is None:
+                raise Error(f"{self._op.name}: the size {size} must be fixed, but depends on data")
+            if spelling != name:
+                torch._check(size == self._sizes.get(spelling, self._hints[name]))
+        return _core.output_sizes(self._op, guard, self._sizes)
+
+    def _loosest_spellings(self) -> dict[str, str]:
+        """For each symbol: its own name, that of an equal symbol, or its value."""
+        free = {name: name for name in self._hints}
+        if self._can_plan(free):
+            return free
+        spellings = {name: str(hint) for name, hint in self._hints.items()}
+        for hint in dict.fromkeys(self._hints.values()):
+            equals = [name for name in self._hints if self._hints[name] == hint]
+            # First all together. Then alone, or in pairs in case some are equal only by chance.
+            pairs = itertools.combinations(equals, 2) if len(equals) <= 8 else ()
+            for group in [equals, *([name] for name in equals), *pairs]:
+                others = [name for name in equals if name not in group]
+                is_tighter = any(spellings[name] == name for name in group) and len(group) > 1
+                if is_tighter or any(spellings[name] in group for name in others):
+                    continue
+                if self._can_plan(looser := spellings | dict.fromkeys(group, group[0])):
+                    spellings = looser
+        return spellings
+
+    def _can_plan(self, spellings: dict[str, str]) -> bool:
+        try:
+            _core.output_sizes(self._op, self._guard(spellings), self._hints)
+        except Error:
+            return False
+        return True
+
+    def _guard(self, spellings: dict[str, str]) -> str:
+        def text(value: Any) -> str:
+            if isinstance(value, torch.Tensor):
+                sizes = (spellings.get(self._names.get(str(n), ""), str(n)) for n in value.shape)
+                # One device stands for all, so that tracing needs no GPU.
+                return f"{value.dtype}[{','.join(sizes)}]@meta"
+            if isinstance(value, torch.device):
+                return "meta"
+            if isinstance(value, list | tuple):
+                return f"[{','.join(map(text, value))}]"
+            if isinstance(value, str):
+                return json.dumps(value, ensure_ascii=False)
+            return str(_hint(value)).lower()
+
+        named = (f"{name}={text(value)}" for name, value in self._arguments.items())
+        return f"{self._op.name}({', '.join(named)})"
+
+
+def _fixed(value: Any) -> Any:
+    if isinstance(value, torch.SymInt):
+        return int(value)
+    return float(value) if isinstance(value, torch.SymFloat) else value
 
 
 def _hint(number: Any) -> Any:
     """The value in the example, without fixing the graph to it."""
     if not isinstance(number, torch.SymInt | torch.SymFloat | torch.SymBool):
         return number
-    return number.node.hint if number.node.hint is not None else int(number)
-
-
-def _text_of(op: _core.Op, arguments: dict[str, Any], spell: Spell | None) -> str:
-    """A guard with each size as `spell` has it, or else the example's own call."""
-
-    def text(value: Any) -> str:
-        if isinstance(value, torch.Tensor):
-            sizes = ",".join(spell(size) if spell else str(_hint(size)) for size in value.shape)
-            strides = "" if spell else f"{{strides={[_hint(step) for step in value.stride()]}}}"
-            # One device stands for all, so that tracing needs no GPU.
-            return f"{value.dtype}[{sizes}]@meta{strides}"
-        if isinstance(value, list | tuple):
-            return f"[{','.join(map(text, value))}]"
-        if isinstance(value, str):
-            return json.dumps(value, ensure_ascii=False)
-        return str(_hint(value)).lower()
-
-    return f"{op.name}({', '.join(f'{name}={text(value)}' for name, value in arguments.items())})"
-
-
-def _evaluate(tree: Any, symbols: dict[str, Size]) -> Size:
-    if isinstance(tree, tuple):
-        return _OPERATORS[tree[0]](_evaluate(tree[1], symbols), _evaluate(tree[2], symbols))
-    return symbols[tree] if isinstance(tree, str) else tree
+    node = number.node
+    if node.hint is not None:
+        return node.hint
+    environment = node.shape_env
+    known = getattr(environment, "backed_var_to_val", None)  # PyTorch has renamed it.
+    known = environment.var_to_val if known is None else known
+    values = {symbol: known.get(symbol, _UNKNOWN_SIZE) for symbol in node.expr.free_symbols}
+    return node.pytype(node.expr.xreplace(values))
 
 
 def _empty(sizes: list[Size], example: TensorMeta, device: torch.device) -> torch.Tensor:
