@@ -35,8 +35,13 @@ std::string optional_of(std::string_view type, std::string_view value) {
   return fmt::format("Optional<{}>{{{}{}}}", type, value.empty() ? "" : "true, ", value);
 }
 
+std::string in_one_line(std::string_view statements) {
+  return fmt::format("{}", fmt::join(split(statements, '\n'), " "));
+}
+
 /// How some of a nest's inputs reach the author's code.
 struct Passing {
+  std::string prefix = "x";
   std::vector<std::string> parameters;    ///< One for each run-time value.
   std::vector<std::string> arguments;     ///< One for each input.
   std::vector<std::string> tensor_types;  ///< Likewise: void unless it is a tensor.
@@ -44,8 +49,15 @@ struct Passing {
   std::vector<std::pair<std::size_t, std::string>> references;  ///< Their places and names.
   std::string statements;
 
-  void add(const LoopNest::Input& input) {
-    const std::string name = fmt::format("x{}", arguments.size());
+  struct ExactNumber {
+    std::size_t place;
+    std::string_view type;  ///< What it becomes, unless its parameter says otherwise.
+  };
+  std::vector<ExactNumber> exact_numbers;
+
+  /// A run-time value is a parameter of the generated function, unless `value` gives it.
+  void add(const LoopNest::Input& input, std::string_view value = {}) {
+    const std::string name = prefix + std::to_string(arguments.size());
     const Parameter& parameter = *input.parameter;
     const auto* tensor = std::get_if<LoopNest::Tensor>(&input.value);
     tensor_types.emplace_back(tensor != nullptr ? to_string(widened(tensor->used)) : "void");
@@ -53,19 +65,28 @@ struct Passing {
       arguments.push_back(constant(*fixed, parameter.optional, name, statements));
       return;
     }
-    const auto* absent = std::get_if<LoopNest::Absent>(&input.value);
-    const std::string_view type = to_string(
-        widened(absent != nullptr   ? absent->used
-                : tensor != nullptr ? tensor->used
-                                    : std::get<LoopNest::RunTimeNumber>(input.value).used));
-    if (absent == nullptr) parameters.push_back(fmt::format("{} {}", type, name));
-    std::string argument =
-        parameter.optional ? optional_of(type, absent != nullptr ? "" : name) : name;
-    if (parameter.is_written && parameter.optional) {
-      statements += fmt::format("    auto optional_{} = {};\n", name, argument);
-      argument = "optional_" + name;
+    if (const auto* absent = std::get_if<LoopNest::Absent>(&input.value)) {
+      arguments.push_back(optional_of(to_string(widened(absent->used)), ""));
+      if (parameter.is_written) arguments.back() = held(name, arguments.back());
+      return;
     }
-    if (parameter.is_written && absent == nullptr) {
+    const auto* number = std::get_if<LoopNest::RunTimeNumber>(&input.value);
+    const DType used = tensor != nullptr ? tensor->used : number->used;
+    const std::string_view type = to_string(widened(used));
+    const bool is_exact = number != nullptr && number->exact;
+    if (is_exact) exact_numbers.push_back({arguments.size(), type});
+    std::string argument = name;
+    if (value.empty()) {
+      parameters.push_back(fmt::format("{} {}", is_exact ? "GivenNumber" : type, name));
+    } else if (is_exact) {
+      statements += fmt::format("    const detail::GivenNumber {} = {};\n", name, value);
+    } else {
+      argument = fmt::format("detail::number<{}{}>({})", widened(used) != used ? "detail::" : "",
+                             to_string(used), value);
+    }
+    if (parameter.optional) argument = optional_of(type, argument);
+    if (parameter.is_written) {
+      if (parameter.optional) argument = held(name, argument);
       references.emplace_back(arguments.size(), parameter.name);
       written.push_back(parameter.optional ? argument + ".value" : argument);
     }
@@ -77,7 +98,51 @@ struct Passing {
     arguments.push_back(std::move(argument));
     tensor_types.emplace_back("void");
   }
+
+  /// The arguments between `open` and `close`. This is the last step, since the type of each exact
+  /// number is found by trying that call.
+  std::string call(std::string_view open, std::string_view close) {
+    std::vector<std::string> usual = arguments;
+    for (const auto& [place, type] : exact_numbers) usual[place] = fmt::format("{}()", type);
+    for (const auto& [place, type] : exact_numbers) {
+      const auto probe = [&, at = place](std::string_view argument) {
+        std::vector<std::string> tried = usual;
+        tried[at] = argument;
+        return fmt::format("[&](auto probe) -> decltype(void({}{}{})) {{}}", open,
+                           fmt::join(tried, ", "), close);
+      };
+      const std::string given = std::exchange(arguments[place], arguments[place] + "_taken");
+      statements += fmt::format("    auto {} = detail::scalar_argument<{}>({}, {}, {});\n",
+                                arguments[place], type, given, probe("{probe}"), probe("probe"));
+    }
+    return fmt::format("{}{}{}", open, fmt::join(arguments, ", "), close);
+  }
+
+ private:
+  /// A variable that has the value, so that it can be passed by reference.
+  std::string held(const std::string& name, std::string_view value) {
+    statements += fmt::format("    auto optional_{} = {};\n", name, value);
+    return "optional_" + name;
+  }
 };
+
+bool is_run_time(const LoopNest::Input& input) {
+  return std::holds_alternative<LoopNest::Tensor>(input.value) ||
+         std::holds_alternative<LoopNest::RunTimeNumber>(input.value);
+}
+
+/// Without `values`, they are parameters.
+std::string pass_to_body(Passing& passing, const Declaration& declaration, const LoopNest& nest,
+                         std::string_view name_space, std::span<const std::string> values = {}) {
+  if (declaration.form == Declaration::Form::row) {
+    passing.add_own(fmt::format("Row<{}>& row", to_string(widened(nest.computed))), "row");
+  }
+  for (std::size_t next = 0; const LoopNest::Input& input : nest.inputs) {
+    passing.add(input, is_run_time(input) && next < values.size() ? values[next++] : "");
+  }
+  if (!declaration.errors.empty()) passing.add_own("", "status");
+  return passing.call(fmt::format("{}::{}(", name_space, declaration.body), ")");
+}
 
 }  // namespace
 
@@ -129,15 +194,35 @@ std::string agreed(std::string_view name, std::int64_t value) {
   return fmt::format("static_assert({} == {});\n", name, value);
 }
 
+BodyCall call_of(const Declaration& declaration, const LoopNest& nest, std::string_view name_space,
+                 std::span<const std::string> values, std::string_view prefix) {
+  Passing passing{.prefix = std::string(prefix)};
+  if (declaration.form != Declaration::Form::reduction) {
+    std::string expression = pass_to_body(passing, declaration, nest, name_space, values);
+    const auto first = passing.arguments.begin() + (declaration.form == Declaration::Form::row);
+    return {passing.statements, std::move(expression), {first, first + std::ssize(nest.inputs)}};
+  }
+  Passing mapped{.prefix = passing.prefix + "mapped"};
+  for (std::size_t next = 0; const LoopNest::Input& input : nest.inputs) {
+    (input.parameter->takes_tensors() ? mapped : passing)
+        .add(input, is_run_time(input) ? values[next++] : "");
+  }
+  BodyCall call;
+  call.expression = passing.call(
+      fmt::format("{}::{}<{}>{{", name_space, declaration.body, to_string(widened(nest.computed))),
+      "}");
+  call.statements = std::move(passing.statements);
+  auto next_mapped = mapped.arguments.begin();
+  auto next_member = passing.arguments.begin();
+  for (const LoopNest::Input& input : nest.inputs) {
+    call.arguments.push_back(input.parameter->takes_tensors() ? *next_mapped++ : *next_member++);
+  }
+  return call;
+}
+
 std::string body(const Declaration& declaration, const LoopNest& nest, std::size_t number) {
   Passing passing;
-  if (declaration.form == Declaration::Form::row) {
-    passing.add_own(fmt::format("Row<{}>& row", to_string(widened(nest.computed))), "row");
-  }
-  for (const LoopNest::Input& input : nest.inputs) passing.add(input);
-  if (!declaration.errors.empty()) passing.add_own("", "status");
-  const std::string call =
-      fmt::format("kernel::{}({})", declaration.body, fmt::join(passing.arguments, ", "));
+  const std::string call = pass_to_body(passing, declaration, nest, "kernel");
   const std::string check = fmt::format(
       "template <class Given> constexpr bool body{0}_narrows = requires {{ narrows(Given(), "
       "kernel::{1}); }}; static_assert(!body{0}_narrows<Types<{2}>>, \"the body's parameters "
@@ -145,10 +230,13 @@ std::string body(const Declaration& declaration, const LoopNest& nest, std::size
       "hold this call's values: make it a template, or limit the op with dtypes(...)\");",
       number, declaration.body, fmt::join(passing.tensor_types, ", "));
   std::string result = fmt::format("return as_element({});  // It must return a number.", call);
-  if (!passing.written.empty()) {
+  if (const std::size_t count = declaration.result_types.size(); count > 1) {
+    result = fmt::format("return as_results<{}>({});", count, call);
+  } else if (!passing.written.empty()) {
     result = fmt::format("static_cast<void>({}); return together({});", call,
                          fmt::join(passing.written, ", "));
   }
+  passing.statements = at_declaration(in_one_line(passing.statements));
   for (const auto& [position, name] : passing.references) {
     std::vector<std::string> arguments = passing.arguments;
     const std::string own = std::exchange(arguments[position], "Copy()");
@@ -176,6 +264,7 @@ std::string reducer(const Declaration& declaration, const LoopNest& nest) {
   }
   if (declaration.indexed) mapped.add_own("i64 index", "index");
   if (!declaration.errors.empty()) mapped.add_own("", "status");
+  const std::string made = members.call("Reducer{", "}");
   const std::string type =
       fmt::format("kernel::{}<{}>", declaration.body, to_string(widened(nest.computed)));
   // A line each, because the compiler quotes the one that is at fault, comment and all.
@@ -186,9 +275,9 @@ std::string reducer(const Declaration& declaration, const LoopNest& nest) {
           R"(static_assert(sizeof(State) <= {0}, "a reduction's state can have {0} bytes at most");)",
           most_state_bytes),
       fmt::format("static Body make({}) {{ {}", fmt::join(members.parameters, ", "),
-                  fmt::join(split(members.statements, '\n'), " ")),
-      fmt::format("return {{given, Reducer{{{}}}}}; }}  // It needs a member for each of: {}",
-                  fmt::join(members.arguments, ", "), fmt::join(member_names, ", ")),
+                  in_one_line(members.statements)),
+      fmt::format("return {{given, {}}}; }}  // It needs a member for each of: {}", made,
+                  fmt::join(member_names, ", ")),
       "State identity() const { return reducer.identity(); }",
       fmt::format("State operator()({}) const {{ auto mapped = reducer.map({});",
                   fmt::join(mapped.parameters, ", "), fmt::join(mapped.arguments, ", ")),
@@ -201,9 +290,11 @@ std::string reducer(const Declaration& declaration, const LoopNest& nest) {
                      join(lines, "", at_declaration));
 }
 
-std::string summary(const Declaration& declaration, const LoopNest& nest, std::string_view loop) {
-  return fmt::format("{} computed in {}, stored as {}; {} over {} dimension{}", declaration.name,
-                     to_string(widened(nest.computed)), to_string(nest.output.stored), loop,
+std::string summary(const Declaration& declaration, const LoopNest& nest) {
+  return fmt::format("{} computed in {}, stored as {}, over {} dimension{}", declaration.name,
+                     to_string(widened(nest.computed)),
+                     join(nest.outputs, " and ",
+                          [](const LoopNest::Tensor& output) { return to_string(output.stored); }),
                      nest.sizes.size(), nest.sizes.size() == 1 ? "" : "s");
 }
 

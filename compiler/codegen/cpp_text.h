@@ -1,6 +1,8 @@
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "compiler/frontend/declaration.h"
 #include "compiler/plan/loop_nest.h"
@@ -28,6 +30,19 @@ std::string at_declaration(std::string_view line);
 /// Fails the compile unless a constant of the templates has the value that was planned for.
 std::string agreed(std::string_view name, std::int64_t value);
 
+/// The call of an elementwise or row op's body, or the making of a reduction's.
+struct BodyCall {
+  std::string statements;  ///< They must come before it. They read no tensor's value.
+  std::string expression;
+  std::vector<std::string> arguments;  ///< One for each of the nest's inputs.
+};
+
+/// `values` has an expression, of any type of number, for each of the nest's inputs that is a
+/// tensor or a run-time number. `prefix` starts each name that the statements define. `row` and
+/// `status` must be in scope if the body takes them.
+BodyCall call_of(const Declaration& declaration, const LoopNest& nest, std::string_view name_space,
+                 std::span<const std::string> values, std::string_view prefix);
+
 /// `Body<number>`: a function object that takes a value for each of the nest's inputs that is a
 /// tensor or a run-time number, and calls the op. A row op's takes the row first.
 std::string body(const Declaration& declaration, const LoopNest& nest, std::size_t number = 0);
@@ -37,6 +52,6 @@ std::string body(const Declaration& declaration, const LoopNest& nest, std::size
 std::string reducer(const Declaration& declaration, const LoopNest& nest);
 
 /// One line that says what was planned.
-std::string summary(const Declaration& declaration, const LoopNest& nest, std::string_view loop);
+std::string summary(const Declaration& declaration, const LoopNest& nest);
 
 }  // namespace kernary::cpp_text

@@ -4,7 +4,9 @@
 
 #include "cache/base/text.h"
 #include "compiler/codegen/cpp_text.h"
+#include "compiler/codegen/emitter.h"
 #include "compiler/codegen/launch_writer.h"
+#include "compiler/schedule/schedule.h"
 
 namespace kernary {
 namespace {
@@ -267,7 +269,6 @@ Lowering lower_general(const Declaration& declaration, const ShapedCall& call) {
     StepLowering(declaration, call, step).add_to(lowering, i);
     functions.push_back(std::string_view(step.call).substr(0, step.call.find('(')));
   }
-  lowering.source = cpp_text::program(declaration, lowering.source);
   lowering.summary =
       fmt::format("{}{}; runs {}", declaration.name,
                   join(call.types, "",

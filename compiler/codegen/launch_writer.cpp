@@ -51,6 +51,12 @@ std::string LaunchWriter::element_words(const LoopNest::Tensor& tensor) {
 }
 
 std::string LaunchWriter::number(const LoopNest::RunTimeNumber& number) {
+  if (number.exact) {
+    const std::string given = operand(number.source);
+    return number.source.source == Source::real
+               ? fmt::format("GivenNumber({}.real, {}.integer)", given, operand(*number.exact))
+               : fmt::format("GivenNumber({}.integer)", given);
+  }
   return fmt::format("number<{}>({}.{})", to_string(number.used), operand(number.source),
                      number.source.source == Source::real ? "real" : "integer");
 }
@@ -66,8 +72,14 @@ std::string LaunchWriter::tensor(const LoopNest::Tensor& tensor, std::string_vie
                      needs_strides ? integers(tensor.strides) : "nullptr");
 }
 
-std::string LaunchWriter::inputs(const LoopNest& nest,
-                                 const std::function<std::string(const LoopNest::Tensor&)>& write) {
+std::string LaunchWriter::outputs(const LoopNest& nest, const WriteTensor& write) {
+  const std::string all = join(nest.outputs, ", ", [&](const LoopNest::Tensor& output) {
+    return write ? write(output) : tensor(output);
+  });
+  return nest.outputs.size() == 1 ? all : fmt::format("outputs({})", all);
+}
+
+std::string LaunchWriter::inputs(const LoopNest& nest, const WriteTensor& write) {
   std::string text;
   for (const LoopNest::Input& input : nest.inputs) {
     if (const auto* each = std::get_if<LoopNest::Tensor>(&input.value)) {
@@ -121,21 +133,6 @@ std::string LaunchWriter::kernel(const std::string& name, std::string_view state
 std::string_view step_of(const Product& stride, const Product& dense) {
   if (stride == 0) return "Step::fixed";
   return stride == dense ? "Step::dense" : "Step::strided";
-}
-
-bool is_worth_streaming(const LoopNest::Tensor& output, const Expr& elements) {
-  // With its inputs, such a result fills the 32 MB that a server's core can expect to have.
-  constexpr std::size_t fewest_bytes = 16 << 20;
-  return output.device == DeviceType::cpu && output.strides[0] == 1 && elements.is_number() &&
-         std::cmp_greater_equal(elements.number(), fewest_bytes / size_of(output.stored));
-}
-
-std::int64_t cuda_lanes(std::span<const LoopNest::Tensor* const> tensors) {
-  std::size_t widest = 1;
-  for (const LoopNest::Tensor* tensor : tensors) {
-    if (tensor->device == DeviceType::cuda) widest = std::max(widest, size_of(tensor->stored));
-  }
-  return static_cast<std::int64_t>(16 / widest);
 }
 
 }  // namespace kernary

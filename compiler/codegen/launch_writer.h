@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,11 +38,13 @@ class LaunchWriter {
   }
   /// An operand of the loop templates. `steps` says how it moves, by default along loop 0.
   std::string tensor(const LoopNest::Tensor& tensor, std::string_view steps = {});
+  using WriteTensor = std::function<std::string(const LoopNest::Tensor&)>;
+  /// The nest's outputs, as one operand.
+  std::string outputs(const LoopNest& nest, const WriteTensor& write = {});
   /// ", a, b": each of the nest's inputs that is a tensor or a run-time number.
-  std::string inputs(const LoopNest& nest,
-                     const std::function<std::string(const LoopNest::Tensor&)>& write = {});
+  std::string inputs(const LoopNest& nest, const WriteTensor& write = {});
 
-  /// An output that is streamed past a CPU's caches. Its statement must go through `streaming`.
+  /// An output with non-temporal stores. Its statement must go through `streaming`.
   std::string streamed(const LoopNest::Tensor& output);
   /// The statement, with what it needs if an output is streamed.
   [[nodiscard]] std::string streaming(std::string_view statement) const;
@@ -64,12 +67,5 @@ class LaunchWriter {
 
 /// "Step::dense" if the stride is `dense`, "Step::fixed" if it is 0, and else "Step::strided".
 std::string_view step_of(const Product& stride, const Product& dense = 1);
-
-/// Whether an output is known to be too large for a CPU's caches. Streaming has code of its own,
-/// which other calls would pay for in each miss and each hit.
-bool is_worth_streaming(const LoopNest::Tensor& output, const Expr& elements);
-
-/// How many neighbours along loop 0 a CUDA thread takes, so as to move 128 bits at once.
-std::int64_t cuda_lanes(std::span<const LoopNest::Tensor* const> tensors);
 
 }  // namespace kernary

@@ -7,39 +7,44 @@
 #include "compiler/frontend/embedded.h"
 
 namespace kernary {
-namespace {
 
-Variant make_variant(const OpDefinition& op, const Plan& plan, const std::optional<Target>& target,
-                     const std::string& family) {
-  Variant variant{.recipe = plan.recipe, .rank = family.empty() ? 0 : 1};
-  if (!target) return variant;
-  Lowering lowering = plan.lower(!family.empty());
-  std::erase_if(lowering.launches,
-                [](const Recipe::Launch& launch) { return launch.condition == 0; });
-  variant.recipe.launches = std::move(lowering.launches);
-  variant.recipe.workspace_bytes = std::move(lowering.workspace_bytes);
-  plan.derived.expand(variant.recipe);
-  std::string digest = Hasher()
-                           .add(lowering.source)
-                           .add(op.source_digest())
-                           .add(prelude_digest())
-                           .add(target->name())
-                           .add(KERNARY_KERNEL_ABI_VERSION)
-                           .digest();
-  variant.programs = {{op.name(), *target, std::move(lowering.source), op.sources(),
-                       std::move(lowering.summary), std::move(digest), family,
-                       std::move(lowering.templates), plan.line}};
-  return variant;
+Program make_program(const Lowering& lowering, std::string op,
+                     std::shared_ptr<const Sources> sources, std::string_view source_digest,
+                     const Target& target, std::size_t line) {
+  return {.op = std::move(op),
+          .target = target,
+          .source = lowering.source,
+          .sources = std::move(sources),
+          .summary = lowering.summary,
+          .digest = Hasher()
+                        .add(lowering.source)
+                        .add(source_digest)
+                        .add(prelude_digest())
+                        .add(target.name())
+                        .add(KERNARY_KERNEL_ABI_VERSION)
+                        .digest(),
+          .templates = lowering.templates,
+          .line = line};
 }
-
-}  // namespace
 
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
                                    const std::optional<Target>& target) {
-  std::vector<Variant> variants = {make_variant(op, plan, target, {})};
-  if (target && plan.can_specialize) {
-    variants.insert(variants.begin(),
-                    make_variant(op, plan, target, variants.back().programs.front().digest));
+  if (!target) return {{.recipe = plan.recipe}};
+  const std::vector<Schedule> ranked = schedules(plan, *target);
+  std::vector<Variant> variants(ranked.size());
+  // The general one first, since it names the family of the others.
+  for (std::size_t i = ranked.size(); i-- > 0;) {
+    Lowering lowering = emit(plan, ranked[i]);
+    Variant& variant = variants[i];
+    variant.programs = {make_program(lowering, op.name(), op.sources(), op.source_digest(), *target,
+                                     plan.declaration->line)};
+    if (ranked[i].builds_in_a_size()) {
+      variant.programs.front().family = variants.back().programs.front().digest;
+    }
+    variant.recipe = plan.recipe;
+    variant.recipe.launches = std::move(lowering.launches);
+    variant.recipe.workspace_bytes = std::move(lowering.workspace_bytes);
+    variant.rank = static_cast<int>(ranked.size() - 1 - i);
   }
   return variants;
 }

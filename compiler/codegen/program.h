@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 
 #include "cache/store/records.h"
 #include "cache/types/target.h"
+#include "compiler/codegen/emit.h"
 #include "compiler/frontend/op_definition.h"
 #include "compiler/plan/plan.h"
 
@@ -24,6 +26,12 @@ struct Program {
   std::string templates;  ///< An embedded file that `source` needs beyond the prelude, if any.
   std::size_t line = 0;   ///< Of the declaration. It bears only on diagnostics.
 };
+
+/// `source_digest` must cover all of `sources`. `line` is where a diagnostic about the generated
+/// part points.
+Program make_program(const Lowering& lowering, std::string op,
+                     std::shared_ptr<const Sources> sources, std::string_view source_digest,
+                     const Target& target, std::size_t line = 0);
 
 /// The constant tensors of a graph, laid out for its kernels. Immutable.
 class PackedWeights {

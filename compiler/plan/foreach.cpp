@@ -1,14 +1,40 @@
 #include "compiler/plan/foreach.h"
 
 #include <algorithm>
+#include <map>
 
+#include "cache/base/checked.h"
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
+#include "compiler/plan/forms.h"
 #include "compiler/plan/operands.h"
 #include "compiler/plan/promotion.h"
 
 namespace kernary {
 namespace {
+
+/// A sum of sizes whose total is read after each one. Like terms are merged as they come, so that
+/// reading it costs no more as the list grows.
+class RunningSum {
+ public:
+  void add(const Product& size) {
+    std::int64_t& factor = factors_[size.symbols()];
+    factor = checked_add(factor, size.factor());
+  }
+
+  [[nodiscard]] Expr total() const {
+    std::vector<Expr> terms;
+    for (const auto& [symbols, factor] : factors_) {
+      Product term = factor;
+      for (const std::string& name : symbols) term = term * Product::symbol(name);
+      terms.emplace_back(term);
+    }
+    return sum_of(terms);
+  }
+
+ private:
+  std::map<std::vector<std::string>, std::int64_t> factors_;
+};
 
 class ForeachPlanner {
  public:
@@ -27,9 +53,7 @@ class ForeachPlanner {
       for (std::size_t i = 0; i < count_; ++i) for_item(i, [&] { add_item(i); });
       add_written_outputs();
     }
-    plan_.lower = [&declaration = declaration_, items = std::move(items_)](bool) {
-      return lower_foreach(declaration, items);
-    };
+    plan_.loops = std::move(items_);
     return std::move(plan_);
   }
 
@@ -61,7 +85,7 @@ class ForeachPlanner {
     try {
       work();
     } catch (const Error& error) {
-      fail("item {}: {}", item, error.what());
+      fail_within(fmt::format("item {}", item), error);
     }
   }
 
@@ -81,9 +105,10 @@ class ForeachPlanner {
     Operands operands(declaration_, guard);
     LoopNest& nest = operands.nest;
     if (declaration_.has_result()) {
-      Recipe::Output output = operands.write_result(nest.sizes, operands.order_like_inputs());
-      nest.output.source.index = static_cast<std::int64_t>(item);
-      if (!output.argument.empty()) output.index = nest.output.source.index;
+      Recipe::Output output =
+          operands.write_results(nest.sizes, operands.order_like_inputs()).front();
+      nest.outputs.front().source.index = static_cast<std::int64_t>(item);
+      if (!output.argument.empty()) output.index = static_cast<std::int64_t>(item);
       plan_.recipe.outputs.push_back(std::move(output));
     } else {
       lead_with_written(nest, guard);
@@ -94,7 +119,6 @@ class ForeachPlanner {
 
   /// The loops follow the first tensor that is written.
   static void lead_with_written(LoopNest& nest, const Guard& guard) {
-    bool is_first = true;
     for (const LoopNest::Input& input : nest.inputs) {
       const auto* tensor = std::get_if<LoopNest::Tensor>(&input.value);
       if (tensor == nullptr || !input.parameter->is_written) continue;
@@ -108,9 +132,9 @@ class ForeachPlanner {
         fail("{} is {}, which cannot hold the {} that the call computes in", name,
              to_string(tensor->stored), to_string(tensor->used));
       }
-      if (std::exchange(is_first, false)) nest.output = *tensor;
+      if (nest.outputs.empty()) nest.outputs = {*tensor};
     }
-    if (is_first) fail("no tensor is given to write to");
+    if (nest.outputs.empty()) fail("no tensor is given to write to");
   }
 
   void add(std::size_t item, ForeachItem added) {
@@ -147,7 +171,7 @@ class ForeachPlanner {
       if (tensor.sizes.empty()) fail("{} is 0-dim, so cannot be joined", item_name(first_list_, i));
       // PyTorch lets an empty 1-D tensor stand beside those of any rank.
       if (tensor.sizes != std::vector<Product>{0}) parts.push_back(i);
-      promotion.add(tensor);
+      promotion.add(as_promoted(declaration_, tensor));
     }
     if (parts.empty()) parts = {0};
     const std::size_t rank = list[parts.front()].as<TensorPattern>()->sizes.size();
@@ -181,21 +205,22 @@ class ForeachPlanner {
     TensorPattern slice = joined_result(result, sizes, order);
     const std::size_t row_dims = std::ranges::find(order, dim) - order.begin() + 1;
 
-    for (std::size_t part = 0; part < parts.size(); ++part) {
-      for_item(parts[part], [&] {
-        Guard guard = item_guard(parts[part]);
+    RunningSum offset;
+    for (const std::size_t part : parts) {
+      for_item(part, [&] {
+        Guard guard = item_guard(part);
         slice.sizes = guard[first_list_].as<TensorPattern>()->sizes;
         std::erase_if(guard.arguments,
                       [](const NamedValue& each) { return each.name == out_name; });
         guard.arguments.push_back({std::string(out_name), slice});
         Operands operands(declaration_, guard, computed);
-        operands.write_result(operands.nest.sizes, row_major(operands.nest.sizes.size()));
+        operands.write_results(operands.nest.sizes, row_major(operands.nest.sizes.size()));
         std::vector<Product> inside_out;
         for (const std::size_t each : order) inside_out.push_back(slice.sizes[each]);
-        add(parts[part], {std::move(operands.nest),
-                          sum_of(std::span(lengths).first(part)) * Expr(slice.strides[dim]),
-                          product_of(std::span(inside_out).subspan(row_dims)),
-                          product_of(std::span(inside_out).first(row_dims))});
+        add(part, {std::move(operands.nest), offset.total() * Expr(slice.strides[dim]),
+                   product_of(std::span(inside_out).subspan(row_dims)),
+                   product_of(std::span(inside_out).first(row_dims))});
+        offset.add(slice.sizes[dim]);
       });
     }
   }
@@ -220,7 +245,7 @@ class ForeachPlanner {
   Plan plan_;
   std::string first_list_;
   std::size_t count_ = 0;
-  std::vector<ForeachItem> items_;
+  ForeachItems items_;
 };
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "compiler/plan/forms.h"
+#include <vector>
+
 #include "compiler/plan/loop_nest.h"
 
 namespace kernary {
@@ -14,7 +15,6 @@ struct ForeachItem {
   Product row_elements;
 };
 
-/// Items with the same dtypes share a function, which takes any number of them.
-Lowering lower_foreach(const Declaration& declaration, std::span<const ForeachItem> items);
+using ForeachItems = std::vector<ForeachItem>;
 
 }  // namespace kernary

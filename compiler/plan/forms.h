@@ -8,15 +8,10 @@
 namespace kernary {
 
 Plan plan_elementwise(const Declaration& declaration, const Guard& guard);
-/// The reduction and row forms, which work along some dimensions.
-Plan plan_along(const Declaration& declaration, const Guard& guard);
+/// The reduction and row forms.
+Plan plan_rows(const Declaration& declaration, const Guard& guard);
 Plan plan_general(const Declaration& declaration, const Guard& guard);
 Plan plan_foreach(const Declaration& declaration, const Guard& guard);
-
-/// Below this many elements, waking a CPU thread costs more than it saves.
-inline constexpr std::int64_t elements_per_thread = 32768;
-/// As in kernels_src/loops/cuda/operands.h.
-inline constexpr std::int64_t block_threads = 256;
 
 /// Where the call runs. Throws if a tensor is elsewhere, or does not hold plain values.
 DeviceType checked_device(const Declaration& declaration, const Guard& guard);

@@ -36,9 +36,7 @@ class GeneralPlanner {
     check_constants();
     for (const ShapedTensor& input : declaration_.inputs) check_pointer(input, guard_[input.name]);
     check_backend();
-    plan_.lower = [&declaration = declaration_, call = std::move(call_)](bool) {
-      return lower_general(declaration, call);
-    };
+    plan_.loops = std::make_shared<const ShapedCall>(std::move(call_));
     return std::move(plan_);
   }
 

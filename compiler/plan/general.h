@@ -43,6 +43,4 @@ struct ShapedCall {
 /// Binds the type variables and the sizes, and makes a view of each input.
 ShapedCall match_inputs(const Declaration& declaration, const Guard& guard, Plan& plan);
 
-Lowering lower_general(const Declaration& declaration, const ShapedCall& call);
-
 }  // namespace kernary

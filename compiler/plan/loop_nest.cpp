@@ -7,7 +7,8 @@ namespace {
 
 template <class Tensor, class Nest>
 std::vector<Tensor*> tensors_of(Nest& nest) {
-  std::vector<Tensor*> tensors = {&nest.output};
+  std::vector<Tensor*> tensors;
+  for (auto& output : nest.outputs) tensors.push_back(&output);
   for (auto& input : nest.inputs) {
     if (auto* tensor = std::get_if<LoopNest::Tensor>(&input.value)) tensors.push_back(tensor);
   }
@@ -21,6 +22,12 @@ bool is_strided(const Product& stride) { return stride != 0 && stride != 1; }
 std::vector<LoopNest::Tensor*> LoopNest::tensors() { return tensors_of<Tensor>(*this); }
 std::vector<const LoopNest::Tensor*> LoopNest::tensors() const {
   return tensors_of<const Tensor>(*this);
+}
+
+std::vector<const LoopNest::Tensor*> LoopNest::input_tensors() const {
+  std::vector<const Tensor*> all = tensors();
+  all.erase(all.begin(), all.begin() + std::ssize(outputs));
+  return all;
 }
 
 Product LoopNest::count(std::size_t first) const {
@@ -63,16 +70,13 @@ void simplify_loops(LoopNest& nest) {
     nest.sizes = {count};
     return;
   }
-  nest.select(nest.coalesce(memory_order(nest.output.strides)));
+  nest.select(nest.coalesce(memory_order(nest.outputs.front().strides)));
 }
 
 bool bring_transposed_loop_inward(LoopNest& nest) {
-  for (const LoopNest::Tensor* tensor : nest.tensors()) {
+  for (const LoopNest::Tensor* tensor : nest.input_tensors()) {
     const auto dense = std::ranges::find(tensor->strides, Product(1));
-    if (tensor == &nest.output || !is_strided(tensor->strides[0]) ||
-        dense == tensor->strides.end()) {
-      continue;
-    }
+    if (!is_strided(tensor->strides[0]) || dense == tensor->strides.end()) continue;
     const std::size_t across = dense - tensor->strides.begin();
     Order order = {0, across};
     for (std::size_t dim = 1; dim < nest.sizes.size(); ++dim) {

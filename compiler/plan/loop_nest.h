@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -10,7 +11,7 @@
 
 namespace kernary {
 
-/// Loops that visit an output and the arguments of a scalar body together, on any backend.
+/// Loops that visit the outputs and the arguments of a scalar body together, on any backend.
 struct LoopNest {
   struct Tensor {
     Recipe::Operand source;
@@ -24,6 +25,9 @@ struct LoopNest {
   struct RunTimeNumber {
     Recipe::Operand source;
     DType used = DType::f32;
+    /// Set for a `Scalar` that is kept exact until the type of the body's parameter is known. It
+    /// gives the number as an i64, or 0 for a float.
+    std::optional<Recipe::Operand> exact;
   };
   /// An optional tensor or number that is none.
   struct Absent {
@@ -41,14 +45,15 @@ struct LoopNest {
 
   DeviceType device = DeviceType::cpu;
   DType computed = DType::f32;
-  Tensor output;
+  std::vector<Tensor> outputs;
   std::vector<Input> inputs;
   /// At first, the dimensions that the inputs broadcast to. Once arranged, innermost first.
   std::vector<Product> sizes;
 
-  /// The output, then each input that is a tensor.
+  /// The outputs, then each input that is a tensor.
   [[nodiscard]] std::vector<Tensor*> tensors();
   [[nodiscard]] std::vector<const Tensor*> tensors() const;
+  [[nodiscard]] std::vector<const Tensor*> input_tensors() const;
   /// The product of the sizes from loop `first` outward.
   [[nodiscard]] Product count(std::size_t first = 0) const;
 
@@ -59,7 +64,7 @@ struct LoopNest {
   Order coalesce(const Order& order, std::span<const Product> also = {});
 };
 
-/// Arranges the fewest loops that visit the output in memory order. There is one at least.
+/// Arranges the fewest loops that visit the first output in memory order. There is one at least.
 void simplify_loops(LoopNest& nest);
 
 /// If an input is strided along loop 0 and dense along another, makes that one loop 1.

@@ -5,6 +5,7 @@
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
 #include "compiler/plan/forms.h"
+#include "compiler/plan/number_range.h"
 #include "compiler/plan/promotion.h"
 
 namespace kernary {
@@ -17,11 +18,19 @@ bool listed(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::count(names, name) != 0;
 }
 
-bool works_along(const Declaration& declaration) {
+bool works_on_rows(const Declaration& declaration) {
   return declaration.form == Form::reduction || declaration.form == Form::row;
 }
 
 }  // namespace
+
+Value as_promoted(const Declaration& declaration, Value argument) {
+  auto* tensor = argument.as<TensorPattern>();
+  if (tensor != nullptr && !info(tensor->dtype).has_arithmetic && !declaration.verbatim) {
+    tensor->dtype = widened(tensor->dtype);
+  }
+  return argument;
+}
 
 LoopNest::Tensor tensor_operand(Recipe::Operand source, const TensorPattern& tensor, DType used,
                                 std::span<const Product> sizes) {
@@ -43,27 +52,31 @@ Operands::Operands(const Declaration& declaration, const Guard& guard,
   if (!declaration.dtypes.has(nest.computed)) {
     const auto first = std::ranges::find_if(declaration.schema, &Parameter::takes_tensors);
     fail("{}: the dtype {} is not supported; it takes {}",
-         works_along(declaration) && named_dtype() ? "dtype" : first->name,
+         works_on_rows(declaration) && named_dtype() ? "dtype" : first->name,
          to_string(nest.computed), to_string(declaration.dtypes));
   }
   broadcast();
   for (const Parameter& parameter : declaration.parameters()) add_input(parameter);
 }
 
-std::optional<DType> Operands::named_dtype() const {
+std::optional<DType> Operands::named_dtype(std::size_t index) const {
   const auto* parameter =
-      std::get_if<Declaration::FromParameter>(&declaration_.result_types.front());
+      std::get_if<Declaration::FromParameter>(&declaration_.result_types.at(index));
   const DType* named = parameter != nullptr ? guard_[parameter->name].as<DType>() : nullptr;
   return named != nullptr ? std::optional(*named) : std::nullopt;
 }
 
 DType Operands::computed_dtype() const {
+  if (declaration_.computed) return *declaration_.computed;
   // As in torch.sum and torch.softmax, the input is cast first.
-  if (const auto named = named_dtype(); named && works_along(declaration_)) return *named;
+  if (const auto named = named_dtype(); named && works_on_rows(declaration_)) {
+    if (info(*named).has_arithmetic) return *named;
+    fail("dtype: {} is only for storage, so nothing can be computed in it", to_string(*named));
+  }
   Promotion promotion;
   for (const Parameter& parameter : declaration_.parameters()) {
     if (parameter.takes_tensors() && !listed(declaration_.unpromoted, parameter.name)) {
-      promotion.add(guard_[parameter.name]);
+      promotion.add(as_promoted(declaration_, guard_[parameter.name]));
     }
   }
   const DType dtype = promotion.result().value_or(DType::f32);
@@ -75,19 +88,19 @@ DType Operands::computed_dtype() const {
   // There, too, the dtype of out stands in for one that is not given.
   const auto* parameter =
       std::get_if<Declaration::FromParameter>(&declaration_.result_types.front());
-  const auto* out = guard_[out_name].as<TensorPattern>();
-  const bool follows_out = works_along(declaration_) && out != nullptr && parameter != nullptr &&
+  const TensorPattern* out = given_out(0);
+  const bool follows_out = works_on_rows(declaration_) && out != nullptr && parameter != nullptr &&
                            guard_[parameter->name].is<None>() && declaration_.dtypes.has(own) &&
-                           kind_of(out->dtype) >= kind_of(own);
+                           kind_of(out->dtype) >= kind_of(own) && info(out->dtype).has_arithmetic;
   return follows_out ? out->dtype : own;
 }
 
-DType Operands::result_dtype() const {
-  const auto& result = declaration_.result_types.front();
+DType Operands::result_dtype(std::size_t index) const {
+  const auto& result = declaration_.result_types.at(index);
   if (const auto* fixed = std::get_if<DType>(&result)) return *fixed;
   if (const auto* parameter = std::get_if<Declaration::FromParameter>(&result)) {
     const auto* model = guard_[parameter->name].as<TensorPattern>();
-    return model != nullptr ? model->dtype : named_dtype().value_or(nest.computed);
+    return model != nullptr ? model->dtype : named_dtype(index).value_or(nest.computed);
   }
   return std::holds_alternative<Declaration::RealPart>(result) ? real_part(nest.computed)
                                                                : nest.computed;
@@ -126,7 +139,7 @@ void Operands::add_input(const Parameter& parameter) {
   if (parameter.type == none || parameter.type == dtype || parameter.type == device) return;
   // The planner is the one that uses these.
   const bool says_where =
-      works_along(declaration_) && (parameter.name == "dim" || parameter.name == "keepdim");
+      works_on_rows(declaration_) && (parameter.name == "dim" || parameter.name == "keepdim");
   if (says_where || parameter.name == declaration_.joined ||
       (parameter.type == integer_list && listed(declaration_.trailing, parameter.name))) {
     return;
@@ -165,15 +178,21 @@ LoopNest::RunTimeNumber Operands::number_operand(const Parameter& parameter,
     fail("{} is a float ({}), but the call computes in {}", parameter.name,
          to_string(Value(number)), to_string(used));
   }
-  Recipe::Operand source{is_real ? Source::real : Source::integer, parameter.name};
-  if (kind_of(used) == Kind::integer && used != DType::i64 &&
-      !listed(declaration_.wrap, parameter.name)) {
-    // As in PyTorch, a u8 may be given as a negative number.
-    source.max = used == DType::u8 ? 255 : (std::int64_t{1} << (8 * size_of(used) - 1)) - 1;
-    source.min = used == DType::u8 ? -255 : -source.max - 1;
-    if (number.bits) check_range(source, *number.bits);
+  LoopNest::RunTimeNumber operand{{is_real ? Source::real : Source::integer, parameter.name}, used};
+  if (listed(declaration_.checked, parameter.name)) {
+    limit_to(operand.source, nest.computed);
+  } else if (kind_of(used) == Kind::integer && !listed(declaration_.wrap, parameter.name)) {
+    limit_to(operand.source, used);
   }
-  return {std::move(source), used};
+  if (number.bits) check_range(operand.source, number);
+  if (parameter.type == ParameterType::scalar && !parameter.optional &&
+      !listed(declaration_.unpromoted, parameter.name)) {
+    // Either kind of number gets the same operands, so that they share a kernel.
+    operand.exact = number.kind == Kind::floating
+                        ? Recipe::Operand{Source::constant}
+                        : Recipe::Operand{Source::integer, parameter.name};
+  }
+  return operand;
 }
 
 Order Operands::order_like_inputs() const {
@@ -181,38 +200,61 @@ Order Operands::order_like_inputs() const {
   return result_order(layouts_.empty() ? std::span(&no_operand, 1) : layouts_, nest.sizes);
 }
 
-void Operands::check_out(const TensorPattern& out, std::span<const Product> sizes) const {
-  const DType result = result_dtype();
+const TensorPattern* Operands::given_out(std::size_t index) const {
+  const Value& out = guard_[out_name];
+  const auto* list = out.as<List>();
+  if (list == nullptr) return out.as<TensorPattern>();
+  // A foreach op is planned one item at a time, so this is an op with several results.
+  return index < list->size() ? (*list)[index].as<TensorPattern>() : nullptr;
+}
+
+void Operands::check_out(std::size_t index, std::span<const Product> sizes) const {
+  const TensorPattern& out = *given_out(index);
+  const std::string name =
+      guard_[out_name].is<List>() ? item_name(out_name, index) : std::string(out_name);
+  const DType result = result_dtype(index);
   if (!std::ranges::equal(out.sizes, sizes)) {
-    fail("out has the sizes {}, but the result has {}", to_string(out.sizes), to_string(sizes));
+    fail("{} has the sizes {}, but the result has {}", name, to_string(out.sizes),
+         to_string(sizes));
   }
   if (declaration_.exact_out && out.dtype != result) {
-    fail("out is {}, and for this op it must be exactly {}", to_string(out.dtype),
+    fail("{} is {}, and for this op it must be exactly {}", name, to_string(out.dtype),
          to_string(result));
   }
   if (kind_of(out.dtype) < kind_of(result) && !declaration_.any_out) {
-    fail("the result is {}, which cannot be cast to the {} of out", to_string(result),
-         to_string(out.dtype));
+    fail("the result is {}, which cannot be cast to the {} of {}", to_string(result),
+         to_string(out.dtype), name);
   }
 }
 
-Recipe::Output Operands::write_result(std::span<const Product> sizes, const Order& order) {
-  const DType result = result_dtype();
-  const auto* out = guard_[out_name].as<TensorPattern>();
-  if (out != nullptr) check_out(*out, sizes);
-  Recipe::Output output =
-      out != nullptr ? given_output(*out, out_name) : new_output(result, sizes, order);
-  const TensorPattern fresh{.dtype = result,
-                            .device_type = nest.device,
-                            .sizes = {sizes.begin(), sizes.end()},
-                            .strides = dense_strides(sizes, order)};
-  nest.output = tensor_operand({Source::output}, out != nullptr ? *out : fresh, result, sizes);
+std::vector<Recipe::Output> Operands::write_results(std::span<const Product> sizes,
+                                                    const Order& order) {
+  const std::size_t count = declaration_.result_types.size();
+  const auto* outs = guard_[out_name].as<List>();
+  if (outs != nullptr && outs->size() != count) {
+    fail("out has {} tensors, but the op has {} results", outs->size(), count);
+  }
+  std::vector<Recipe::Output> outputs;
+  for (std::size_t i = 0; i < count; ++i) {
+    const DType result = result_dtype(i);
+    const TensorPattern* out = given_out(i);
+    if (out != nullptr) check_out(i, sizes);
+    const auto item = outs != nullptr ? std::optional(i) : std::nullopt;
+    outputs.push_back(out != nullptr ? given_output(*out, out_name, item)
+                                     : new_output(result, sizes, order));
+    const TensorPattern fresh{.dtype = result,
+                              .device_type = nest.device,
+                              .sizes = {sizes.begin(), sizes.end()},
+                              .strides = dense_strides(sizes, order)};
+    nest.outputs.push_back(tensor_operand({Source::output, "", static_cast<std::int64_t>(i)},
+                                          out != nullptr ? *out : fresh, result, sizes));
+  }
   pass_bits_if_verbatim();
-  return output;
+  return outputs;
 }
 
 void Operands::pass_bits_if_verbatim() {
-  const DType dtype = nest.output.stored;
+  const DType dtype = nest.outputs.front().stored;
   const std::vector<LoopNest::Tensor*> tensors = nest.tensors();
   const auto is_plain = [&](const LoopNest::Tensor* tensor) {
     return tensor->stored == dtype && tensor->used == dtype && !tensor->negative;
@@ -221,8 +263,8 @@ void Operands::pass_bits_if_verbatim() {
       tensors.size() != nest.inputs.size() + 1 || !std::ranges::all_of(tensors, is_plain)) {
     return;
   }
-  for (LoopNest::Tensor* tensor : tensors) tensor->stored = tensor->used = DType::i16;
-  nest.computed = DType::i16;
+  nest.computed = size_of(dtype) == 1 ? DType::i8 : DType::i16;
+  for (LoopNest::Tensor* tensor : tensors) tensor->stored = tensor->used = nest.computed;
 }
 
 }  // namespace kernary

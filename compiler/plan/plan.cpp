@@ -14,7 +14,7 @@ Plan plan_form(const Declaration& declaration, const Guard& guard) {
   if (declaration.form == general) return plan_general(declaration, guard);
   Plan plan = declaration.form == elementwise ? plan_elementwise(declaration, guard)
               : declaration.form == foreach   ? plan_foreach(declaration, guard)
-                                              : plan_along(declaration, guard);
+                                              : plan_rows(declaration, guard);
   for (const Recipe::Check& check : declaration.checks) {
     plan.require(check.condition.substituted([&](const std::string& name) {
       return number_for(*declaration.parameter(name), guard[name]);
@@ -53,18 +53,12 @@ Plan make_plan(const Declaration& declaration, const Guard& guard) {
     if (guard[out_name].is<Number>()) fail("out must be a tensor, not a number");
     Plan plan = plan_form(declaration, guard);
     plan.recipe.errors = declaration.errors;
-    plan.line = declaration.line;
+    plan.declaration = &declaration;
     plan.derived.expand(plan.recipe);
     return plan;
   } catch (const Error& error) {
-    fail("{}: {}", guard.op, error.what());
+    fail_within(guard.op, error);
   }
-}
-
-void check_range(const Recipe::Operand& operand, std::int64_t value) {
-  if (value >= operand.min && value <= operand.max) return;
-  fail("{} is {}, which overflows the dtype of the call: it must be from {} to {}",
-       operand.argument, value, operand.min, operand.max);
 }
 
 }  // namespace kernary

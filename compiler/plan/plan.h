@@ -1,11 +1,14 @@
 #pragma once
 
-#include <functional>
+#include <memory>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "cache/recipe/recipe.h"
 #include "compiler/frontend/declaration.h"
+#include "compiler/plan/foreach.h"
+#include "compiler/plan/rows.h"
 
 namespace kernary {
 
@@ -29,15 +32,18 @@ struct Lowering {
   Expr workspace_bytes;
 };
 
-/// What the calls that match a guard need of an op. Its declaration must outlive it.
+struct ShapedCall;
+struct GraphPlan;
+
+/// What the calls that match a guard need of an op, on any target.
 struct Plan {
+  const Declaration* declaration = nullptr;  ///< It must outlive the plan.
   DeviceType device = DeviceType::cpu;
   Recipe recipe;  ///< Without launches or a workspace.
-  /// Cannot be called on the meta device.
-  std::function<Lowering(bool specialize)> lower;
-  bool can_specialize = false;  ///< Whether building a size into the code would gain anything.
+  /// By its form: elementwise, reduction or row, foreach, and general.
+  std::variant<LoopNest, RowNest, ForeachItems, std::shared_ptr<const ShapedCall>> loops;
+  std::shared_ptr<const GraphPlan> graph;  ///< In place of `loops`.
   DerivedSizes derived;
-  std::size_t line = 0;  ///< Of the declaration.
 
   /// Throws the message if the condition is 0. If only a call can tell, each call is checked.
   void require(Expr condition, std::string message);
@@ -45,8 +51,5 @@ struct Plan {
 
 /// Throws if the op cannot serve every call that matches the guard, which must be bound to it.
 Plan make_plan(const Declaration& declaration, const Guard& guard);
-
-/// Throws if a call's integer is outside the range that an operand allows.
-void check_range(const Recipe::Operand& operand, std::int64_t value);
 
 }  // namespace kernary

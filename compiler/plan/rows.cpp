@@ -4,7 +4,9 @@
 
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
+#include "compiler/plan/forms.h"
 #include "compiler/plan/operands.h"
+#include "compiler/plan/row_order.h"
 
 namespace kernary {
 namespace {
@@ -60,142 +62,81 @@ Dims row_dimensions(const Declaration& declaration, const Guard& guard,
   return dims;
 }
 
-Recipe::Output write_reduced_result(Operands& operands, const Dims& dims, bool keepdim) {
+std::vector<Recipe::Output> write_reduced_result(Operands& operands, const Dims& dims,
+                                                 bool keepdim) {
   LoopNest& nest = operands.nest;
   std::vector<Product> sizes;
   for (std::size_t dim = 0; dim < dims.size(); ++dim) {
     if (!dims[dim] || keepdim) sizes.push_back(dims[dim] ? 1 : nest.sizes[dim]);
   }
-  Recipe::Output output = operands.write_result(sizes, row_major(sizes.size()));
-  const std::vector<Product> strides = std::exchange(nest.output.strides, {});
+  std::vector<Recipe::Output> outputs = operands.write_results(sizes, row_major(sizes.size()));
+  LoopNest::Tensor& output = nest.outputs.front();
+  const std::vector<Product> strides = std::exchange(output.strides, {});
   for (std::size_t dim = 0, own = 0; dim < dims.size(); ++dim) {
-    nest.output.strides.push_back(dims[dim] ? 0 : strides[own]);
+    output.strides.push_back(dims[dim] ? 0 : strides[own]);
     own += !dims[dim] || keepdim ? 1 : 0;
   }
-  return output;
+  return outputs;
 }
 
-class Arranger {
- public:
-  Arranger(const Declaration& declaration, LoopNest nest, const Dims& dims)
-      : is_reduction_(declaration.form == Declaration::Form::reduction),
-        may_layer_(is_reduction_ && !declaration.indexed),
-        rows_{std::move(nest)} {
-    const std::vector<Product>& sizes = rows_.nest.sizes;
-    rows_.index_strides.resize(sizes.size(), 0);
-    for (const std::size_t dim : row_major(sizes.size())) {
-      if (dims[dim]) rows_.index_strides[dim] = rows_.length;
-      (dims[dim] ? rows_.length : rows_.rows) =
-          (dims[dim] ? rows_.length : rows_.rows) * sizes[dim];
-    }
-    Order inner;
-    Order outer;
-    for (const std::size_t dim : memory_order(lead().strides))
-      (dims[dim] ? inner : outer).push_back(dim);
-    // A row op can ask for an element's index, or scan, so it visits them in order.
-    if (!is_reduction_) std::ranges::sort(inner, std::greater());
-    inner_ = coalesced(inner, declaration.indexed ? rows_.index_strides : std::vector<Product>());
-    outer_ = coalesced(outer, {});
-  }
+/// The templates need a loop of each kind, so one of size 1 stands in where there is none.
+Order coalesced(RowNest& rows, const Order& order, std::span<const Product> also) {
+  Order loops = rows.nest.coalesce(order, also);
+  if (!loops.empty()) return loops;
+  rows.nest.sizes.emplace_back(1);
+  rows.index_strides.emplace_back(0);
+  for (LoopNest::Tensor* tensor : rows.nest.tensors()) tensor->strides.emplace_back(1);
+  return {rows.nest.sizes.size() - 1};
+}
 
-  RowNest result() && {
-    rows_.is_across_rows = goes_across();
-    rows_.is_short = !rows_.is_across_rows && has_short_lines();
-    rows_.row_loops = inner_.size();
-    Order order = outer_;
-    order.insert(order.begin() + static_cast<int>(rows_.first_row_loop()), inner_.begin(),
-                 inner_.end());
-    rows_.nest.select(order);
-    const std::vector<Product> strides = std::exchange(rows_.index_strides, {});
-    for (const std::size_t dim : order) rows_.index_strides.push_back(strides[dim]);
-    return std::move(rows_);
+RowNest arrange(const Declaration& declaration, LoopNest nest, const Dims& dims,
+                DerivedSizes& derived) {
+  RowNest rows{std::move(nest)};
+  rows.index_strides.resize(dims.size(), 0);
+  Order inner;
+  for (const std::size_t dim : row_major(dims.size())) {
+    Product& count = dims[dim] ? rows.length : rows.rows;
+    if (dims[dim]) rows.index_strides[dim] = count;
+    count = count * rows.nest.sizes[dim];
+    if (dims[dim] && rows.nest.sizes[dim] != 1) inner.push_back(dim);
   }
-
- private:
-  /// The tensor whose layout decides: the first input that is broadcast the least.
-  [[nodiscard]] const LoopNest::Tensor& lead() const {
-    const std::vector<const LoopNest::Tensor*> tensors = rows_.nest.tensors();
-    if (tensors.size() == 1) return *tensors.front();
-    return **std::ranges::min_element(
-        tensors.begin() + 1, tensors.end(), {},
-        [](const auto* tensor) { return std::ranges::count(tensor->strides, Product(0)); });
-  }
-
-  /// The templates need a loop of each kind, so one of size 1 stands in where there is none.
-  Order coalesced(const Order& order, std::span<const Product> also) {
-    Order loops = rows_.nest.coalesce(order, also);
-    if (!loops.empty()) return loops;
-    rows_.nest.sizes.emplace_back(1);
-    rows_.index_strides.emplace_back(0);
-    for (LoopNest::Tensor* tensor : rows_.nest.tensors()) tensor->strides.emplace_back(1);
-    return {rows_.nest.sizes.size() - 1};
-  }
-
-  [[nodiscard]] bool is_shorter(std::size_t dim, std::int64_t limit) const {
-    return rows_.nest.sizes[dim].is_number() && rows_.nest.sizes[dim].factor() < limit;
-  }
-
-  [[nodiscard]] bool has_short_lines() const {
-    const std::size_t next = inner_.size() > 1 ? inner_[1] : outer_.front();
-    return rows_.nest.device == DeviceType::cpu && (is_reduction_ || inner_.size() == 1) &&
-           !is_shorter(inner_.front(), short_line_lanes) &&
-           is_shorter(inner_.front(), longest_short_line + 1) && !is_shorter(next, fewest_lines);
-  }
-
-  [[nodiscard]] bool goes_across() const {
-    const bool is_cpu = rows_.nest.device == DeviceType::cpu;
-    // A CPU's lanes can take several steps of a few rows at once.
-    constexpr std::int64_t fewest_rows_for_lanes = 8;
-    if (is_shorter(outer_.front(), fewest_rows_for_lanes)) {
-      return is_cpu && may_layer_ && !is_shorter(outer_.front(), 2) &&
-             inputs_follow_on(rows_.nest, outer_.front(), inner_.front());
-    }
-    // A shorter line than this would spend most of its time on combining its lanes.
-    const std::int64_t shortest_line = is_reduction_ ? 32 : 16;
-    if (is_cpu && is_shorter(inner_.front(), shortest_line) && !has_short_lines()) return true;
-    const std::vector<Product> strides = {lead().strides[outer_.front()],
-                                          lead().strides[inner_.front()]};
-    return rows_.length == 1 || (strides[0] != 0 && memory_order(strides).front() == 0);
-  }
-
-  bool is_reduction_;
-  bool may_layer_;
-  RowNest rows_;
-  Order inner_;
-  Order outer_;
-};
+  Order outer = memory_order(rows.lead().strides);
+  std::erase_if(outer, [&](std::size_t dim) { return dims[dim]; });
+  // A row op can ask for an element's index, or scan, so it visits them in row-major order.
+  if (declaration.form == Declaration::Form::reduction) sort_by_strides(rows, inner, derived);
+  Order order =
+      coalesced(rows, inner, declaration.indexed ? rows.index_strides : std::vector<Product>());
+  rows.row_loops = order.size();
+  std::ranges::copy(coalesced(rows, outer, {}), std::back_inserter(order));
+  rows.select(order);
+  return rows;
+}
 
 }  // namespace
 
-bool inputs_follow_on(const LoopNest& nest, std::size_t inner, std::size_t outer) {
-  return std::ranges::all_of(nest.tensors(), [&](const LoopNest::Tensor* tensor) {
-    return tensor == &nest.output ||
-           tensor->strides[outer] == tensor->strides[inner] * nest.sizes[inner];
+const LoopNest::Tensor& RowNest::lead() const {
+  const std::vector<const LoopNest::Tensor*> inputs = nest.input_tensors();
+  if (inputs.empty()) return nest.outputs.front();
+  return **std::ranges::min_element(inputs, {}, [](const LoopNest::Tensor* tensor) {
+    return std::ranges::count(tensor->strides, Product(0));
   });
 }
 
-bool has_narrow_rows(const Declaration& declaration, const RowNest& rows) {
-  const auto is_dense = [&](const LoopNest::Tensor* tensor) {
-    return tensor == &rows.nest.output || tensor->strides[1] == 1;
-  };
-  constexpr std::int64_t fewest_rows = 1024;
-  return declaration.form == Declaration::Form::reduction && !declaration.indexed &&
-         rows.nest.device == DeviceType::cpu && rows.is_across_rows &&
-         rows.nest.sizes.size() == 2 && rows.length.is_number() && rows.length.factor() > 1 &&
-         rows.length.factor() < short_line_lanes &&
-         (!rows.rows.is_number() || rows.rows.factor() >= fewest_rows) &&
-         std::ranges::all_of(rows.nest.tensors(), is_dense) && inputs_follow_on(rows.nest, 1, 0);
+void RowNest::select(const Order& order) {
+  nest.select(order);
+  const std::vector<Product> strides = std::exchange(index_strides, {});
+  for (const std::size_t dim : order) index_strides.push_back(strides[dim]);
 }
 
-Plan plan_along(const Declaration& declaration, const Guard& guard) {
+Plan plan_rows(const Declaration& declaration, const Guard& guard) {
   Operands operands(declaration, guard);
   const std::vector<Product> sizes = operands.nest.sizes;
   const Dims dims = row_dimensions(declaration, guard, sizes);
   const bool is_row = declaration.form == Declaration::Form::row;
   Plan plan{.device = operands.nest.device, .recipe = {.in_place = is_row}};
-  plan.recipe.outputs = {
-      is_row ? operands.write_result(sizes, row_major(sizes.size()))
-             : write_reduced_result(operands, dims, guard["keepdim"] == Value(Number::of(true)))};
+  plan.recipe.outputs =
+      is_row ? operands.write_results(sizes, row_major(sizes.size()))
+             : write_reduced_result(operands, dims, guard["keepdim"] == Value(Number::of(true)));
   for (std::size_t dim = 0; declaration.nonempty && dim < dims.size(); ++dim) {
     if (!dims[dim]) continue;
     plan.require(
@@ -204,11 +145,7 @@ Plan plan_along(const Declaration& declaration, const Guard& guard) {
                     std::ranges::find_if(declaration.schema, &Parameter::takes_tensors)->name,
                     dim));
   }
-  RowNest rows = Arranger(declaration, std::move(operands.nest), dims).result();
-  plan.can_specialize = has_narrow_rows(declaration, rows);
-  plan.lower = [&declaration, rows = std::move(rows)](bool specialize) {
-    return lower_along(declaration, rows, specialize);
-  };
+  plan.loops = arrange(declaration, std::move(operands.nest), dims, plan.derived);
   return plan;
 }
 

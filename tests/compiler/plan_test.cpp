@@ -28,7 +28,7 @@ class Planning : public Sandbox {
     const Guard guard = bound(text);
     const OpDefinition op = Catalog({}, {}).resolve(guard.op);
     Operands operands(op.overloads()[op.bind(guard).overload], guard);
-    operands.write_result(operands.nest.sizes, operands.order_like_inputs());
+    operands.write_results(operands.nest.sizes, operands.order_like_inputs());
     simplify_loops(operands.nest);
     return to_string(operands.nest.sizes);
   }

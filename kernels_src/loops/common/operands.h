@@ -1,7 +1,7 @@
 // The operands that the loop templates of every backend have in common.
 #pragma once
 
-#include "../../prelude/element.h"
+#include "body.h"
 
 namespace kernary::detail {
 
@@ -22,6 +22,7 @@ struct Split {
 /// The operand that gives each element's place in its row.
 template <Step step>
 struct Indices {
+  static constexpr i64 element_bytes = sizeof(i64);
   const i64* strides;
 
   struct Steps {
@@ -40,6 +41,34 @@ struct Indices {
     return {first, step == Step::dense ? 1 : step == Step::fixed ? 0 : strides[0]};
   }
 };
+
+/// Several outputs that act as one. The value that they are given is a `Together`.
+template <class First, class Rest>
+struct Outputs {
+  static constexpr i64 element_bytes = 0;
+  First first;
+  Rest rest;
+
+  template <class Position>
+  auto line(const Position& at) const {
+    return Outputs<decltype(first.line(at)), decltype(rest.line(at))>{first.line(at),
+                                                                      rest.line(at)};
+  }
+  template <class Values>
+  void set(i64 i, Values values) const {
+    first.set(i, values.first);
+    rest.set(i, values.rest);
+  }
+};
+
+template <class First, class... Rest>
+auto outputs(First first, Rest... rest) {
+  if constexpr (sizeof...(Rest) == 0) {
+    return first;
+  } else {
+    return Outputs<First, decltype(outputs(rest...))>{first, outputs(rest...)};
+  }
+}
 
 /// The tensor that starts so many elements further on.
 template <class Tensor>

@@ -8,25 +8,6 @@
 
 namespace kernary::detail {
 
-template <class First, class Rest>
-struct Lines {
-  First first;
-  Rest rest;
-
-  template <class Values>
-  void set(i64 i, Values values) const {
-    first.set(i, values.first);
-    rest.set(i, values.rest);
-  }
-};
-
-template <class First, class Rest, int rank>
-auto line_of(const Together<First, Rest>& outputs, const Odometer<rank>& at) {
-  const auto first = line_of(outputs.first, at);
-  const auto rest = line_of(outputs.rest, at);
-  return Lines<decltype(first), decltype(rest)>{first, rest};
-}
-
 /// The items' operands follow the shared ones. Their integers follow the number of rows, and the
 /// elements that all the items have in one. An item's first integer is its share of those.
 template <int shared_operands, int item_operands, int item_integers, class Operand, class Run>

@@ -12,21 +12,28 @@ struct Odometer {
   i64 index[rank];
 
   /// Goes to the position that is so many steps from the start.
-  void seek(i64 steps) {
-#pragma unroll
-    for (int dim = 0; dim < rank - 1; ++dim) {
-      // Most calls start at 0, and a division would be much of a small call's time.
-      const i64 rest = steps < sizes[dim] ? 0 : steps / sizes[dim];
-      index[dim] = steps - rest * sizes[dim];
-      steps = rest;
-    }
-    index[rank - 1] = steps;
-  }
+  void seek(i64 steps) { *this = within<0, rank>(steps); }
 
-  /// The position so many steps on along dimension 1, which must not end before it.
+  /// The position so many steps on along a dimension, which must not end before it.
+  template <int dim = 1>
   Odometer below(i64 steps) const {
     Odometer moved = *this;
-    moved.index[1] += steps;
+    moved.index[dim] += steps;
+    return moved;
+  }
+
+  /// The position that is so many steps from the start of `count` dimensions, from `first` on.
+  template <int first, int count>
+  Odometer within(i64 steps) const {
+    Odometer moved = *this;
+#pragma unroll
+    for (int dim = first; dim < first + count - 1; ++dim) {
+      // Most calls start at 0, and a division would be much of a small call's time.
+      const i64 rest = steps < sizes[dim] ? 0 : steps / sizes[dim];
+      moved.index[dim] = steps - rest * sizes[dim];
+      steps = rest;
+    }
+    moved.index[first + count - 1] = steps;
     return moved;
   }
 
@@ -51,29 +58,6 @@ Odometer<rank> odometer(const i64* sizes) {
   }
   return result;
 }
-
-/// Visits each multiple of `step` below `end` once, going round several parts of the range by
-/// turns. One core reads memory half as fast again in four places at once, if they are pages apart.
-template <i64 step>
-class Rounds {
- public:
-  Rounds(i64 end, bool is_parted)
-      // The parts are out of step, or they would crowd into the same sets of each cache.
-      : end_(end), part_(is_parted ? (end / (4 * step) + 2 | 1) * step : step) {}
-
-  i64 next() {
-    const i64 place = place_;
-    place_ += part_;
-    if (place_ >= end_) place_ = start_ += step;
-    return place;
-  }
-
- private:
-  i64 end_;
-  i64 part_;
-  i64 start_ = 0;
-  i64 place_ = 0;
-};
 
 /// Elements along the innermost loop.
 template <class E>
@@ -162,6 +146,8 @@ constexpr int lane_bytes = 1;
 template <class E>
 constexpr int lane_bytes<Line<E>> =
     sizeof(E::read(nullptr)) / (is_complex<decltype(E::read(nullptr))> ? 2 : 1);
+template <class First, class Rest>
+constexpr int lane_bytes<Outputs<First, Rest>> = max(lane_bytes<First>, lane_bytes<Rest>);
 
 /// The widest of some powers of two.
 template <int... bytes>

@@ -1,52 +1,74 @@
-// The loops of a row op.
+// The loops of a row op. There is a pass along the row for each reduction in the body, and a last
+// one that writes the results. A pass folds each chunk as accumulation.h says, and adds up the
+// chunks in order.
 #pragma once
 
 #include "../common/row.h"
-#include "lanes.h"
+#include "accumulation.h"
+#include "streams.h"
 
 namespace kernary::detail {
 
-constexpr i64 rows_at_once = 256;
-/// On the stack. Beyond this, `keep` computes its value again.
-constexpr i64 most_kept_bytes = 256 * 1024;
+/// What a loop may take of the stack for kept values and states.
+constexpr i64 most_stack_bytes = 64 * 1024;
 
-/// Where a pass keeps or finds the values of one line.
 template <class T>
-struct KeptLine {
-  T* values;
-  bool fits;
+using KeptLine = Line<Element<T, T>>;
 
-  /// A line that does not fit is stored, to no purpose, in spare room at the end.
-  KeptLine(T* all, i64 first, i64 count, bool may_be_long)
-      : fits(!may_be_long || first + count <= most_kept_bytes / i64{sizeof(T)}) {
-    values = all + (fits ? first : most_kept_bytes / i64{sizeof(T)});
-  }
-  static i64 bytes_for(const Passes& passes, i64 count, i64 longest_line) {
-    return passes.keeps == 0
-               ? 0
-               : min(count * i64{sizeof(T)}, most_kept_bytes + longest_line * i64{sizeof(T)});
-  }
+template <class Operand>
+const void* data_of(const Operand& operand) {
+  if constexpr (requires { operand.data; }) return operand.data;
+  return nullptr;
+}
 
-  /// Calls `run(has_kept)` with a constant.
-  template <bool may_be_long, class Run>
-  void branch(const Passes& passes, int pass, Run run) const {
-    if constexpr (may_be_long) {
-      if (passes.loads_kept(pass) && fits) return run(true);
-      run(false);
-    } else {
-      run(passes.loads_kept(pass));
-    }
+/// Kept values that do not fit the stack wait in the output, if its elements have their size and
+/// it is not also an input. The last pass reads each just before it writes the result there.
+template <class T, class Output>
+struct SpareOutput {
+  template <class... Inputs>
+  static bool can_hold(const Output&, const Inputs&...) {
+    return false;
+  }
+  template <int rank>
+  static char* address(const Output&, const Odometer<rank>&) {
+    return nullptr;
   }
 };
+template <class T, class E>
+  requires(E::bytes == sizeof(T))
+struct SpareOutput<T, Tensor<E, Step::dense>> {
+  template <class... Inputs>
+  static bool can_hold(const Tensor<E, Step::dense>& output, const Inputs&... inputs) {
+    return ((output.data != data_of(inputs)) && ...);
+  }
+  template <int rank>
+  static char* address(const Tensor<E, Step::dense>& output, const Odometer<rank>& at) {
+    return output.address(at);
+  }
+};
+template <class T, class E>
+struct SpareOutput<T, Streamed<E>> : SpareOutput<T, Tensor<E, Step::dense>> {};
+
+/// Calls `run(has_kept)` with a constant. If kept values `may_be_lost`, and are, the body computes
+/// them again.
+template <bool may_be_lost, class Run>
+void with_kept(const Passes& passes, int pass, bool is_lost, Run run) {
+  if constexpr (may_be_lost) {
+    if (passes.loads_kept(pass) && !is_lost) return run(true);
+    run(false);
+  } else {
+    run(passes.loads_kept(pass));
+  }
+}
 
 /// Runs the body for one element, and sees to what it keeps and scans.
 template <class T, class Body, class... Values>
-auto run_element(RowState<T>& state, const Passes& passes, T* kept, Carried<T>& carry,
+auto run_element(RowState<T>& state, const Passes& passes, KeptLine<T> kept, Carried<T>& carry,
                  const Body& body, Values... values) {
-  if (state.has_kept) state.kept = *kept;
+  if (state.has_kept) state.kept = kept[0];
   if (passes.scans_in(state.pass)) state.before = carry;
   const auto result = run_body(state, passes, body, values...);
-  if (passes.stores_kept(state.pass)) *kept = state.kept;
+  if (passes.stores_kept(state.pass)) kept.set(0, state.kept);
   if (passes.scans_in(state.pass)) carry = state.before + cast<Carried<T>>(state.addend);
   return result;
 }
@@ -54,229 +76,231 @@ auto run_element(RowState<T>& state, const Passes& passes, T* kept, Carried<T>& 
 template <class T>
 constexpr int row_lanes = max(vector_bytes / Columns<T, 1>::widest, 2);
 
-/// Starts to read an operand's elements, if it has any in memory.
-template <i64 count, class Operand>
-void prefetch(Operand) {}
-template <i64 count, class E>
-void prefetch(Line<E> line) {
-#pragma unroll
-  for (i64 i = 0; i < count; i += cache_line / E::bytes) __builtin_prefetch(line.from(i).start);
-}
-
-/// For rows that are one line each, of a vector at least, and that fit what can be kept. A unit of
-/// work is one row.
-template <int rank, class T, bool is_short, class Body, class Output, class First, class... Rest>
-void pass_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
-                First input, Rest... others) {
+template <int rank, int row_loops, class Lengths, class T, class Body, class Output, class First,
+          class... Rest>
+void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
+                        First input, Rest... others) {
   constexpr int widest = Columns<T, 1>::widest;
   // A pass is made along several rows before the next, so that none waits for the last's result.
   constexpr i64 most_rows = 32;
-  const i64 batch = clamp((is_short ? 1024 : 2048) / length, 1, most_rows);
+  constexpr i64 batch_elements = Lengths::is_short ? 1024 : 2048;
+  const i64 batch = clamp(batch_elements / length, 1, most_rows);
   Odometer<rank> at = odometer<rank>(sizes);
-  const Passes passes =
-      find_passes<T, Body, decltype(input.line(at)[0]), decltype(others.line(at)[0])...>();
+  using Value = decltype(input.operand.line(at)[0]);
+  const Passes passes = find_passes<T, Body, Value, decltype(others.operand.line(at)[0])...>();
+
+  constexpr i64 room =
+      min(max(Lengths::longest, batch_elements), most_stack_bytes / i64{sizeof(T)});
+  constexpr bool may_be_long = Lengths::longest > room;
+  alignas(64) char stack[room * sizeof(T)];
+  using Spare = SpareOutput<T, Output>;
+  const bool is_long = may_be_long && passes.keeps != 0 && length > room;
+  const bool keeps_in_output =
+      is_long && row_loops == 1 && Spare::can_hold(output, input.operand, others.operand...);
+  const bool is_lost = is_long && !keeps_in_output;
+  // Values that are lost are all stored at the start of the stack, to no purpose.
+  const i64 kept_mask = is_lost ? 0 : -1;
+  if constexpr (requires { output.streams; }) output.streams &= !keeps_in_output;
   // If the body keeps nothing, a narrow input is kept, to be widened only once.
   constexpr bool is_widened =
-      is_same<decltype(input.line(at)[0]), T> && First::element_bytes < sizeof(T);
+      !may_be_long && is_same<Value, T> && decltype(input.operand)::element_bytes < sizeof(T);
   const bool keeps_input = is_widened && passes.keeps == 0 && passes.reductions > 1;
-  const i64 kept_count = passes.keeps != 0 || keeps_input ? batch * length : 0;
-  auto* kept = static_cast<T*>(__builtin_alloca_with_align(kept_count * sizeof(T), 512));
+
   T results[most_reductions][most_rows];
-  at.sizes[0] = 1;
-  at.seek(begin);
-  while (begin < end) {
-    const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), batch);
-    Carried<T> carry;
-    const auto run = [&](int pass, i64 row, i64 i, T& offered, auto line, auto... lines) {
-      T* own = kept + row * length + i;
-      auto value = line[i];
-      if constexpr (is_widened) {
-        if (keeps_input && pass == 0) *own = value;
-        if (keeps_input && pass != 0) value = *own;
-      }
-      RowState<T> state{pass, length, i, results[0] + row, most_rows, passes.loads_kept(pass)};
-      const auto result = run_element(state, passes, own, carry, body, value, lines[i]...);
-      offered = state.offered;
-      return result;
+  Carried<T> carry;
+  // Runs the body for element `first + i` of a row, which the lines start with at `first`.
+  const auto run = [&](int pass, bool has_kept, i64 row, i64 first, i64 i, T& offered, auto line,
+                       auto... lines) {
+    char* place = keeps_in_output ? Spare::address(output, at) : stack;
+    const auto kept = KeptLine<T>{place, 1}.from((row * length + first) & kept_mask).from(i);
+    auto value = line[i];
+    if constexpr (is_widened) {
+      if (keeps_input && pass == 0) kept.set(0, value);
+      if (keeps_input && pass != 0) value = kept[0];
+    }
+    RowState<T> state{pass, length, first + i, results[0] + row, most_rows, has_kept};
+    const auto result = run_element(state, passes, kept, carry, body, value, lines[i]...);
+    offered = state.offered;
+    return result;
+  };
+
+  const auto fold_row = [&](int pass, bool has_kept, i64 row) {
+    const Fold<T> fold(passes, pass);
+    const Fold<Carried<T>> whole(passes, pass);
+    const Odometer<rank> start = at.template below<row_loops>(row);
+    carry = Carried<T>();
+    i64 done = 0;
+    const auto read = [&](i64 offset, i64 count) {
+      const i64 first = done + offset;
+      const Odometer<rank> piece = start.template within<0, row_loops>(first);
+      return [&, first, line = input.piece(piece, count), ... lines = others.piece(piece, count)](
+                 i64 step, i64 lane) {
+        T offered;
+        run(pass, has_kept, row, first + step, lane, offered, line.from(step), lines.from(step)...);
+        return offered;
+      };
     };
+    // The second pass finds its row in the cache, so it has the next ones fetched meanwhile.
+    const auto fetch_ahead = [&](i64 offset) {
+      if (row_loops != 1 || pass != 1 || length > room) return;
+      prefetch<wide_lanes<T>>(input.operand.line(start.below(batch)).from(done + offset));
+    };
+    Carried<T> total = whole.identity();
+#pragma clang loop unroll(disable)
+    do {
+      const i64 count = Lengths::chunk_at(done, length);
+      const T part =
+          fold_in_registers<Lengths, widest>(fold, count, passes.scans_in(pass), read, fetch_ahead);
+      if constexpr (!Lengths::has_chunks) return part;
+      total = whole.combine(total, cast<Carried<T>>(part));
+      done += count;
+    } while (done < length);
+    return cast<T>(total);
+  };
+
+  const auto write_row = [&](bool has_kept, i64 row) {
+    Odometer<rank> here = at.template below<row_loops>(row);
+    carry = Carried<T>();
+    // A result that is streamed has an input that comes from memory.
+    if constexpr (Lengths::is_short && row_loops == 1 && requires { output.streams; }) {
+      for (i64 i = 0; i < length; i += narrow_lanes)
+        prefetch<1>(input.operand.line(here.below(batch)).from(i));
+    }
+    i64 done = 0;
+    const auto write = [&](i64 count) {
+      // An operand that is fixed along the row is read here, or stores would keep it in the loop.
+      [&](auto... lines) {
+        write_line<row_lanes<T>, true>(output.line(here), count, [&](i64 first, i64 i) {
+          T unused;
+          return run(passes.reductions, has_kept, row, done + first, i, unused,
+                     lines.from(first)...);
+        });
+      }(input.operand.line(here), others.operand.line(here)...);
+      done += count;
+    };
+    if constexpr (row_loops == 1) {
+      write(length);
+    } else {
+      each_line(here, length, length, write);
+    }
+  };
+
+  at = at.template within<row_loops, rank - row_loops>(begin);
+  each_line<row_loops>(at, end - begin, batch, [&](i64 rows) {
 #pragma unroll
     for (int pass = 0; pass < passes.reductions; ++pass) {
       const Fold<T> fold(passes, pass);
-      const Fold<Carried<T>> whole(passes, pass);
-      const bool scans = passes.scans_in(pass);
+      with_kept<may_be_long>(passes, pass, is_lost, [&](bool has_kept) {
 #pragma clang loop vectorize(disable) unroll(disable)
-      for (i64 row = 0; row < rows; ++row) {
-        carry = Carried<T>();
-        const Odometer<rank> start = at.below(row);
-        const auto line = input.line(start);
-        i64 done = 0;
-        const auto offer = [&](i64 first, i64 i) {
-          T offered;
-          run(pass, row, done + first + i, offered, line, others.line(start)...);
-          return offered;
-        };
-        if constexpr (is_short) {
-          results[pass][row] = fold_short_line<widest>(fold, length, scans, offer);
-        } else {
-          constexpr i64 lanes = line_lanes<T, widest>;
-          // The second pass finds its row in the cache, so it has the next ones fetched meanwhile.
-          const auto ahead = input.line(at.below(row + batch));
-          const auto next = [&](i64 first) {
-            if (pass == 1) prefetch<lanes>(ahead.from(done + first));
-            return first;
-          };
-          Carried<T> total = whole.identity();
-#pragma clang loop unroll(disable)
-          do {
-            // A last run that is too short for a vector reaches back into the one before.
-            const i64 count = min(length - done, steps_in_a_run * lanes);
-            const T part = fold_line<widest, true>(fold, count, scans, offer, next);
-            total = whole.combine(total, cast<Carried<T>>(part));
-            done += count;
-          } while (done < length);
-          results[pass][row] = fold.finish(cast<T>(total), length);
+        for (i64 row = 0; row < rows; ++row) {
+          const T total = fold_row(pass, has_kept, row);
+          results[pass][row] = Lengths::is_short ? total : fold.finish(total, length);
         }
-      }
+      });
       // One division serves several short rows.
-      if constexpr (is_short) {
+      if constexpr (Lengths::is_short) {
         if (!fold.is_mean) continue;
         in_lanes<row_lanes<T>>(
             rows, [&](i64 row) { results[pass][row] = fold.finish(results[pass][row], length); });
       }
     }
+    with_kept<may_be_long>(passes, passes.reductions, is_lost, [&](bool has_kept) {
 #pragma clang loop unroll(disable)
-    for (i64 row = 0; row < rows; ++row) {
-      carry = Carried<T>();
-      const Odometer<rank> start = at.below(row);
-      // A result that is streamed has an input that comes from memory.
-      if constexpr (is_short && requires { output.streams; }) {
-        for (i64 i = 0; i < length; i += short_line_lanes)
-          prefetch<1>(input.line(at.below(row + batch)).from(i));
-      }
-      // An operand that is fixed along the row is read here, or stores would keep it in the loop.
-      [&](auto... lines) {
-        write_line<row_lanes<T>, true>(output.line(start), length, [&](i64 first, i64 i) {
-          T unused;
-          return run(passes.reductions, row, first + i, unused, lines...);
-        });
-      }(input.line(start), others.line(start)...);
-    }
-    begin += rows;
-    at.index[1] += rows - 1;
-    at.template advance<1>();
-  }
-}
-
-/// For any rows whose elements are neighbours. A unit of work is one row.
-template <int rank, class T, bool may_be_long, class Body, class Output, class... Inputs>
-void pass_along(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
-                Inputs... inputs) {
-  constexpr int widest = Columns<T, 1>::widest;
-  constexpr i64 longest_line = 4096;
-  Odometer<rank> at = odometer<rank>(sizes);
-  const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>();
-  auto* kept = static_cast<T*>(
-      __builtin_alloca_with_align(KeptLine<T>::bytes_for(passes, length, longest_line), 512));
-  at.seek(begin * length);
-  for (; begin < end; ++begin) {
-    const Odometer<rank> start = at;
-    T results[most_reductions];
-    // Calls `loop(count, element)` for each line, where `element(first, i, offered)` runs the body.
-    const auto traverse = [&](int pass, auto loop) {
-      at = start;
-      i64 done = 0;
-      Carried<T> carry{};
-      each_line(at, length, longest_line, [&](i64 count) {
-        const KeptLine<T> line(kept, done, count, may_be_long);
-        line.template branch<may_be_long>(passes, pass, [&](bool has_kept) {
-          [&](auto... lines) {
-            loop(count, [&](i64 first, i64 i, T& offered) {
-              RowState<T> state{pass, length, done + first + i, results, 1, has_kept};
-              const auto result = run_element(state, passes, line.values + first + i, carry, body,
-                                              lines.from(first)[i]...);
-              offered = state.offered;
-              return result;
-            });
-          }(inputs.line(at)...);
-        });
-        done += count;
-      });
-    };
-#pragma unroll
-    for (int pass = 0; pass < passes.reductions; ++pass) {
-      const Fold<T> fold(passes, pass);
-      const Fold<Carried<T>> whole(passes, pass);
-      Carried<T> total = whole.identity();
-      traverse(pass, [&](i64 count, auto element) {
-        const auto offer = [&](i64 first, i64 i) {
-          T offered;
-          element(first, i, offered);
-          return offered;
-        };
-        const T part = count < narrow_lanes<widest> ? fold_in_order(fold, count, offer)
-                                                    : fold_line<widest, false>(
-                                                          fold, count, passes.scans_in(pass), offer,
-                                                          [](i64 first) { return first; });
-        total = whole.combine(total, cast<Carried<T>>(part));
-      });
-      results[pass] = fold.finish(cast<T>(total), length);
-    }
-    traverse(passes.reductions, [&](i64 count, auto element) {
-      write_line<row_lanes<T>, true>(output.line(at), count, [&](i64 first, i64 i) {
-        T unused;
-        return element(first, i, unused);
-      });
+      for (i64 row = 0; row < rows; ++row) write_row(has_kept, row);
     });
-  }
+  });
 }
 
-/// For rows that are neighbours: each lane takes one. A unit of work is a run of rows.
-template <int rank, class T, bool may_be_long, class Body, class Output, class... Inputs>
-void pass_across(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
-                 Inputs... inputs) {
-  constexpr i64 width = rows_at_once;
+/// Vector lanes take neighbouring elements of one row, whose loops are the innermost. A unit of
+/// work is one row.
+template <int rank, int row_loops, class Lengths, class T, class Body, class Output,
+          class... Inputs>
+void pass_row_by_row(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
+                     Inputs... inputs) {
+  pass_gathered_rows<rank, row_loops, Lengths, T>(
+      sizes, length, begin, end, body, output,
+      Gathered<row_loops, Inputs>{inputs, Scratch<Inputs, longest_piece>().bytes}...);
+}
+
+/// Each vector lane takes one row, and loop 0 goes across the rows. A unit of work is `width`
+/// neighbouring rows.
+template <int rank, class Lengths, i64 width, class T, class Body, class Output, class... Inputs>
+void pass_across_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
+                      Inputs... inputs) {
   constexpr int lanes = row_lanes<T>;
   Odometer<rank> at = odometer<rank>(sizes);
   const Passes passes = find_passes<T, Body, decltype(inputs.line(at)[0])...>(true);
-  auto* kept = static_cast<T*>(
-      __builtin_alloca_with_align(KeptLine<T>::bytes_for(passes, length * width, width), 512));
+  LaneStates<Lengths, T, width> states;
   alignas(64) T results[most_reductions * width];
   alignas(64) Carried<T> totals[width];
   alignas(64) Carried<T> carries[width];
+
+  constexpr i64 room = (most_stack_bytes - i64{sizeof states}) / i64{sizeof(T)};
+  alignas(64) char stack[room * sizeof(T)];
+  using Spare = SpareOutput<T, Output>;
+  const i64 kept_step = min(sizes[0], width);
+  const bool is_long = passes.keeps != 0 && length * kept_step > room;
+  const bool keeps_in_output = is_long && Spare::can_hold(output, inputs...);
+  const bool is_lost = is_long && !keeps_in_output;
+
   for (; begin < end; ++begin) {
     const i64 count = seek_rows(at, begin, width, length, 0);
     const Odometer<rank> start = at;
-    // Calls `use(i, offered, result)` for each element of row i.
-    const auto traverse = [&](int pass, auto use) {
+    i64 index = 0;
+    const auto restart = [&](int pass) {
       at = start;
+      index = 0;
       if (passes.scans_in(pass)) in_lanes<lanes>(count, [&](i64 i) { carries[i] = Carried<T>(); });
-      for (i64 index = 0; index < (passes.is_once(pass) ? 1 : length);
-           ++index, at.template advance<1>()) {
-        const KeptLine<T> line(kept, index * width, width, may_be_long);
-        line.template branch<may_be_long>(passes, pass, [&](bool has_kept) {
-          [&](auto to, auto... lines) {
-            in_lanes<lanes>(count, [&](i64 i) {
-              RowState<T> state{pass, length, index, results + i, width, has_kept, true};
-              const auto result =
-                  run_element(state, passes, line.values + i, carries[i], body, lines[i]...);
-              use(i, state.offered, to, result);
-            });
-          }(output.line(at), inputs.line(at)...);
-        });
-      }
+    };
+    // Calls `use(i, offered, output, result)` for the next element of each row i.
+    const auto step = [&](int pass, auto use) {
+      const KeptLine<T> kept = keeps_in_output
+                                   ? KeptLine<T>{Spare::address(output, at), 1}
+                                   : KeptLine<T>{stack, 1}.from(is_lost ? 0 : index * kept_step);
+      with_kept<true>(passes, pass, is_lost, [&](bool has_kept) {
+        [&](auto to, auto... lines) {
+          in_lanes<lanes>(count, [&](i64 i) {
+            RowState<T> state{pass, length, index, results + i, width, has_kept, true};
+            const auto result =
+                run_element(state, passes, kept.from(i), carries[i], body, lines[i]...);
+            use(i, state.offered, to, result);
+          });
+        }(output.line(at), inputs.line(at)...);
+      });
+      ++index;
+      at.template advance<1>();
     };
 #pragma unroll
     for (int pass = 0; pass < passes.reductions; ++pass) {
-      const Fold<Carried<T>> fold(passes, pass);
-      in_lanes<lanes>(count, [&](i64 i) { totals[i] = fold.identity(); });
-      traverse(pass, [&](i64 i, T offered, auto, auto) {
-        totals[i] = fold.combine(totals[i], cast<Carried<T>>(offered));
-      });
-      in_lanes<lanes>(count, [&](i64 i) {
-        results[pass * width + i] = Fold<T>(passes, pass).finish(cast<T>(totals[i]), length);
-      });
+      T* own = results + pass * width;
+      restart(pass);
+      if (passes.is_once(pass)) {
+        step(pass, [&](i64 i, T offered, auto, auto) { own[i] = offered; });
+        continue;
+      }
+      const Fold<T> fold(passes, pass);
+      const Fold<Carried<T>> whole(passes, pass);
+      const auto add = [&](i64 first_lane, i64, i64 taken, i64 steps) {
+        for (; steps > 0; --steps) {
+          for (i64 lane = first_lane; lane < first_lane + taken; ++lane) {
+            step(pass, [&](i64 i, T offered, auto, auto) {
+              states.set(lane * count + i, fold.combine(states[lane * count + i], offered));
+            });
+          }
+        }
+      };
+      in_lanes<lanes>(count, [&](i64 i) { totals[i] = whole.identity(); });
+      while (index < length) {
+        fold_in_memory<Lengths, lanes>(fold, Lengths::chunk_at(index, length), count, states, add);
+        in_lanes<lanes>(count, [&](i64 i) {
+          totals[i] = whole.combine(totals[i], cast<Carried<T>>(states[i]));
+          own[i] = fold.finish(cast<T>(totals[i]), length);
+        });
+      }
     }
-    traverse(passes.reductions, [&](i64 i, T, auto to, auto result) { to.set(i, result); });
+    restart(passes.reductions);
+    while (index < length)
+      step(passes.reductions, [&](i64 i, T, auto to, auto result) { to.set(i, result); });
   }
 }
 

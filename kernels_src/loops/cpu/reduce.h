@@ -1,21 +1,10 @@
-// The loops of a reduction. Rounding errors grow with the logarithm of a row's length, because
-// short runs are combined in a tree. Its shape follows from the sizes alone.
+// The loops of a reduction. Each folds a chunk of a row as accumulation.h says. The chunks of a
+// longer row wait in the workspace, and `join_parts` combines them in a binary tree.
 #pragma once
 
-#include "lanes.h"
+#include "accumulation.h"
 
 namespace kernary::detail {
-
-constexpr i64 rows_at_once = 1024;
-/// Two levels of runs make up a line.
-constexpr i64 longest_line = 32 * steps_in_a_run * steps_in_a_run;
-
-/// The length of each part of a row, but the last.
-inline i64 span_of(Split split, i64 length) {
-  constexpr i64 whole_vectors = 64;
-  if (split.parts == 1) return length;
-  return ((length - 1) / (split.parts * whole_vectors) + 1) * whole_vectors;
-}
 
 /// The states of one part of every row, which may lie at any address.
 template <class State>
@@ -23,241 +12,207 @@ machine::Unaligned<State>* part_of(Split split, i64 rows, i64 part) {
   return static_cast<machine::Unaligned<State>*>(split.states) + part * rows;
 }
 
-/// Combines states two by two, as a binary counter carries.
-template <class Body>
-struct Tree {
-  using State = typename Body::State;
-  const Body& body;
-  State* levels;
-  u64 count = 0;
-
-  void add(State state) {
-    int level = 0;
-    for (u64 bits = count++; (bits & 1) != 0; bits >>= 1)
-      state = body.combine(levels[level++], state);
-    levels[level] = state;
-  }
-  State total() const {
-    State state = levels[__builtin_ctzl(count)];
-#pragma clang loop vectorize(disable)
-    for (u64 bits = count & (count - 1); bits != 0; bits &= bits - 1) {
-      state = body.combine(levels[__builtin_ctzl(bits)], state);
-    }
-    return state;
-  }
-};
-
 template <class Body, class... Lines>
 constexpr int widest_lane =
     widest_of<States<typename Body::State, 1>::widest, lane_bytes<Lines>...>;
 
-/// The `count` must suit `fold_short_line` if `is_short`, and else `fold_line`.
-template <bool is_short, class Body, class... Lines>
-auto reduce_line(const Body& body, i64 count, Lines... lines) {
-  constexpr int widest = widest_lane<Body, Lines...>;
-  const auto value = [&](i64 first, i64 lane) { return body(lines.from(first)[lane]...); };
-  if constexpr (is_short) {
-    return fold_short_line<widest>(body, count, false, value);
-  } else {
-    constexpr int lanes = line_lanes<typename Body::State, widest>;
-    Rounds<lanes> steps(count & -lanes, count >= longest_line / 2);
-    return fold_line<widest, false>(body, count, false, value, [&](i64) { return steps.next(); });
-  }
-}
-
 template <class Body, class... Lines>
-auto reduce_in_order(const Body& body, i64 count, Lines... lines) {
-  return fold_in_order(body, count, [&](i64, i64 i) { return body(lines[i]...); });
-}
+constexpr int vector_lanes = max(vector_bytes / widest_lane<Body, Lines...>, 2);
 
 template <class E, Step step, int rank>
 Line<E> line_to_write(const Tensor<E, step>& output, const Odometer<rank>& at) {
   return {output.address(at), output.inner_stride()};
 }
 
-template <class Body, class Value>
-auto combine_four(const Body& body, Value value) {
-  return body.combine(body.combine(value(0), value(1)), body.combine(value(2), value(3)));
-}
-
-/// For rows of a few elements that follow one another: each lane takes one. A unit of work is one
-/// row.
+/// For rows of fewer than 8 elements that follow one another: each vector lane takes one row. A
+/// unit of work is one row.
 template <int width, class Body, class Output, class... Inputs>
-void reduce_narrow(i64 begin, i64 end, Body body, Output output, Inputs... inputs) {
+void reduce_narrow_rows(i64 begin, i64 end, Body body, Output output, Inputs... inputs) {
+  static_assert(width < narrow_lanes);
   const Odometer<1> start{};
-  constexpr int lanes = max(vector_bytes / widest_lane<Body, decltype(inputs.line(start))...>, 2);
   [&](auto results, auto... lines) {
-    in_lanes<lanes>(end - begin, [&](i64 row) {
-      const auto value = [&](int i) { return body(lines[row * width + i]...); };
-      // In the order of `reduce_across`, which stands in for this loop if it is not compiled.
+    in_lanes<vector_lanes<Body, decltype(lines)...>>(end - begin, [&](i64 row) {
       auto state = body.identity();
-      if constexpr (width >= 4) state = body.combine(state, combine_four(body, value));
 #pragma unroll
-      for (int i = width / 4 * 4; i < width; ++i) state = body.combine(state, value(i));
+      for (int i = 0; i < width; ++i) state = body.combine(state, body(lines[row * width + i]...));
       results.set(row, body.finish(state, width));
     });
   }(line_to_write(output, start).from(begin), inputs.line(start).from(begin * width)...);
 }
 
-/// For rows that are one line each, of a vector at least. A unit of work is one row.
-template <int rank, bool is_short, class Body, class Output, class... Inputs>
-void reduce_lines(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
-                  Inputs... inputs) {
-  Odometer<rank> at = odometer<rank>(sizes);
-  at.sizes[0] = 1;
-  at.seek(begin);
-  each_line<1>(at, end - begin, end, [&](i64 rows) {
-#pragma clang loop vectorize(disable)
-    for (i64 row = 0; row < rows; ++row) {
-      const auto state = reduce_line<is_short>(body, length, inputs.line(at.below(row))...);
-      line_to_write(output, at.below(row)).set(0, body.finish(state, length));
+/// Folds the chunk that starts at element `first` of the row at `start`.
+template <int row_loops, class Lengths, int rank, class Body, class... Inputs>
+auto reduce_chunk(const Odometer<rank>& start, i64 first, i64 length, const Body& body,
+                  const Inputs&... inputs) {
+  constexpr int widest = widest_lane<Body, decltype(inputs.piece(start, 0))...>;
+  const auto read = [&](i64 offset, i64 count) {
+    const Odometer<rank> at = start.template within<0, row_loops>(first + offset);
+    return [&body, ... lines = inputs.piece(at, count)](i64 step, i64 lane) {
+      return body(lines.from(step)[lane]...);
+    };
+  };
+  const auto fetch_ahead = [&](i64 offset) {
+    if constexpr (row_loops == 1) {
+      constexpr i64 lanes = wide_lanes<typename Body::State>;
+      (prefetch<lanes>(inputs.operand.line(start).from(first + offset + 1024)), ...);
     }
-  });
+  };
+  return fold_in_registers<Lengths, widest>(body, Lengths::chunk_at(first, length), false, read,
+                                            fetch_ahead);
 }
 
-/// For any rows whose elements are neighbours. A unit of work is one part of one row.
-template <int rank, bool is_short, class Body, class Output, class... Inputs>
-void reduce_along(const i64* sizes, i64 length, i64 rows, Split split, i64 begin, i64 end,
-                  Body body, Output output, Inputs... inputs) {
-  using State = typename Body::State;
-  State levels[64];
+template <int rank, int row_loops, class Lengths, class Body, class Output, class... Inputs>
+void reduce_gathered_rows(const i64* sizes, i64 length, i64 rows, Split split, i64 begin, i64 end,
+                          Body body, Output output, Inputs... inputs) {
   Odometer<rank> at = odometer<rank>(sizes);
-  const i64 span = span_of(split, length);
-  i64 row = begin < split.parts ? 0 : begin / split.parts;
-  i64 part = begin - row * split.parts;
-  at.seek(row * max(length, i64{1}) + min(part * span, length));
-  for (i64 unit = begin; unit < end; ++unit) {
-    const auto result = line_to_write(output, at);
-    const i64 own = max(min(span, length - part * span), i64{0});
-    State state = body.identity();
-    Tree<Body> tree{body, levels};
-    each_line(at, own, longest_line, [&](i64 count) {
-      state = count < short_line_lanes ? reduce_in_order(body, count, inputs.line(at)...)
-                                       : reduce_line<is_short>(body, count, inputs.line(at)...);
-      if (count != own) tree.add(state);
+  if constexpr (Lengths::has_chunks) {
+    i64 row = begin < split.parts ? 0 : begin / split.parts;
+    i64 part = begin - row * split.parts;
+    at = at.template within<row_loops, rank - row_loops>(row);
+    for (; begin < end; ++begin) {
+      const auto state =
+          reduce_chunk<row_loops, Lengths>(at, part * Lengths::chunk, length, body, inputs...);
+      if (split.parts == 1) {
+        line_to_write(output, at).set(0, body.finish(state, length));
+      } else {
+        part_of<typename Body::State>(split, rows, part)[row].value = state;
+      }
+      if (++part < split.parts) continue;
+      part = 0;
+      ++row;
+      at.template advance<row_loops>();
+    }
+  } else {
+    at = at.template within<row_loops, rank - row_loops>(begin);
+    each_line<row_loops>(at, end - begin, end, [&](i64 count) {
+#pragma clang loop vectorize(disable)
+      for (i64 row = 0; row < count; ++row) {
+        const Odometer<rank> start = at.template below<row_loops>(row);
+        const auto state = reduce_chunk<row_loops, Lengths>(start, 0, length, body, inputs...);
+        line_to_write(output, start).set(0, body.finish(state, length));
+      }
     });
-    if (tree.count != 0) state = tree.total();
-    if (length == 0) at.seek(row + 1);
-    if (split.parts == 1) {
-      result.set(0, body.finish(state, length));
-    } else {
-      part_of<State>(split, rows, part)[row].value = state;
-    }
-    row += ++part == split.parts;
-    part = part == split.parts ? 0 : part;
   }
 }
 
-/// The states of a run of neighbouring rows, in levels that each gather `steps_in_a_run` of the
-/// level below.
-template <class Body, int lanes>
-class Cascade {
- public:
-  using Level = States<typename Body::State, rows_at_once>;
-  static constexpr int depth = 4;
+/// Vector lanes take neighbouring elements of one row, whose loops are the innermost. A unit of
+/// work is one chunk of one row.
+template <int rank, int row_loops, class Lengths, class Body, class Output, class... Inputs>
+void reduce_row_by_row(const i64* sizes, i64 length, i64 rows, Split split, i64 begin, i64 end,
+                       Body body, Output output, Inputs... inputs) {
+  reduce_gathered_rows<rank, row_loops, Lengths>(
+      sizes, length, rows, split, begin, end, body, output,
+      Gathered<row_loops, Inputs>{inputs, Scratch<Inputs, longest_piece>().bytes}...);
+}
 
-  Cascade(const Body& body, Level* levels, i64 count)
-      : body_(body), levels_(levels), count_(count) {
-    clear(0);
+/// Finishes `count` neighbouring rows, or leaves their states for `join_parts`.
+template <int lanes, class Body, class Results, class Totals>
+void finish_rows(const Body& body, i64 length, i64 rows, Split split, i64 part, i64 first_row,
+                 i64 count, Results results, const Totals& totals) {
+  if (split.parts == 1) {
+    in_lanes<lanes>(count, [&](i64 i) { results.set(i, body.finish(totals[i], length)); });
+    return;
   }
-
-  /// Adds `value(i)` to each state i below `count`.
-  template <class Value>
-  void add(i64 count, Value value) {
-    in_lanes<lanes>(count,
-                    [&](i64 i) { levels_[0].set(i, body_.combine(levels_[0][i], value(i))); });
-  }
-
-  /// Follows each `add`. After the last, it leaves everything in the top level.
-  void carry(bool is_last) {
-    u64 steps = ++steps_;
-#pragma clang loop unroll(disable)
-    for (int level = 0; is_last ? level < top_ : steps % steps_in_a_run == 0 && level + 1 < depth;
-         ++level) {
-      if (level == top_) clear(++top_);
-      Level& lower = levels_[level];
-      Level& upper = levels_[level + 1];
-      in_lanes<lanes>(padded(), [&](i64 i) {
-        upper.set(i, body_.combine(upper[i], lower[i]));
-        lower.set(i, body_.identity());
-      });
-      steps /= steps_in_a_run;
-    }
-  }
-
-  /// Combines the states that are a multiple of `rows` apart, and gives them.
-  const Level& totals(i64 rows, i64 layers) {
-    Level& all = levels_[top_];
-    for (; layers > 1; layers = (layers + 1) >> 1) {
-      const i64 upper = ((layers + 1) >> 1) * rows;
+  auto* waiting = part_of<typename Body::State>(split, rows, part) + first_row;
 #pragma clang loop vectorize(disable)
-      for (i64 i = 0; i < (layers >> 1) * rows; ++i)
-        all.set(i, body_.combine(all[i], all[upper + i]));
-    }
-    return all;
-  }
+  for (i64 i = 0; i < count; ++i) waiting[i].value = totals[i];
+}
 
- private:
-  /// Spare lanes cost less code than a loop for the last few.
-  i64 padded() const { return (count_ + lanes - 1) & -lanes; }
-  void clear(int level) {
-    in_lanes<lanes>(padded(), [&](i64 i) { levels_[level].set(i, body_.identity()); });
-  }
+/// Sets each state i below `count` to `from[i]`, combined with `value(step, i)` for each step.
+template <int lanes, class Body, class Level, class Value>
+void add_steps(const Body& body, const Level* from, Level& to, i64 offset, i64 count, i64 steps,
+               Value value) {
+  // Several steps go in at once, which saves loading and storing the states for each.
+  const auto add = [&]<int... each>(i64 step) {
+    [&](auto... values) {
+      in_lanes<lanes>(count, [&](i64 i) {
+        auto state = (*from)[offset + i];
+        ((state = body.combine(state, values(i))), ...);
+        to.set(offset + i, state);
+      });
+    }(value(step + each)...);
+    from = &to;
+  };
+  i64 step = 0;
+#pragma clang loop unroll(disable)
+  for (; step + 4 <= steps; step += 4) add.template operator()<0, 1, 2, 3>(step);
+#pragma clang loop unroll(disable)
+  for (; step < steps; ++step) add.template operator()<0>(step);
+}
 
-  const Body& body_;
-  Level* levels_;
-  i64 count_;
-  u64 steps_ = 0;
-  int top_ = 0;
-};
-
-/// For rows that are neighbours: each lane takes one. If there are only a few, and each step along
-/// them follows the last in memory, so many `layers` of steps make one line. A unit of work is one
-/// part of a run of rows.
-template <int rank, class Body, class Output, class... Inputs>
-void reduce_across(const i64* sizes, i64 length, i64 rows, Split split, i64 layers, i64 begin,
-                   i64 end, Body body, Output output, Inputs... inputs) {
+/// Each vector lane takes one row, and loop 0 goes across the rows. A unit of work is one part of
+/// `width` neighbouring rows. A chunk has `splits` parts.
+template <int rank, int row_loops, class Lengths, i64 width, class Body, class Output,
+          class... Inputs>
+void reduce_across_rows(const i64* sizes, i64 length, i64 rows, Split split, i64 splits, i64 begin,
+                        i64 end, Body body, Output output, Inputs... inputs) {
   using State = typename Body::State;
-  Odometer<rank> at = odometer<rank>(sizes);
-  constexpr int lanes = max(vector_bytes / widest_lane<Body, decltype(inputs.line(at))...>, 2);
-  using Sums = Cascade<Body, lanes>;
-  typename Sums::Level levels[Sums::depth];
-  const i64 span = span_of(split, length);
+  Odometer<rank> corner = odometer<rank>(sizes);
+  constexpr int lanes = vector_lanes<Body, decltype(inputs.line(corner))...>;
+  // Large states go in several strips, so that the stack stays small.
+  constexpr i64 strip = min(width, i64{8192} / widest_of<2 * sizeof(State) - 1>);
+  using Level = States<State, strip>;
+  Level identities;
+  Level stack[deepest_stack];
+  in_lanes<lanes>(min(sizes[0], strip), [&](i64 i) { identities.set(i, body.identity()); });
   for (i64 unit = begin; unit < end; ++unit) {
     const i64 run = unit / split.parts;
     const i64 part = unit % split.parts;
-    i64 left = min(span, length - part * span);
-    const i64 count = seek_rows(at, run, rows_at_once, length, left > 0 ? part * span : 0);
-    const i64 first_row = run / ((sizes[0] - 1) / rows_at_once + 1) * sizes[0] + at.index[0];
-    const auto results = line_to_write(output, at);
-    Sums sums(body, levels, layers * count);
-    each_line<1>(at, left, left, [&](i64 steps) {
-      const auto value = [&](i64 step, i64 i) { return body(inputs.line(at.below(step))[i]...); };
-      // Four lines go in at once, which saves traffic in states. Memory is faster if they lie
-      // apart.
-      const i64 quarter = steps / (4 * layers) * layers;
-      for (i64 step = 0; step < steps - 3 * quarter; step += layers) {
-        if (step < quarter) {
-          sums.add(layers * count, [&](i64 i) {
-            return combine_four(body, [&](int k) { return value(step + k * quarter, i); });
-          });
-          left -= 4 * layers;
-        } else {
-          const i64 last = min(layers, steps - 3 * quarter - step);
-          sums.add(last * count, [&](i64 i) { return value(step + 3 * quarter, i); });
-          left -= last;
+    const i64 first = (part >> __builtin_ctzl(splits)) * Lengths::chunk;
+    const i64 columns = seek_rows(corner, run, width, length, 0);
+    const i64 first_row = run / ((sizes[0] - 1) / width + 1) * sizes[0] + corner.index[0];
+    for (i64 column = 0; column < columns; column += strip) {
+      const Odometer<rank> start = corner.template below<0>(column);
+      const i64 count = min(columns - column, strip);
+      int depth = 0;
+      const auto run_segment = [&](const Segment& segment) {
+        depth += segment.pushes;
+        Level& top = stack[depth - 1];
+        add_steps<lanes>(
+            body, segment.pushes ? &identities : &top, top, 0, count, segment.steps, [&](i64 step) {
+              const Odometer<rank> at = start.template within<1, row_loops>(first + segment.first +
+                                                                            step * segment.stride);
+              return [&body, ... lines = inputs.line(at)](i64 i) { return body(lines[i]...); };
+            });
+#pragma clang loop unroll(disable)
+        for (int merge = 0; merge < segment.merges; ++merge) {
+          const Level& upper = stack[--depth];
+          Level& lower = stack[depth - 1];
+          in_lanes<lanes>(count, [&](i64 i) { lower.set(i, body.combine(lower[i], upper[i])); });
         }
-        sums.carry(left == 0);
-      }
-    });
-    const auto& totals = sums.totals(count, layers);
-    if (split.parts == 1) {
-      in_lanes<lanes>(count, [&](i64 i) { results.set(i, body.finish(totals[i], length)); });
-      continue;
+      };
+      fold_lane_by_lane<Lengths, State>(Lengths::chunk_at(first, length), part & (splits - 1),
+                                        splits, run_segment);
+      finish_rows<lanes>(body, length, rows, split, part, first_row + column, count,
+                         line_to_write(output, start), length == 0 ? identities : stack[0]);
     }
-    auto* waiting = part_of<State>(split, rows, part) + first_row;
-#pragma clang loop vectorize(disable)
-    for (i64 i = 0; i < count; ++i) waiting[i].value = totals[i];
+  }
+}
+
+/// For `width` rows at most whose elements alternate in memory, as the channels of pixels do.
+/// Several steps along them make one line. A unit of work is one chunk of all these rows.
+template <int rank, class Lengths, i64 width, class Body, class Output, class... Inputs>
+void reduce_interleaved_rows(const i64* sizes, i64 length, i64 rows, Split split, i64 begin,
+                             i64 end, Body body, Output output, Inputs... inputs) {
+  Odometer<rank> start = odometer<rank>(sizes);
+  constexpr int lanes = vector_lanes<Body, decltype(inputs.line(start))...>;
+  LaneStates<Lengths, typename Body::State, width> states;
+  const i64 count = sizes[0];
+  for (i64 unit = begin; unit < end; ++unit) {
+    const i64 run = unit / split.parts;
+    const i64 part = unit % split.parts;
+    const i64 chunk = part * Lengths::chunk;
+    seek_rows(start, run, width, length, chunk);
+    const auto add = [&](i64 lane, i64 first, i64 taken, i64 steps) {
+      add_steps<lanes>(body, &states, states, lane * count, taken * count, steps, [&](i64 step) {
+        return [&body, ... lines = inputs.line(start.below(first + step * taken))](i64 i) {
+          return body(lines[i]...);
+        };
+      });
+    };
+    fold_in_memory<Lengths, lanes>(body, Lengths::chunk_at(chunk, length), count, states, add);
+    finish_rows<lanes>(body, length, rows, split, part, run * count, count,
+                       line_to_write(output, start), states);
   }
 }
 

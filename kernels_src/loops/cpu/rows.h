@@ -5,18 +5,12 @@
 
 namespace kernary::detail {
 
-/// A function, so that lists.h can add a case.
-template <class Operand, int rank>
-auto line_of(const Operand& operand, const Odometer<rank>& at) {
-  return operand.line(at);
-}
-
 template <int rank, class Body, class... Operands>
 void rows(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands) {
   Odometer<rank> at = odometer<rank>(sizes);
   at.seek(begin);
   if constexpr (rank == 1) {
-    run_line(end - begin, body, line_of(operands, at)...);
+    run_line(end - begin, body, operands.line(at)...);
   } else {
     while (begin < end) {
       // Whole rows along dimension 1, or part of one.
@@ -25,7 +19,7 @@ void rows(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands)
       i64 line = 0;
 #pragma clang loop unroll(disable)
       do {
-        run_line(count, body, line_of(operands, at.below(line))...);
+        run_line(count, body, operands.line(at.below(line))...);
         begin += count;
       } while (++line < lines && begin + count <= end);
       at.index[0] = 0;

@@ -1,14 +1,12 @@
 // The elementwise loop for rows too short to fill a vector, whose `width` is a constant.
 //
-// It treats a block of rows as one line. An operand whose rows do not follow one another in memory
-// goes through a copy in which they do. A unit of work is one row.
+// It treats a block of `height` rows as one line. An operand whose rows do not follow one another
+// in memory goes through a copy in which they do. A unit of work is one row.
 #pragma once
 
 #include "streams.h"
 
 namespace kernary::detail {
-
-constexpr i64 block_elements = 512;
 
 /// An operand, seen a block at a time.
 template <i64 width, class Operand>
@@ -20,17 +18,11 @@ struct Blocks {
   Operand read(const Odometer<rank>&, i64) const {
     return operand;
   }
-};
 
-/// An output whose rows follow one another.
-template <i64 width, class E>
-struct Blocks<width, Streamed<E>> {
-  Streamed<E> output;
-  char* copy;
-
+  // For several outputs or a streamed one, whose rows must follow one another.
   template <int rank>
-  StreamedLine<E> to_write(const Odometer<rank>& at) const {
-    return output.line(at);
+  auto to_write(const Odometer<rank>& at) const {
+    return operand.line(at);
   }
   template <int rank>
   void written(const Odometer<rank>&, i64) const {}
@@ -95,15 +87,13 @@ struct Blocks<width, Tensor<E, inner, outer>> {
   }
 };
 
-template <int rank, i64 width, class Body, class Output, class... Inputs>
+template <int rank, i64 width, i64 height, class Body, class Output, class... Inputs>
 void run_blocks(const i64* sizes, i64 begin, i64 end, Body body, Output output, Inputs... inputs) {
   Odometer<rank> at = odometer<rank>(sizes);
   at.sizes[0] = 1;
   at.seek(begin);
-  // A block is whole vectors and cache lines.
-  constexpr i64 most_rows = block_elements / width / 32 * 32;
   while (begin < end) {
-    const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), most_rows);
+    const i64 rows = min(min(at.sizes[1] - at.index[1], end - begin), height);
     run_line(rows * width, body, output.to_write(at), inputs.read(at, rows)...);
     output.written(at, rows);
     begin += rows;
@@ -112,11 +102,11 @@ void run_blocks(const i64* sizes, i64 begin, i64 end, Body body, Output output, 
   }
 }
 
-template <int rank, i64 width, class Body, class... Operands>
+template <int rank, i64 width, i64 height, class Body, class... Operands>
 void short_rows(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands) {
-  run_blocks<rank, width>(
+  run_blocks<rank, width, height>(
       sizes, begin, end, body,
-      Blocks<width, Operands>{operands, Scratch<Operands, block_elements>().bytes}...);
+      Blocks<width, Operands>{operands, Scratch<Operands, width * height>().bytes}...);
 }
 
 }  // namespace kernary::detail

@@ -1,4 +1,5 @@
-// Writes a large result past the caches, which saves reading each cache line before it is written.
+// Non-temporal (streaming) stores for large results. They bypass the CPU's caches, which saves
+// reading each cache line before it is written.
 #pragma once
 
 #include "operands.h"
@@ -14,6 +15,30 @@ inline void finish_streams() { __builtin_ia32_sfence(); }
 constexpr bool has_streams = false;
 inline void finish_streams() {}
 #endif
+
+/// Visits each multiple of `step` below `end` once, taking four parts of the range in
+/// rotation. One core reads memory half as fast again in four places at once, if they are pages
+/// apart.
+template <i64 step>
+class Interleaved {
+ public:
+  Interleaved(i64 end, bool is_parted)
+      // The parts are out of step, or they would crowd into the same sets of each cache.
+      : end_(end), part_(is_parted ? (end / (4 * step) + 2 | 1) * step : step) {}
+
+  i64 next() {
+    const i64 place = place_;
+    place_ += part_;
+    if (place_ >= end_) place_ = start_ += step;
+    return place;
+  }
+
+ private:
+  i64 end_;
+  i64 part_;
+  i64 start_ = 0;
+  i64 place_ = 0;
+};
 
 template <class E>
 struct StreamedLine {
@@ -56,7 +81,7 @@ void write_line(StreamedLine<E> output, i64 count, Value value) {
     first += plain;
     if (first == count) return;
     const i64 whole = (count - first) & -line;
-    Rounds<line> lines(whole, !in_order && whole >= 1024 * line);
+    Interleaved<line> lines(whole, !in_order && whole >= 1024 * line);
 #pragma clang loop unroll(disable)
     for (i64 left = whole; left != 0; left -= line) {
       const i64 start = first + lines.next();

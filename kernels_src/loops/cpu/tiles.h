@@ -1,7 +1,7 @@
 // The elementwise loop for transposed inputs, which are dense along dimension 1.
 //
-// It turns a tile of each such input in a copy that fits the cache, so that both that input and the
-// output are read and written in whole cache lines. A unit of work is one tile.
+// It transposes a tile of each such input in a copy that fits the cache, so that both that input
+// and the output are read and written in whole cache lines. A unit of work is one tile.
 #pragma once
 
 #include "operands.h"
@@ -11,7 +11,7 @@ namespace kernary::detail {
 /// Transposes squares whose side is 16 bytes, which no shuffle finds dear. Lines of `side` elements
 /// go in, and `side` lines of `width` elements come out.
 template <i64 bytes>
-struct Turn {
+struct Transpose {
   static constexpr int side = 16 / bytes;
   /// Two squares share a register, unless their lines could then overflow a set of the cache.
   static constexpr int width = vector_bytes > 16 && (bytes == 4 || bytes == 8) ? 2 * side : side;
@@ -62,6 +62,9 @@ struct Turn {
   };
 };
 
+template <i64 bytes>
+using Turn = Transpose<bytes>;
+
 /// A tile's copy has a spare cache line in each row, so that a column's lines fall in different
 /// sets.
 template <class Operand>
@@ -91,15 +94,15 @@ struct Tiles<width, Tensor<E, Step::transposed>> {
 
   template <int rank>
   void enter(const Odometer<rank>& corner, i64 columns, i64 rows) const {
-    using Turned = Turn<E::bytes>;
+    using Squares = Transpose<E::bytes>;
     const char* from = tensor.address(corner);
     const i64 step = tensor.strides[0] * E::bytes;
-    const i64 square_columns = columns & -Turned::width;
-    const i64 square_rows = rows & -Turned::side;
-    for (i64 i = 0; i < square_columns; i += Turned::width) {
-      for (i64 j = 0; j < square_rows; j += Turned::side) {
-        Turned::run(copy + j * row_bytes + i * E::bytes, row_bytes, from + i * step + j * E::bytes,
-                    step);
+    const i64 square_columns = columns & -Squares::width;
+    const i64 square_rows = rows & -Squares::side;
+    for (i64 i = 0; i < square_columns; i += Squares::width) {
+      for (i64 j = 0; j < square_rows; j += Squares::side) {
+        Squares::run(copy + j * row_bytes + i * E::bytes, row_bytes, from + i * step + j * E::bytes,
+                     step);
       }
     }
     for (i64 j = square_columns == columns ? square_rows : 0; j < rows; ++j) {

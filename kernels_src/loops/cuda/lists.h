@@ -5,18 +5,6 @@
 
 namespace kernary::detail {
 
-constexpr int steps_per_thread = 4;
-
-template <int lanes, class First, class Rest, class Index, int rank, class Value>
-void put(Together<First, Rest> outputs, const Position<Index, rank>& position, int count,
-         Value value) {
-  decltype(value(0)) values[lanes];
-#pragma unroll
-  for (int lane = 0; lane < lanes; ++lane) values[lane] = value(lane);
-  put<lanes>(outputs.first, position, count, [&](int lane) { return values[lane].first; });
-  put<lanes>(outputs.rest, position, count, [&](int lane) { return values[lane].rest; });
-}
-
 /// A tensor with one value is read once, so that what the body makes of it can leave the loop.
 template <int rank, class Operand>
 Operand settled(Operand operand) {
@@ -28,7 +16,7 @@ auto settled(Tensor<E, Step::fixed> tensor) {
   return fetch<1>(tensor, Position<i64, 1>(0, nullptr), 1);
 }
 
-template <int rank, int lanes, class Body, class Output, class... Inputs>
+template <int rank, int lanes, int steps_per_thread, class Body, class Output, class... Inputs>
 void rows_in_steps(i64 unit, const i64* shape, Body body, Output output, Inputs... inputs) {
   [&](auto... operands) {
 #pragma unroll 1
@@ -40,7 +28,8 @@ void rows_in_steps(i64 unit, const i64* shape, Body body, Output output, Inputs.
 
 /// The first operand is how many there are, and the items' follow the shared ones. An item's first
 /// integer is its first block.
-template <int shared_operands, int item_operands, int item_integers, class Operand, class Run>
+template <int shared_operands, int item_operands, int item_integers, int steps_per_thread,
+          class Operand, class Run>
 void each_item(const Operand* operands, const i64* integers, Run run) {
   int item = 0;
   for (int beyond = (static_cast<int>(operands[0].integer) - shared_operands) / item_operands;

@@ -1,4 +1,8 @@
 // The kernel of a row op. Each pass reads the row again, mostly from the cache.
+//
+// A pass that scans has one order in every layout too. Each thread combines a segment of
+// neighbouring elements one by one, up to 32 segments make a binary tree, and those trees are
+// combined one by one. A reduction in such a pass is combined in the same way.
 #pragma once
 
 #include "../common/row.h"
@@ -6,80 +10,86 @@
 
 namespace kernary::detail {
 
-/// Turns each lane's addend into the sum of all before it, and adds the team's to `carries`.
-template <class Rows, class Sum>
-void scan_lanes(Sum (&values)[Rows::lanes], Sum (&carries)[Rows::lanes]) {
-  const Fold<Sum> add(Passes(), 0);
-  if constexpr (Rows::is_across) {
-#pragma unroll
-    for (int lane = 0; lane < Rows::lanes; ++lane) {
-      const TeamResult<Sum> team = combine_in_team<true>(add, values[lane]);
-      values[lane] = carries[lane] + team.before;
-      carries[lane] = carries[lane] + team.all;
-    }
+/// Combines each member's state into `carry`, and returns the total up to this member's. Every
+/// thread must call it.
+template <bool across, class Reducer, class State>
+State scan_in_group(const Reducer& reducer, State state, State& carry) {
+  const unsigned member = across ? threadIdx.y : threadIdx.x;
+  const unsigned members = across ? blockDim.y : blockDim.x;
+  const Prefix<State> tree = combine_neighbours<across>(reducer, state, min(members, 32U));
+  State before = carry;
+  if (members <= 32) {
+    carry = reducer.combine(carry, tree.all);
   } else {
-    Sum own = add.identity();
-#pragma unroll
-    for (Sum& value : values) {
-      const Sum addend = value;
-      value = own;
-      own = own + addend;
+    using Shared = SharedStates<State, 32>;
+    const unsigned trees = members / 32;
+    const unsigned first = (across ? threadIdx.x : threadIdx.y) * trees;
+    Shared::publish(member % 32 == 0, first + member / 32, tree.all);
+#pragma unroll 1
+    for (unsigned i = 0; i < trees; ++i) {
+      if (i == member / 32) before = carry;
+      carry = reducer.combine(carry, Shared::get(first + i));
     }
-    const TeamResult<Sum> team = combine_in_team<false>(add, own);
-#pragma unroll
-    for (Sum& value : values) value = carries[0] + team.before + value;
-    carries[0] = carries[0] + team.all;
   }
+  return reducer.combine(before, tree.before);
 }
 
-template <class T, class Rows, class Body, class Output, class... Inputs>
+/// `segment` is the number of lanes that a thread has when it goes row by row.
+template <class T, int segment, class Rows, class Body, class Output, class... Inputs>
 void passes(Rows rows, Body body, Output output, Inputs... inputs) {
+  using Sum = Carried<T>;
   constexpr int lanes = Rows::lanes;
-  const auto start = rows.start(rows.team());
-  const Passes passes = find_passes<T, Body, decltype(fetch<lanes>(inputs, start, 1)[0])...>();
+  constexpr bool across = Rows::is_across;
+  const auto start = rows.start(rows.group());
+  const Passes passes = find_passes<T, Body, decltype(rows.read(inputs, start, 0)[0])...>();
   T results[most_reductions * lanes];
 
-  // Calls `use(at, count, element)` for each of this thread's steps, where `element(lane, offered)`
-  // runs the body.
-  const auto traverse = [&](int pass, auto use) {
-    const bool scans = passes.scans_in(pass);
-    Carried<T> carries[lanes] = {};
-    // A scan has barriers, so then all take the same number of steps.
+  // Calls `use(count, element)`, where `element(lane, state)` runs the body and leaves its state.
+  const auto visit = [&](int pass, i64 index, auto use) {
+    const int count = rows.count(start, index);
+    [&](auto... runs) {
+      use(count, [&](int lane, Sum before, RowState<T>& state) {
+        const i64 place = index + (across ? 0 : min(lane, count - 1));
+        state = {pass, rows.length(), place, results + lane, lanes, false, false, T(), before};
+        Status own;
+        const auto result = run_body(state, passes, Body{own}, runs[lane]...);
+        body.status.fail_if(lane < count, own.code);
+        return result;
+      });
+    }(rows.read(inputs, start, index)...);
+  };
+
+  // A thread has one running sum for each of its rows.
+  constexpr int own_rows = across ? lanes : 1;
+  const auto each_step = [&](i64 first, auto step) {
+    const i64 end = rows.has_rows() ? min(first + (across ? segment : 1), rows.length()) : 0;
 #pragma unroll 1
-    for (i64 step = rows.member(); step - (scans ? rows.member() : 0) < rows.steps();
-         step += rows.members()) {
-      auto at = start;
-      const i64 own_step = scans ? min(step, rows.steps() - 1) : step;
-      const int count = rows.seek(at, own_step);
-      const i64 index = rows.index(at, own_step);
-      [&](auto... runs) {
-        Carried<T> before[lanes] = {};
-        const auto state_of = [&](int lane) {
-          const i64 place = index + (Rows::is_across ? 0 : min(lane, count - 1));
-          return RowState<T>{pass,  rows.length(), place, results + lane, lanes,
-                             false, false,         T(),   before[lane]};
-        };
-        if (scans) {
+    for (i64 index = first; index < end; ++index) step(index);
+  };
+  // Calls `use(first, sums)` for each segment of this thread, with the sums of all before it.
+  const auto each_segment = [&](auto use) {
+    Sum carries[own_rows] = {};
+#pragma unroll 1
+    for (i64 done = 0; done < rows.length(); done += rows.members() * segment) {
+      const i64 first = done + rows.member() * segment;
+      Sum sums[own_rows] = {};
+      each_step(first, [&](i64 index) {
+        [&](auto... runs) {
 #pragma unroll
           for (int lane = 0; lane < lanes; ++lane) {
-            RowState<T> state = state_of(lane);
-            state.pass = passes.scanned_in;
+            RowState<T> state{passes.scanned_in, rows.length(), index + (across ? 0 : lane),
+                              results + lane, lanes};
             Status ignored;
             run_body(state, passes, Body{ignored}, runs[lane]...);
-            if (lane < count && step == own_step) before[lane] = cast<Carried<T>>(state.addend);
+            Sum& sum = sums[lane % own_rows];
+            if (lane < rows.count(start, index)) sum = sum + cast<Sum>(state.addend);
           }
-          scan_lanes<Rows>(before, carries);
-        }
-        if (step != own_step) return;
-        use(at, count, [&](int lane, T& offered) {
-          RowState<T> state = state_of(lane);
-          Status own;
-          const auto result = run_body(state, passes, Body{own}, runs[lane]...);
-          body.status.fail_if(lane < count, own.code);
-          offered = state.offered;
-          return result;
-        });
-      }(fetch<lanes>(inputs, at, count)...);
+        }(rows.read(inputs, start, index)...);
+      });
+#pragma unroll
+      for (int row = 0; row < own_rows; ++row)
+        sums[row] = scan_in_group<across>(Fold<Sum>(Passes(), 0), sums[row], carries[row]);
+      use(first, sums);
     }
   };
 
@@ -88,26 +98,74 @@ void passes(Rows rows, Body body, Output output, Inputs... inputs) {
     if (pass == passes.reductions) break;
     const Fold<T> fold(passes, pass);
     T states[lanes];
+    if (passes.scans_in(pass)) {
+      const Fold<Sum> whole(passes, pass);
+      Sum totals[own_rows];
 #pragma unroll
-    for (T& state : states) state = fold.identity();
-    traverse(pass, [&](const auto&, int count, auto element) {
+      for (Sum& total : totals) total = whole.identity();
+      each_segment([&](i64 first, Sum(&sums)[own_rows]) {
+        Sum parts[own_rows];
 #pragma unroll
-      for (int lane = 0; lane < lanes; ++lane) {
-        T offered;
-        element(lane, offered);
-        if (lane < count) states[lane] = fold.combine(states[lane], offered);
-      }
-    });
-    combine_lanes<Rows>(fold, states);
+        for (Sum& part : parts) part = whole.identity();
+        each_step(first, [&](i64 index) {
+          visit(pass, index, [&](int count, auto element) {
+#pragma unroll
+            for (int lane = 0; lane < lanes; ++lane) {
+              const int row = lane % own_rows;
+              RowState<T> state;
+              element(lane, sums[row], state);
+              sums[row] = sums[row] + cast<Sum>(state.addend);
+              if (lane < count) parts[row] = whole.combine(parts[row], cast<Sum>(state.offered));
+            }
+          });
+        });
+#pragma unroll
+        for (int row = 0; row < own_rows; ++row)
+          scan_in_group<across>(whole, parts[row], totals[row]);
+      });
+#pragma unroll
+      for (int lane = 0; lane < lanes; ++lane) states[lane] = cast<T>(totals[lane % own_rows]);
+    } else {
+      fold_accumulators<1>(rows, fold, states, [&](i64 index) {
+        visit(pass, index, [&](int count, auto element) {
+#pragma unroll
+          for (int lane = 0; lane < lanes; ++lane) {
+            RowState<T> state;
+            element(lane, Sum(), state);
+            if (lane < count) states[lane] = fold.combine(states[lane], state.offered);
+          }
+        });
+      });
+    }
 #pragma unroll
     for (int lane = 0; lane < lanes; ++lane)
       results[pass * lanes + lane] = fold.finish(states[lane], rows.length());
   }
-  traverse(passes.reductions, [&](const auto& at, int count, auto element) {
-    T unused;
-    if (rows.has_rows())
-      put<lanes>(output, at, count, [&](int lane) { return element(lane, unused); });
-  });
+
+  const auto write = [&](i64 index, Sum(&sums)[own_rows]) {
+    visit(passes.reductions, index, [&](int, auto element) {
+      rows.write(output, start, index, [&](int lane) {
+        Sum& sum = sums[lane % own_rows];
+        RowState<T> state;
+        const auto result = element(lane, sum, state);
+        sum = sum + cast<Sum>(state.addend);
+        return result;
+      });
+    });
+  };
+  if (passes.scans != 0) {
+    each_segment([&](i64 first, Sum(&sums)[own_rows]) {
+      each_step(first, [&](i64 index) { write(index, sums); });
+    });
+  } else if (rows.has_rows()) {
+    constexpr int taken = across ? 1 : lanes;
+#pragma unroll 1
+    for (i64 index = rows.member() * taken; index < rows.length();
+         index += rows.members() * taken) {
+      Sum unused[own_rows] = {};
+      write(index, unused);
+    }
+  }
 }
 
 }  // namespace kernary::detail

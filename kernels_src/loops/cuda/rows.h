@@ -71,6 +71,15 @@ void put(Tensor<E, step> output, const Position<Index, rank>& position, int coun
   }
 }
 
+template <int lanes, class First, class Rest, class Index, int rank, class Value>
+void put(Outputs<First, Rest> all, const Position<Index, rank>& position, int count, Value value) {
+  decltype(value(0)) values[lanes];
+#pragma unroll
+  for (int lane = 0; lane < lanes; ++lane) values[lane] = value(lane);
+  put<lanes>(all.first, position, count, [&](int lane) { return values[lane].first; });
+  put<lanes>(all.rest, position, count, [&](int lane) { return values[lane].rest; });
+}
+
 template <int lanes, class Index, int rank, class Body, class Output, class... Inputs>
 void finish(const Position<Index, rank>& position, int count, Body body, Output output,
             Inputs... inputs) {

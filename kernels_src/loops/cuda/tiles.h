@@ -1,35 +1,37 @@
-// The elementwise kernel for transposed inputs. A block turns a tile of each in shared memory, so
-// that neighbouring threads touch neighbouring addresses in every operand.
+// The elementwise kernel for transposed inputs. A block transposes a tile of each in shared memory,
+// so that neighbouring threads touch neighbouring addresses in every operand.
 #pragma once
 
 #include "rows.h"
 
 namespace kernary::detail {
 
-constexpr int tile_side = 32;
-constexpr int tile_rows_at_once = block_threads / tile_side;
+/// A tile is square, and its block has `side` by `rows_at_once` threads.
+template <int side, int rows_at_once>
+struct TileShape {};
 
 /// A transposed input. `copy` tells the shared arrays of several such inputs apart.
-template <class E, int copy>
-struct Turned {
+template <class E, int side, int copy>
+struct Transposed {
   using Source = Tensor<E, Step::transposed>;
   Source tensor;
 
   static auto& tile() {
     // The spare column puts the elements of a column in different banks.
-    __shared__ typename Source::Stored elements[tile_side][tile_side + 1];
+    __shared__ typename Source::Stored elements[side][side + 1];
     return elements;
   }
 };
 
-template <class Operand, class Index, int rank>
+template <int rows_at_once, class Operand, class Index, int rank>
 void stage(Operand, const Position<Index, rank>&, int, int) {}
 
-template <class E, int copy, class Index, int rank>
-void stage(Turned<E, copy> input, const Position<Index, rank>& corner, int columns, int rows) {
+template <int rows_at_once, class E, int side, int copy, class Index, int rank>
+void stage(Transposed<E, side, copy> input, const Position<Index, rank>& corner, int columns,
+           int rows) {
   const int row = static_cast<int>(threadIdx.x);
 #pragma unroll
-  for (int first = 0; first < tile_side; first += tile_rows_at_once) {
+  for (int first = 0; first < side; first += rows_at_once) {
     const int column = first + static_cast<int>(threadIdx.y);
     if (row >= rows || column >= columns) continue;
     input.tile()[column][row] = *input.tensor.at(corner.moved(column, row));
@@ -41,26 +43,28 @@ auto fetch_one(Operand operand, const Position<Index, rank>& position, int) {
   return fetch<1>(operand, position, 1);
 }
 
-template <class E, int copy, class Index, int rank>
-auto fetch_one(Turned<E, copy> input, const Position<Index, rank>&, int row) {
+template <class E, int side, int copy, class Index, int rank>
+auto fetch_one(Transposed<E, side, copy> input, const Position<Index, rank>&, int row) {
   return same(input.tensor.decode(input.tile()[threadIdx.x][row]));
 }
 
-/// `shape` is sizes[0], sizes[1], then the divisors. A block is `tile_side` threads wide.
-template <class Index, int rank, class Body, class Output, class... Inputs>
-void tiles(const i64* shape, Body body, Output output, Inputs... inputs) {
+/// `shape` is sizes[0], sizes[1], then the divisors.
+template <class Index, int rank, int side, int rows_at_once, class Body, class Output,
+          class... Inputs>
+void tiles(TileShape<side, rows_at_once>, const i64* shape, Body body, Output output,
+           Inputs... inputs) {
   Position<Index, rank> corner(static_cast<Index>(blockIdx.x), shape + 2);
-  corner.index[0] *= tile_side;
-  corner.index[1] *= tile_side;
+  corner.index[0] *= side;
+  corner.index[1] *= side;
   const int columns =
-      static_cast<int>(min(static_cast<Index>(shape[0]) - corner.index[0], Index{tile_side}));
+      static_cast<int>(min(static_cast<Index>(shape[0]) - corner.index[0], Index{side}));
   const int rows =
-      static_cast<int>(min(static_cast<Index>(shape[1]) - corner.index[1], Index{tile_side}));
-  (stage(inputs, corner, columns, rows), ...);
+      static_cast<int>(min(static_cast<Index>(shape[1]) - corner.index[1], Index{side}));
+  (stage<rows_at_once>(inputs, corner, columns, rows), ...);
   __syncthreads();
   const int column = static_cast<int>(threadIdx.x);
 #pragma unroll
-  for (int first = 0; first < tile_side; first += tile_rows_at_once) {
+  for (int first = 0; first < side; first += rows_at_once) {
     const int row = first + static_cast<int>(threadIdx.y);
     if (row >= rows || column >= columns) continue;
     const Position<Index, rank> position = corner.moved(column, row);

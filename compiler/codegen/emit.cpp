@@ -1,0 +1,43 @@
+#include "compiler/codegen/emit.h"
+
+#include "compiler/codegen/cpp_text.h"
+#include "compiler/codegen/emitter.h"
+
+namespace kernary {
+namespace {
+
+Lowering emit_loops(const Plan& plan, const Schedule& schedule) {
+  const Declaration& declaration = *plan.declaration;
+  if (const auto* call = std::get_if<std::shared_ptr<const ShapedCall>>(&plan.loops)) {
+    return lower_general(declaration, **call);
+  }
+  const Emitter& emitter = plan.device == DeviceType::cuda ? cuda_emitter : cpu_emitter;
+  if (const auto* rows = std::get_if<RowNest>(&plan.loops)) {
+    return emitter.rows(declaration, *rows, schedule);
+  }
+  if (const auto* items = std::get_if<ForeachItems>(&plan.loops)) {
+    return emitter.items(declaration, *items, schedule);
+  }
+  const auto& nest = std::get<LoopNest>(plan.loops);
+  Lowering lowering = emitter.elementwise(declaration, nest, schedule);
+  if (nest.count() == 0) lowering.launches.clear();
+  return lowering;
+}
+
+}  // namespace
+
+Lowering emit(const Plan& plan, const Schedule& schedule) {
+  Lowering lowering = emit_loops(plan, schedule);
+  lowering.source = cpp_text::program(*plan.declaration, lowering.source);
+  lowering.summary += "; schedule: " + to_string(schedule);
+  std::erase_if(lowering.launches,
+                [](const Recipe::Launch& launch) { return launch.condition == 0; });
+  Recipe parts{.workspace_bytes = std::move(lowering.workspace_bytes),
+               .launches = std::move(lowering.launches)};
+  plan.derived.expand(parts);
+  lowering.workspace_bytes = std::move(parts.workspace_bytes);
+  lowering.launches = std::move(parts.launches);
+  return lowering;
+}
+
+}  // namespace kernary
