@@ -37,12 +37,27 @@ std::int64_t bucket_of(const Guard& guard, std::int64_t mask) {
   return hasher.checksum();
 }
 
-GuardKey key_of(const Guard& guard) {
+std::int64_t layout_of(const Guard& guard) {
+  if (has_symbols(guard)) return 0;
+  Hasher hasher;
+  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
+    for (const Product& size : tensor.sizes) hasher.add(size.factor());
+    for (const Product& stride : tensor.strides) hasher.add(stride.factor());
+  });
+  return hasher.checksum();
+}
+
+std::int64_t mask_of(const Guard& guard) {
   std::int64_t mask = 0;
   for_each_size(guard, [&](std::int64_t bit, const Product& size) {
     if (size.is_number()) mask |= bit;
   });
-  return {signature_of(guard), mask, bucket_of(guard, mask)};
+  return mask;
+}
+
+GuardKey key_of(const Guard& guard) {
+  const std::int64_t mask = mask_of(guard);
+  return {signature_of(guard), mask, bucket_of(guard, mask), layout_of(guard)};
 }
 
 }  // namespace kernary

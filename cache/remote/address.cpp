@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <climits>
 #include <optional>
 
 #include "cache/base/quantities.h"
@@ -17,21 +18,23 @@ namespace {
       cause);
 }
 
-std::optional<int> whole_number(std::string_view digits, int base = 10) {
-  int value = 0;
-  const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, base);
-  const bool is_whole = error == std::errc() && end == digits.end() && digits.front() != '-';
-  return is_whole ? std::optional(value) : std::nullopt;
+/// -1 unless the text is a number from 0 to `most`.
+int number_up_to(int most, std::string_view digits) {
+  const std::int64_t value = parse_integer(digits).value_or(-1);
+  return value < 0 || value > most ? -1 : static_cast<int>(value);
 }
 
 /// A % that starts no escape stands for itself, as it does in a password that was pasted in.
 std::string percent_decoded(std::string_view text) {
   std::string decoded;
   for (std::size_t i = 0; i < text.size(); ++i) {
-    const bool may_escape = text[i] == '%' && i + 2 < text.size();
-    const auto code = may_escape ? whole_number(text.substr(i + 1, 2), 16) : std::nullopt;
-    decoded += code ? static_cast<char>(*code) : text[i];
-    if (code) i += 2;
+    const std::string_view digits = text.substr(i + 1, 2);
+    unsigned char code = 0;
+    const bool is_escape =
+        text[i] == '%' && digits.size() == 2 &&
+        std::from_chars(digits.begin(), digits.end(), code, 16).ptr == digits.end();
+    decoded += is_escape ? static_cast<char>(code) : text[i];
+    if (is_escape) i += 2;
   }
   return decoded;
 }
@@ -74,8 +77,8 @@ void read_option(std::string_view name, Address& address) {
 void read_host_and_port(std::string_view text, Address& address) {
   const bool is_ipv6 = text.starts_with('[') && text.find(']') != std::string_view::npos;
   if (const auto port = cut_after(text, ':', is_ipv6 ? text.find(']') : 0)) {
-    address.port = whole_number(*port).value_or(0);
-    if (address.port < 1 || address.port > 65535) fail_on_url("needs a port from 1 to 65535");
+    address.port = number_up_to(65535, *port);
+    if (address.port < 1) fail_on_url("needs a port from 1 to 65535");
   }
   address.host = is_ipv6 ? text.substr(1, text.size() - 2) : text;
   const auto is_of_a_host = [](char c) {
@@ -110,7 +113,7 @@ Address Address::parse(std::string_view url) {
   const std::string_view options = cut_after(url, '?').value_or("");
   const std::string_view database = cut_after(url, '/').value_or("");
   read_host_and_port(url, address);
-  if (!database.empty()) address.database = whole_number(database).value_or(-1);
+  if (!database.empty()) address.database = number_up_to(INT_MAX, database);
   if (address.database < 0) fail_on_url("needs a number for its database");
   for (const std::string_view option : split(options, '&')) read_option(option, address);
   return address;

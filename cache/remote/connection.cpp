@@ -12,6 +12,7 @@
 #include <future>
 
 #include "cache/base/fork.h"
+#include "cache/base/interruption.h"
 #include "cache/base/start_thread.h"
 #include "cache/base/text.h"
 
@@ -44,8 +45,11 @@ Addresses resolve(const Address& address, Deadline deadline) {
   } catch (const std::system_error& error) {
     fail<Outage>("there is no thread to resolve its host's name: {}", error.what());
   }
-  if (answer.wait_until(deadline) != std::future_status::ready) {
-    fail<Outage>("its host's name was not resolved in time");
+  while (answer.wait_until(std::min(deadline, Deadline::clock::now() + interruption_delay)) !=
+         std::future_status::ready) {
+    if (Deadline::clock::now() >= deadline)
+      fail<Outage>("its host's name was not resolved in time");
+    throw_if_interrupted();
   }
   Addresses found = answer.get();
   if (!found) fail<Outage>("its host's name is unknown");
@@ -58,8 +62,9 @@ void wait_for(const Descriptor& socket, std::int16_t events, Deadline deadline) 
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(deadline - Deadline::clock::now());
     if (left.count() <= 0) fail<Outage>("it did not answer in time");
-    if (::poll(&wanted, 1, static_cast<int>(std::min<std::int64_t>(left.count(), 1000))) > 0)
+    if (::poll(&wanted, 1, static_cast<int>(std::min(left, interruption_delay).count())) > 0)
       return;
+    throw_if_interrupted();
   }
 }
 
@@ -129,7 +134,8 @@ Connection::Connection(const Address& address, Deadline deadline)
   };
   Command login = {"AUTH", address.password};
   if (!address.user.empty()) login.insert(login.begin() + 1, address.user);
-  if (!address.password.empty() && !succeeds(login)) {
+  // A user who needs no password must still log in, or would act as the default user.
+  if (!(address.user.empty() && address.password.empty()) && !succeeds(login)) {
     fail<Outage>("it refused the user or the password");
   }
   if (address.database != 0 && !succeeds({"SELECT", std::to_string(address.database)})) {

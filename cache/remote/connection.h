@@ -1,7 +1,5 @@
 #pragma once
 
-#include <kernary/error.h>
-
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -11,18 +9,13 @@
 
 #include "cache/base/files.h"
 #include "cache/remote/address.h"
+#include "cache/remote/blob_store.h"
 
 struct redisReader;
 
 namespace kernary::remote {
 
 using Deadline = std::chrono::steady_clock::time_point;
-
-/// The server is slow, is down, or does not answer as Redis does.
-class Outage : public Error {
- public:
-  using Error::Error;
-};
 
 using Command = std::vector<std::string>;
 

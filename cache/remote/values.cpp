@@ -20,6 +20,13 @@ class ValueReader {
     return true;
   }
 
+  bool read(bool& flag) {
+    std::int64_t number = 0;
+    if (!read(number)) return false;
+    flag = number != 0;
+    return true;
+  }
+
   template <class Text>
   bool read(Text& text) {
     std::int64_t size = 0;
@@ -56,17 +63,18 @@ Record unpack(std::string_view value, const Trust& trust, std::string_view what)
   std::string_view body;
   const bool is_whole = ValueReader(value).read_to_the_end(checksum, signature, body) &&
                         checksum == checksum_of_value(signature, body);
-  if (is_whole) trust.check(what, body, signature);
-
   Record record;
-  std::string_view kind;
-  const auto read = [&](auto&... columns) {
-    return ValueReader(body).read_to_the_end(kind, columns...);
-  };
-  if (!is_whole || !std::apply(read, columns_of(record)) || kind != kind_of(record)) {
-    fail("{} is refused: it is damaged or altered", what);
+  if (is_whole) record.origin = trust.check(what, body, signature);
+
+  for (std::int64_t format = format_version; is_whole && format >= 1; --format) {
+    ValueReader reader(body);
+    std::string_view kind;
+    if (!reader.read(kind) || kind != kind_of<Record>(format)) continue;
+    if constexpr (requires { record.format; }) record.format = format;
+    const auto read = [&](auto&... columns) { return reader.read_to_the_end(columns...); };
+    if (visit_columns(record, format, read)) return record;
   }
-  return record;
+  fail(ErrorCode::damaged, "{} is refused: it is damaged or altered", what);
 }
 
 template std::string pack(const Entry&, const std::optional<SecretKey>&);

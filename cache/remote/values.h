@@ -14,6 +14,7 @@ namespace kernary::remote {
 template <class Record>
 std::string pack(const Record& record, const std::optional<SecretKey>& signer);
 
+/// Reads any format, and sets the record's origin.
 /// Throws if the value is damaged or the trust refuses it. `what` names it in the message.
 template <class Record>
 Record unpack(std::string_view value, const Trust& trust, std::string_view what);

@@ -10,25 +10,50 @@
 #include "cache/store/tables.h"
 
 namespace kernary {
+namespace {
+
+void keep_the_winners(std::vector<Entry>& entries) {
+  std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
+    return std::tie(a.guard, a.target, b.revision, b.rank, a.artifact, a.source, a.recipe,
+                    b.format) < std::tie(b.guard, b.target, a.revision, a.rank, b.artifact,
+                                         b.source, b.recipe, a.format);
+  });
+  const auto repeats = std::ranges::unique(entries, [](const Entry& kept, const Entry& next) {
+    return kept.guard == next.guard && kept.target == next.target &&
+           (kept.revision != next.revision || kept.rank == next.rank);
+  });
+  entries.erase(repeats.begin(), repeats.end());
+}
+
+void drop_what_is_unused(BundleContents& contents) {
+  std::set<std::string> artifacts;
+  std::set<std::string> weights;
+  for (const Entry& entry : contents.entries) {
+    for (std::string& key : entry.artifacts()) artifacts.insert(std::move(key));
+    weights.insert(entry.weights);
+  }
+  std::erase_if(contents.artifacts,
+                [&](const auto& item) { return !artifacts.contains(item.first); });
+  std::erase_if(contents.weights, [&](const auto& item) { return !weights.contains(item.first); });
+}
+
+/// A row's origin, and which of a program's families a cache has noted, depend on its history.
+void forget_history(BundleContents& contents) {
+  for (Entry& entry : contents.entries) entry.origin.clear();
+  for (auto& [key, weights] : contents.weights) weights.origin.clear();
+  for (auto& [key, artifact] : contents.artifacts) {
+    artifact.origin.clear();
+    artifact.family.clear();
+  }
+}
+
+}  // namespace
 
 BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents,
                         const std::optional<SecretKey>& signer) {
-  std::vector<Entry>& entries = contents.entries;
-  std::ranges::sort(entries, [](const Entry& a, const Entry& b) {
-    return std::tie(a.guard, a.target, b.revision, a.artifact, a.source, a.recipe) <
-           std::tie(b.guard, b.target, a.revision, b.artifact, b.source, b.recipe);
-  });
-  const auto repeats = std::ranges::unique(entries, [](const Entry& a, const Entry& b) {
-    return a.guard == b.guard && a.target == b.target;
-  });
-  entries.erase(repeats.begin(), repeats.end());
-
-  std::set<std::string_view> used;
-  for (const Entry& entry : entries) used.insert(entry.artifact);
-  std::erase_if(contents.artifacts, [&](const auto& item) { return !used.contains(item.first); });
-
-  // One program can belong to two families, and which a cache has noted depends on its history.
-  for (auto& [key, artifact] : contents.artifacts) artifact.family.clear();
+  keep_the_winners(contents.entries);
+  drop_what_is_unused(contents);
+  forget_history(contents);
 
   Replacement file(path);
   {
@@ -48,13 +73,15 @@ BundleSize write_bundle(const std::filesystem::path& path, BundleContents conten
       std::vector<OpRecord> ops;
       for (const auto& [name, op] : contents.ops) write(ops.emplace_back(op));
       for (const auto& [key, artifact] : contents.artifacts) write(artifact);
-      for (const Entry& entry : entries) write(entry);
+      for (const auto& [key, weights] : contents.weights) write(weights);
+      for (const Entry& entry : contents.entries) write(entry);
+      if (contents.shard) write(*contents.shard);
       tables::create_indexes(database);
       if (signer) MerkleSignature::write(database, std::move(rows), ops, *signer);
     });
   }
   file.commit();
-  return {entries.size(), contents.artifacts.size()};
+  return {contents.entries.size(), contents.artifacts.size()};
 }
 
 }  // namespace kernary

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,9 @@ struct BundleContents {
   std::map<std::string, OpRecord> ops;        ///< By name.
   std::map<std::string, Artifact> artifacts;  ///< By key.
   std::vector<Entry> entries;
+  /// By key. Their files must be in the bundle's folder: see `write_weights`.
+  std::map<std::string, WeightsRecord> weights{};
+  std::optional<ShardRecord> shard{};
 };
 
 struct BundleSize {
@@ -24,8 +28,8 @@ struct BundleSize {
 
 /// Replaces the file atomically. The bytes depend on the contents alone, and not on their order.
 ///
-/// Of entries with one guard and target, it keeps that of the highest revision. It leaves out
-/// artifacts that no entry uses.
+/// Of entries with one guard and target, it keeps those of the highest revision, and one of each
+/// rank. It leaves out artifacts and weights that no entry uses.
 BundleSize write_bundle(const std::filesystem::path& path, BundleContents contents,
                         const std::optional<SecretKey>& signer);
 

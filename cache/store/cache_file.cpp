@@ -1,8 +1,10 @@
 #include "cache/store/cache_file.h"
 
 #include <algorithm>
+#include <set>
 #include <thread>
 
+#include "cache/store/cache_folder.h"
 #include "cache/store/tables.h"
 
 namespace kernary {
@@ -16,6 +18,20 @@ constexpr std::int64_t most_headroom = 1 << 20;
 constexpr std::chrono::milliseconds eviction_batch_time{20};
 /// A cap that was lowered by a lot is reached over several inserts.
 constexpr std::chrono::seconds eviction_time_per_insert{1};
+/// A file of weights has no row until it is whole, and is no stray until this long after that.
+constexpr std::chrono::hours longest_write_of_weights{1};
+constexpr std::string_view weights_item_prefix = "weights ";
+
+std::string weights_item(std::string_view key) {
+  return std::string(weights_item_prefix) + std::string(key);
+}
+
+/// As the table `uses` names them.
+std::vector<std::string> items_used_by(const Entry& entry) {
+  std::vector<std::string> items = entry.artifacts();
+  if (!entry.weights.empty()) items.push_back(weights_item(entry.weights));
+  return items;
+}
 
 std::int64_t microseconds_since_1970() {
   const auto now = std::chrono::system_clock::now().time_since_epoch();
@@ -33,26 +49,35 @@ void CacheFile::require_writable() {
   write([] {});
 }
 
-void CacheFile::insert(const Entry& entry, const Artifact* artifact) {
-  grow(entry.artifact, [&](std::int64_t time) {
-    store_->insert(entry, artifact);
-    database_.change("INSERT OR REPLACE INTO uses VALUES (last_insert_rowid(), ?)", time);
-  });
+void CacheFile::insert(const Entry& entry, std::span<const Artifact* const> artifacts) {
+  grow(items_used_by(entry), [&] { return store_->insert(entry, artifacts); });
 }
 
 void CacheFile::insert(const Artifact& artifact) {
-  grow(artifact.key, [&](std::int64_t) { store_->insert(artifact); });
+  grow({&artifact.key, 1}, [&] {
+    store_->insert(artifact);
+    return 0;
+  });
 }
 
-void CacheFile::grow(std::string_view artifact, const std::function<void(std::int64_t)>& insert) {
+void CacheFile::insert(const WeightsRecord& weights) {
+  const std::string item = weights_item(weights.key);
+  grow({&item, 1}, [&] {
+    tables::write(database_, weights);
+    return 0;
+  });
+  remove_stray_weights();
+}
+
+void CacheFile::grow(std::span<const std::string> items,
+                     const std::function<std::int64_t()>& insert) {
   std::int64_t time = 0;
   bool is_past_cap = false;
   write([&] {
     time = microseconds_since_1970();
-    insert(time);
-    if (!artifact.empty()) {
-      database_.change("INSERT OR REPLACE INTO uses VALUES (?, ?)", artifact, time);
-    }
+    constexpr std::string_view use = "INSERT OR REPLACE INTO uses VALUES (?, ?)";
+    if (const std::int64_t entry = insert(); entry != 0) database_.change(use, entry, time);
+    for (const std::string& item : items) database_.change(use, item, time);
     database_.change("UPDATE last_insert SET time = ?", time);
     is_past_cap = used_bytes() > max_bytes_;
   });
@@ -65,14 +90,16 @@ void CacheFile::grow(std::string_view artifact, const std::function<void(std::in
   shrink();
 }
 
-void CacheFile::note_use(const Entry& entry) { note_use(entry.id, entry.artifact); }
+void CacheFile::note_use(const Entry& entry) { note_use(entry.id, items_used_by(entry)); }
 
-void CacheFile::note_use(const Artifact& artifact) { note_use(0, artifact.key); }
+void CacheFile::note_use(const Artifact& artifact) { note_use(0, {&artifact.key, 1}); }
 
-void CacheFile::note_use(std::int64_t entry, std::string_view artifact) {
+void CacheFile::note_use(std::int64_t entry, std::span<const std::string> items) {
   const std::int64_t now = microseconds_since_1970();
   try {
     database_.without_waiting([&] {
+      // An entry's items were used no earlier than it was.
+      const std::string_view artifact = entry == 0 ? std::string_view(items.front()) : "";
       if (is_snapshot() ||
           database_.integer(
               "SELECT 1 FROM uses, last_insert WHERE item IN (?1, ?2)"
@@ -80,7 +107,11 @@ void CacheFile::note_use(std::int64_t entry, std::string_view artifact) {
               entry, artifact, now - use_resolution.count(), now) == 0) {
         return;
       }
-      database_.change("UPDATE uses SET time = ? WHERE item IN (?, ?)", now, entry, artifact);
+      write([&] {
+        constexpr std::string_view use = "UPDATE uses SET time = ? WHERE item = ?";
+        database_.change(use, now, entry);
+        for (const std::string& item : items) database_.change(use, now, item);
+      });
     });
   } catch (const sqlite::Failure&) {  // NOLINT(bugprone-empty-catch)
     // It can cost no more than a compile. Damage here is left for the next insert to find.
@@ -91,7 +122,7 @@ bool CacheFile::remove_damaged_entry(std::int64_t id) {
   bool is_damaged = false;
   write([&] {
     if (auto row = database_.query("SELECT * FROM entries WHERE id = ?", id); row.next()) {
-      is_damaged = tables::read_entry(row).damaged;
+      is_damaged = tables::read_entry(row, store_->format()).damaged;
     }
     if (is_damaged) database_.change("DELETE FROM entries WHERE id = ?", id);
   });
@@ -118,6 +149,7 @@ Removal CacheFile::trim(std::int64_t max_bytes, std::optional<std::chrono::micro
   Removal removal;
   if (max_age) evict({.used_since = now - max_age->count()}, removal);
   evict({.bytes = max_bytes}, removal);
+  remove_stray_weights();
   shrink();
   removal.bytes_left = used_bytes();
   return removal;
@@ -125,6 +157,8 @@ Removal CacheFile::trim(std::int64_t max_bytes, std::optional<std::chrono::micro
 
 Removal CacheFile::clear() {
   Removal removal;
+  std::error_code ignored;
+  std::filesystem::remove_all(weights_folder_of(store_->name()), ignored);
   try {
     // Most goes in batches, because emptying a large file at once would lock others out.
     evict({.used_since = microseconds_since_1970()}, removal);
@@ -132,6 +166,7 @@ Removal CacheFile::clear() {
       removal.entries += database_.change("DELETE FROM entries");
       removal.artifacts += database_.change("DELETE FROM artifacts");
       database_.change("DELETE FROM uses");
+      if (store_->format() > 1) database_.change("DELETE FROM weights");
     });
   } catch (const sqlite::Failure& failure) {
     // On a full disk even deleting a row fails, so the whole file goes.
@@ -147,8 +182,13 @@ Removal CacheFile::clear() {
 }
 
 std::int64_t CacheFile::used_bytes() {
-  return (database_.integer("PRAGMA page_count") - database_.integer("PRAGMA freelist_count")) *
-         tables::page_bytes;
+  const std::int64_t pages =
+      database_.integer("PRAGMA page_count") - database_.integer("PRAGMA freelist_count");
+  // Two keys may name one file.
+  constexpr std::string_view weights =
+      "SELECT total(bytes) FROM (SELECT DISTINCT digest, bytes FROM weights"
+      " WHERE bytes BETWEEN 0 AND 1e15)";
+  return (pages * tables::page_bytes) + (store_->format() > 1 ? database_.integer(weights) : 0);
 }
 
 void CacheFile::evict(const Goal& goal, Removal& removal) {
@@ -165,8 +205,8 @@ void CacheFile::evict(const Goal& goal, Removal& removal) {
   }
 }
 
-/// An artifact is used whenever one of its entries is, and numbers sort before text. So an artifact
-/// goes after all of its entries.
+/// Artifacts and weights are used whenever one of their entries is, and numbers sort before text.
+/// So they go after all of their entries.
 bool CacheFile::evict_one(const Goal& goal, Removal& removal) {
   if (used_bytes() <= goal.bytes) return false;
   std::int64_t entry = 0;
@@ -189,7 +229,36 @@ bool CacheFile::evict_one(const Goal& goal, Removal& removal) {
   }
   removal.entries += database_.change("DELETE FROM entries WHERE id = ?", entry);
   removal.artifacts += database_.change("DELETE FROM artifacts WHERE key = ?", artifact);
+  if (artifact.starts_with(weights_item_prefix)) {
+    remove_weights(std::string_view(artifact).substr(weights_item_prefix.size()));
+  }
   return true;
+}
+
+/// A process that has the file mapped keeps its pages.
+void CacheFile::remove_weights(std::string_view key) {
+  const std::optional<WeightsRecord> weights = store_->weights(key);
+  database_.change("DELETE FROM weights WHERE key = ?", key);
+  if (weights && !weights->damaged &&
+      database_.integer("SELECT 1 FROM weights WHERE digest = ?", weights->digest) == 0) {
+    std::error_code ignored;
+    std::filesystem::remove(store_->weights_path(*weights), ignored);
+  }
+}
+
+/// Those of a process that died while it wrote them, or of a database that was replaced.
+void CacheFile::remove_stray_weights() {
+  namespace fs = std::filesystem;
+  std::set<std::string> digests;
+  for (const WeightsRecord& weights : store_->all_weights()) digests.insert(weights.digest);
+  const auto long_ago = fs::file_time_type::clock::now() - longest_write_of_weights;
+  std::error_code ignored;
+  for (fs::directory_iterator file(weights_folder_of(store_->name()), ignored);
+       file != fs::directory_iterator(); file.increment(ignored)) {
+    if (!digests.contains(file->path().stem()) && file->last_write_time(ignored) < long_ago) {
+      fs::remove(file->path(), ignored);
+    }
+  }
 }
 
 /// Freed pages leave the file only when the log is copied back. If others are busy, that can wait.

@@ -4,12 +4,14 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
+#include <string>
 
 #include "cache/store/store.h"
 
 namespace kernary {
 
-/// What went from a cache, and the size of its file after that.
+/// What went from a cache, and the size of its file and weights after that.
 struct Removal {
   std::int64_t entries = 0;
   std::int64_t artifacts = 0;
@@ -26,18 +28,32 @@ class CacheFile {
   /// Puts an empty cache in the place of whatever is there. Callers must take turns.
   static void create(const std::filesystem::path& path);
 
+  /// With its journals. Returns whether there was a file, and it could be removed.
+  static bool remove(const std::filesystem::path& path);
+  /// Null if there is no file. Never writes to it. Throws as `open` does.
+  static std::unique_ptr<Store> open_to_read(const std::filesystem::path& path);
+
+  CacheFile(const CacheFile&) = delete;
+  CacheFile& operator=(const CacheFile&) = delete;
+  ~CacheFile();
+
   /// For reading.
   Store& store() { return *store_; }
-  /// A snapshot takes no locks, so a writer can make it look damaged.
+  /// A snapshot may take no locks, so a writer can make it look damaged.
   [[nodiscard]] bool is_snapshot() const { return read_only_cause_.has_value(); }
   /// Whether the file has been deleted or replaced since it was opened.
   bool has_moved() { return database_.has_moved(); }
+  /// Call it before each use. SQLite maps the `-shm` file, and would die of SIGBUS if another
+  /// program had cut it short. At its old length again, SQLite rebuilds what it held.
+  void restore_log_index();
   /// Throws if a write would have failed just now.
   void require_writable();
 
-  // These two make room, if the file has passed its cap.
-  void insert(const Entry& entry, const Artifact* artifact);
+  // These make room, if the cache has passed its cap.
+  void insert(const Entry& entry, std::span<const Artifact* const> artifacts);
   void insert(const Artifact& artifact);
+  /// Its file is in `weights_folder_of` this one, and goes when the row is evicted.
+  void insert(const WeightsRecord& weights);
 
   // These two seldom write, and never wait or throw.
   void note_use(const Entry& entry);
@@ -62,21 +78,24 @@ class CacheFile {
   CacheFile(std::unique_ptr<Store> store, std::int64_t max_bytes,
             std::optional<std::string> read_only_cause);
 
-  /// With its journals. Returns whether there was a file, and it could be removed.
-  static bool remove(const std::filesystem::path& path);
-
   void write(const std::function<void()>& work);
-  void grow(std::string_view artifact, const std::function<void(std::int64_t time)>& insert);
-  void note_use(std::int64_t entry, std::string_view artifact);
+  /// `items` are the artifacts and weights that count as used. `insert` gives an entry's row, or 0.
+  void grow(std::span<const std::string> items, const std::function<std::int64_t()>& insert);
+  void note_use(std::int64_t entry, std::span<const std::string> items);
   std::int64_t used_bytes();
   void evict(const Goal& goal, Removal& removal);
   bool evict_one(const Goal& goal, Removal& removal);
+  void remove_weights(std::string_view key);
+  void remove_stray_weights();
   void shrink();
 
   std::unique_ptr<Store> store_;
   sqlite::Database& database_;
   std::int64_t max_bytes_;
   std::optional<std::string> read_only_cause_;
+  std::string log_index_;  ///< The path of the `-shm` file, with its inode and length as last seen.
+  std::uint64_t log_index_inode_ = 0;
+  std::int64_t log_index_bytes_ = 0;
 };
 
 }  // namespace kernary

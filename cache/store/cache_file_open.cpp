@@ -29,8 +29,16 @@ ino_t inode_of_regular_file(const fs::path& path) {
     if (errno == ENOENT || errno == ENOTDIR) return 0;
     fail_on_file("open", path);
   }
-  if (!S_ISREG(status.st_mode)) fail("{} is not a regular file; remove it", path.string());
+  if (!S_ISREG(status.st_mode))
+    fail(ErrorCode::io, "{} is not a regular file; remove it", path.string());
   return status.st_ino;
+}
+
+void require_all_private(const fs::path& path) {
+  require_private(path.parent_path());
+  require_private(path);
+  require_private(weights_folder_of(path));
+  for (const fs::path& journal : journals_of(path)) require_private(journal);
 }
 
 std::unique_ptr<Store> open_for_writing(const fs::path& path, std::int64_t max_bytes) {
@@ -71,7 +79,7 @@ void write_empty_cache(const fs::path& path) {
   database.transaction([&] {
     tables::create_tables(database);
     tables::create_indexes(database);
-    tables::create_usage_tables(database);
+    tables::create_cache_tables(database);
   });
   // A write-ahead log needs memory that all of the file's users share.
   if (is_on_local_file_system(path)) database.execute("PRAGMA journal_mode = WAL");
@@ -84,14 +92,35 @@ CacheFile::CacheFile(std::unique_ptr<Store> store, std::int64_t max_bytes,
     : store_(std::move(store)),
       database_(store_->database()),
       max_bytes_(max_bytes),
-      read_only_cause_(std::move(read_only_cause)) {}
+      read_only_cause_(std::move(read_only_cause)),
+      log_index_(store_->name() + "-shm") {
+  restore_log_index();
+}
+
+// Closing the database reads the index too.
+CacheFile::~CacheFile() { restore_log_index(); }
+
+void CacheFile::restore_log_index() {
+  struct stat status{};
+  if (::stat(log_index_.c_str(), &status) != 0) return;
+  if (log_index_inode_ == 0) log_index_inode_ = status.st_ino;
+  if (status.st_ino != log_index_inode_) return;
+  // By its path, because closing a descriptor would release this process's locks on the file.
+  if (status.st_size >= log_index_bytes_ || ::truncate(log_index_.c_str(), log_index_bytes_) != 0) {
+    log_index_bytes_ = status.st_size;
+  }
+}
+
+std::unique_ptr<Store> CacheFile::open_to_read(const fs::path& path) {
+  if (inode_of_regular_file(path) == 0) return nullptr;
+  require_all_private(path);
+  return Store::open_read_only_cache(path);
+}
 
 std::unique_ptr<CacheFile> CacheFile::open(const fs::path& path, std::int64_t max_bytes) {
   const ino_t inode = inode_of_regular_file(path);
   if (inode == 0) return nullptr;
-  require_private(path.parent_path());
-  require_private(path);
-  for (const fs::path& journal : journals_of(path)) require_private(journal);
+  require_all_private(path);
   std::unique_ptr<Store> store;
   std::optional<std::string> read_only_cause;
   try {
@@ -101,7 +130,7 @@ std::unique_ptr<CacheFile> CacheFile::open(const fs::path& path, std::int64_t ma
     if (failure.cause() != sqlite::Failure::Cause::other) throw;
     read_only_cause = failure.what();
     try {
-      store = Store::open_bundle(path);
+      store = Store::open_read_only_cache(path);
     } catch (const sqlite::Failure&) {
       throw failure;
     }

@@ -53,9 +53,15 @@ bool others_can_write(const fs::path& path, const struct stat& status) {
 
 fs::path default_cache_folder() {
   if (const auto folder = environment("KERNARY_CACHE_DIR")) return *folder;
-  if (const auto folder = environment("XDG_CACHE_HOME")) return fs::path(*folder) / "kernary";
-  if (const auto home = environment("HOME")) return fs::path(*home) / ".cache" / "kernary";
-  return {};
+  // The XDG specification says to ignore a relative path, such as an unexpanded "~/.cache".
+  const fs::path xdg = environment("XDG_CACHE_HOME").value_or("");
+  if (xdg.is_absolute()) return xdg / "kernary";
+  const fs::path home = environment("HOME").value_or("");
+  return home.is_absolute() ? home / ".cache" / "kernary" : fs::path();
+}
+
+fs::path weights_folder_of(const fs::path& cache_file) {
+  return fs::path(cache_file).replace_extension("weights");
 }
 
 void create_private_folder(const fs::path& folder) {
@@ -76,16 +82,18 @@ void require_private(const fs::path& path) {
   if (is_ours && !others_can_write(path, status)) return;
   // The sticky bit is not enough: anyone could still put a journal beside the file.
   if (S_ISDIR(status.st_mode) && (status.st_mode & (is_ours ? S_ISVTX : S_IWOTH)) != 0) {
-    fail("other users can write to {}; set KERNARY_CACHE_DIR to a new folder inside it", name);
+    fail(ErrorCode::untrusted,
+         "other users can write to {}; set KERNARY_CACHE_DIR to a new folder inside it", name);
   }
   if (!is_ours) {
-    fail("{} belongs to another user (uid {}); set KERNARY_CACHE_DIR to a folder of your own", name,
+    fail(ErrorCode::untrusted,
+         "{} belongs to another user (uid {}); set KERNARY_CACHE_DIR to a folder of your own", name,
          status.st_uid);
   }
-  fail(
-      "other users can write to {0}; delete it, or if you trust what it holds, run chmod go-w "
-      "'{0}'",
-      name);
+  fail(ErrorCode::untrusted,
+       "other users can write to {0}; delete it, or if you trust what it holds, run chmod go-w "
+       "'{0}'",
+       name);
 }
 
 bool is_on_local_file_system(const fs::path& path) {

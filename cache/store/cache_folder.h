@@ -9,6 +9,9 @@ namespace kernary {
 /// KERNARY_CACHE_DIR, else the XDG cache folder. Empty if the environment names none.
 std::filesystem::path default_cache_folder();
 
+/// Where the cache in this file keeps packed weights.
+std::filesystem::path weights_folder_of(const std::filesystem::path& cache_file);
+
 /// Makes whichever of the folder and its parents are missing, for this user alone.
 void create_private_folder(const std::filesystem::path& folder);
 

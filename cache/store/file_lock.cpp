@@ -43,7 +43,7 @@ std::int64_t length_held_by_another(const Descriptor& file, std::int64_t start) 
 
 }  // namespace
 
-FileLock::FileLock(const std::filesystem::path& file, std::string_view name, Milliseconds patience,
+FileLock::FileLock(const std::filesystem::path& file, std::string_view name, Milliseconds timeout,
                    const std::function<void()>& while_waiting) {
   {
     const ForkShield shield;
@@ -54,7 +54,7 @@ FileLock::FileLock(const std::filesystem::path& file, std::string_view name, Mil
   // Naps are summed, and no clock is read, so time that this process spent stopped does not count.
   Milliseconds waited{0};
   Milliseconds last_heard{0};
-  while (file_ && waited < patience) {
+  while (file_ && waited < timeout) {
     const std::int64_t start = range_start(name, owners_passed);
     if (lock_range(file_, start, 1)) {
       start_heartbeat(start);

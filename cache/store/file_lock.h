@@ -19,10 +19,10 @@ namespace kernary {
 /// container.
 class FileLock {
  public:
-  /// Waits for at most `patience`, and calls `while_waiting`, which may throw, many times a second.
+  /// Waits for at most `timeout`, and calls `while_waiting`, which may throw, many times a second.
   /// Past an owner that has stopped, the waiters take turns among themselves.
   FileLock(const std::filesystem::path& file, std::string_view name,
-           std::chrono::milliseconds patience, const std::function<void()>& while_waiting = {});
+           std::chrono::milliseconds timeout, const std::function<void()>& while_waiting = {});
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
   ~FileLock();

@@ -64,8 +64,8 @@ MerkleSignature::MerkleSignature(sqlite::Database& bundle) : bundle_(bundle) {
   signature_.resize(signature_bytes);
 }
 
-void MerkleSignature::check(const Trust& trust) const {
-  trust.check(bundle_.name(), root_hash(ops_digest_, page_digests_), signature_);
+std::string MerkleSignature::check(const Trust& trust) const {
+  return trust.check(bundle_.name(), root_hash(ops_digest_, page_digests_), signature_);
 }
 
 std::optional<PublicKey> MerkleSignature::signer() const {

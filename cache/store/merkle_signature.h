@@ -21,11 +21,11 @@ class MerkleSignature {
   static void write(sqlite::Database& bundle, std::vector<Digest> rows,
                     std::span<const OpRecord> ops, const SecretKey& key);
 
-  /// An unsigned bundle has an empty seal, which covers nothing.
+  /// An unsigned bundle has an empty signature, which covers nothing.
   explicit MerkleSignature(sqlite::Database& bundle);
 
-  /// Throws an `Untrusted` unless the trust accepts the signature.
-  void check(const Trust& trust) const;
+  /// Throws an `Untrusted` unless the trust accepts the signature. Returns its rows' origin.
+  [[nodiscard]] std::string check(const Trust& trust) const;
   [[nodiscard]] bool is_empty() const { return signature_.empty(); }
   /// Nothing if the signature is not valid.
   [[nodiscard]] std::optional<PublicKey> signer() const;

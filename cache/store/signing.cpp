@@ -7,6 +7,7 @@
 #include "cache/base/environment.h"
 #include "cache/base/files.h"
 #include "cache/base/text.h"
+#include "cache/store/records.h"
 
 namespace kernary {
 namespace {
@@ -76,7 +77,7 @@ SecretKey::SecretKey(const KeyBytes& seed) {
 }
 
 SecretKey SecretKey::generate() {
-  if (sodium_init() < 0) fail("this machine has no source of random numbers");
+  if (sodium_init() < 0) fail(ErrorCode::io, "this machine has no source of random numbers");
   KeyBytes seed{};
   randombytes_buf(seed.data(), seed.size());
   return SecretKey(seed);
@@ -131,9 +132,20 @@ Trust Trust::from_options(std::span<const std::string> given) {
   return trust;
 }
 
-void Trust::check(std::string_view what, std::string_view message,
-                  std::string_view signature) const {
-  if (!demands_signatures()) return;
+Trust Trust::with(const std::optional<SecretKey>& signer) const {
+  Trust wider = *this;
+  if (signer) wider.add(signer->public_key());
+  return wider;
+}
+
+bool Trust::accepts(std::string_view origin) const {
+  return !demands_signatures() || origin == local_origin ||
+         std::ranges::any_of(keys_, [&](const PublicKey& key) { return key.text() == origin; });
+}
+
+std::string Trust::check(std::string_view what, std::string_view message,
+                         std::string_view signature) const {
+  if (!demands_signatures()) return "";
   if (signature.empty()) fail<Untrusted>("{} is refused: it is unsigned", what);
   const auto signer = signer_of(message, signature);
   if (!signer) fail_as_altered(what);
@@ -141,6 +153,7 @@ void Trust::check(std::string_view what, std::string_view message,
     fail<Untrusted>("{} is refused: it is signed by a key that is not trusted, {}", what,
                     signer->text());
   }
+  return signer->text();
 }
 
 void fail_as_altered(std::string_view what) {

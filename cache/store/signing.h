@@ -16,7 +16,7 @@ namespace kernary {
 /// Something is unsigned, altered, or signed by a key that is not trusted.
 class Untrusted : public Error {
  public:
-  using Error::Error;
+  explicit Untrusted(const std::string& message) : Error(message, ErrorCode::untrusted) {}
 };
 
 struct PublicKey {
@@ -59,10 +59,18 @@ class Trust {
   /// `given`, else KERNARY_TRUST.
   static Trust from_options(std::span<const std::string> given);
 
+  /// A signer also demands signatures, or it would put its name to whatever it was handed.
+  [[nodiscard]] Trust with(const std::optional<SecretKey>& signer) const;
+
   void add(const PublicKey& key) { keys_.push_back(key); }
   [[nodiscard]] bool demands_signatures() const { return !keys_.empty(); }
   /// Throws an `Untrusted` about `what`, if signatures are demanded and this one will not do.
-  void check(std::string_view what, std::string_view message, std::string_view signature) const;
+  /// Returns the origin of what was signed, which is empty if no signature is demanded.
+  // NOLINTNEXTLINE(modernize-use-nodiscard): most callers want only the check.
+  std::string check(std::string_view what, std::string_view message,
+                    std::string_view signature) const;
+  /// Whether a row of the writable cache with this origin may be run or signed.
+  [[nodiscard]] bool accepts(std::string_view origin) const;
 
  private:
   std::vector<PublicKey> keys_;

@@ -12,12 +12,12 @@ namespace kernary::sqlite {
 namespace {
 
 /// How long to wait for another process's lock before going on without the file.
-constexpr std::chrono::seconds patience_when_busy{3};
+constexpr std::chrono::seconds busy_timeout{3};
 
 /// SQLite's own handler soon tries only ten times a second, and then loses to busy writers.
 int nap_while_busy(void* /*context*/, int naps_taken) {
   constexpr std::chrono::milliseconds nap{2};
-  if (naps_taken * nap >= patience_when_busy) return 0;
+  if (naps_taken * nap >= busy_timeout) return 0;
   std::this_thread::sleep_for(nap);
   return 1;
 }
@@ -101,10 +101,21 @@ std::string Query::bytes(int column) const {
 
 Database::Database(const std::filesystem::path& path, Mode mode)
     : name_(path.string()), connection_(nullptr, close_connection) {
-  if (mode == Mode::immutable) {
-    open(uri_of(path) + "?immutable=1", SQLITE_OPEN_READONLY);
-  } else {
-    open(uri_of(path), SQLITE_OPEN_READWRITE);
+  switch (mode) {
+    case Mode::existing:
+      open(uri_of(path), SQLITE_OPEN_READWRITE);
+      break;
+    case Mode::read_only:
+      open(uri_of(path), SQLITE_OPEN_READONLY);
+      break;
+    case Mode::unlocked:
+      open(uri_of(path) + "?vfs=unix-none", SQLITE_OPEN_READONLY);
+      // It would take itself for the log's last user, and delete it.
+      sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+      execute("PRAGMA locking_mode = EXCLUSIVE");  // Keeps the log's index on the heap.
+      break;
+    case Mode::immutable:
+      open(uri_of(path) + "?immutable=1", SQLITE_OPEN_READONLY);
   }
 }
 

@@ -22,7 +22,9 @@ class Failure : public Error {
  public:
   enum class Cause : std::uint8_t { not_a_database, corrupt, busy, other };
 
-  Failure(const std::string& message, Cause cause) : Error(message), cause_(cause) {}
+  Failure(const std::string& message, Cause cause)
+      : Error(message, cause <= Cause::corrupt ? ErrorCode::damaged : ErrorCode::io),
+        cause_(cause) {}
   [[nodiscard]] Cause cause() const { return cause_; }
   [[nodiscard]] bool is_damage() const {
     return cause_ == Cause::not_a_database || cause_ == Cause::corrupt;
@@ -50,7 +52,7 @@ class Query {
   /// Moves to the next row, if there is one.
   bool next();
   [[nodiscard]] std::int64_t integer(int column) const;
-  /// Text or a blob.
+  /// Text or a blob. A column that the row lacks is empty, and as an integer 0.
   [[nodiscard]] std::string bytes(int column) const;
 
  private:
@@ -67,7 +69,12 @@ class Query {
 /// One connection. For one thread at a time.
 class Database {
  public:
-  enum class Mode : std::uint8_t { immutable, existing };
+  enum class Mode : std::uint8_t {
+    existing,   ///< Reads and writes.
+    read_only,  ///< Reads the file and its write-ahead log, in step with writers.
+    unlocked,   ///< The same with no locks, for a log whose index cannot be made on the disk.
+    immutable,  ///< Reads the file alone, with no locks.
+  };
 
   Database(const std::filesystem::path& path, Mode mode);
   /// Reads from memory, which must outlive it.

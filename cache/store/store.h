@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "cache/store/merkle_signature.h"
@@ -12,9 +13,7 @@
 
 namespace kernary {
 
-inline constexpr std::int64_t format_version = 1;
-
-/// The entries, artifacts and ops in one SQLite file. Safe to share between threads and processes.
+/// The records in one SQLite file, of any format. Safe to share between threads and processes.
 /// Every method may throw `sqlite::Failure`, and `Untrusted` once rows are held to a signature.
 class Store {
  public:
@@ -27,24 +26,39 @@ class Store {
   static std::unique_ptr<Store> open_bundle(std::string name, std::span<const std::byte> content,
                                             const Trust& trust);
   /// As `open_bundle`, for a file that this and other processes may change.
-  static std::unique_ptr<Store> open_cache(const std::filesystem::path& path);
+  static std::unique_ptr<Store> open_cache(
+      const std::filesystem::path& path,
+      sqlite::Database::Mode mode = sqlite::Database::Mode::existing);
+  /// Reads a cache, with its write-ahead log, where it cannot or must not be written.
+  static std::unique_ptr<Store> open_read_only_cache(const std::filesystem::path& path);
 
-  explicit Store(sqlite::Database database) : database_(std::move(database)) {}
+  /// Throws unless the database is a `what` of a format that this release reads.
+  Store(sqlite::Database database, std::string_view what);
 
   [[nodiscard]] const std::string& name() const { return database_.name(); }
+  [[nodiscard]] std::int64_t format() const { return format_; }
+  /// The origin of all of a bundle's rows, whatever they claim. Nothing for a cache.
+  [[nodiscard]] const std::optional<std::string>& origin() const { return origin_; }
   /// For an owner that shares the store with no other thread.
   sqlite::Database& database() { return database_; }
 
   std::vector<std::int64_t> masks(std::int64_t signature);
-  /// Sorted.
-  std::vector<std::int64_t> buckets(std::int64_t signature, std::int64_t mask);
+  /// The distinct keys with this signature and mask, sorted.
+  std::vector<GuardKey> keys(std::int64_t signature, std::int64_t mask);
   std::vector<Entry> entries_at(const GuardKey& key);
+  /// Those of a cache whose guard has exactly this text, which is the call's.
+  std::vector<Entry> entries_for(const Guard& call, std::string_view guard);
+  std::vector<Entry> entries_numbered(std::span<const std::int64_t> ids);
   std::vector<Entry> entries_like(std::int64_t signature, std::int64_t limit);
   /// Those of an op with these sizes, whatever their dtypes and devices.
   std::vector<Entry> entries_sized(std::string_view op, std::int64_t bucket, std::int64_t limit);
   std::vector<Entry> entries_of(std::string_view op, std::int64_t limit);
   /// In the order of storing. `visit` may use the store.
   void for_each_entry(const std::function<void(const Entry&)>& visit);
+  /// Calls `visit(id, signature, guard)` for an op's entries after row `id`. Nothing is checked.
+  void for_each_guard(
+      std::string_view op, std::int64_t id,
+      const std::function<void(std::int64_t, std::int64_t, const std::string&)>& visit);
   /// The distinct targets of the entries.
   std::vector<std::string> targets();
 
@@ -59,8 +73,17 @@ class Store {
   std::optional<OpRecord> op(std::string_view name);
   std::vector<OpRecord> ops();
 
-  /// Stores the entry, and its artifact if that is missing: both, or neither.
-  void insert(const Entry& entry, const Artifact* artifact);
+  std::optional<WeightsRecord> weights(std::string_view key);
+  std::vector<WeightsRecord> all_weights();
+  /// Where a bundle's weights should be. Throws if the record is damaged.
+  [[nodiscard]] std::filesystem::path weights_path(const WeightsRecord& record) const;
+
+  /// Nothing unless the bundle is one part of a build.
+  std::optional<ShardRecord> shard();
+
+  /// Stores the entry, with those of the artifacts that are missing: all, or none. Returns its row.
+  std::int64_t insert(const Entry& entry, std::span<const Artifact* const> artifacts = {});
+  void insert(const Entry& entry, std::nullptr_t) { insert(entry); }
   /// Replaces any older copy, which may be damaged.
   void insert(const Artifact& artifact);
 
@@ -77,12 +100,16 @@ class Store {
  private:
   static std::unique_ptr<Store> as_bundle(sqlite::Database database, const Trust& trust);
   template <class Record>
-  Record sealed(Record record);
+  Record verified(Record record);
   std::vector<Entry> read_entries(sqlite::Query rows);
 
   std::mutex mutex_;
   sqlite::Database database_;
-  std::optional<MerkleSignature> seal_;
+  std::int64_t format_;
+  std::optional<std::string> origin_;
+  std::vector<std::filesystem::path> weights_folders_;  ///< In the order of trying.
+  std::optional<MerkleSignature> signature_;
+  std::optional<Signature> checked_signature_;
 };
 
 }  // namespace kernary

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
+#include <functional>
 #include <future>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "cache/base/fork.h"
 #include "cache/remote/remote.h"
@@ -22,31 +24,45 @@ namespace kernary {
 class Builder {
  public:
   using Log = std::function<void(std::string_view)>;
+  using Shared = std::shared_ptr<const Artifact>;
+
+  /// Why a program is built.
+  struct Purpose {
+    std::string_view call;    ///< For the log.
+    bool is_upgrade = false;  ///< The call has a slower kernel already, and does not wait.
+  };
 
   /// All must outlive it. `remote` may be null, and `log` empty.
   Builder(Driver& driver, LocalCache& cache, std::span<const std::unique_ptr<Store>> bundles,
           Remote* remote, Log log)
       : driver_(driver), cache_(cache), bundles_(bundles), remote_(remote), log_(std::move(log)) {}
 
+  [[nodiscard]] bool can_compile(const Program& program) const;
   /// Null if it would take a compile.
-  std::shared_ptr<const Artifact> find_cached(const Program& program);
-  /// Throws a `CompileError`. A failure is not remembered. `purpose` is for the log.
-  std::shared_ptr<const Artifact> build(const Program& program, std::string_view purpose);
+  Shared find_cached(const Program& program);
 
-  /// The specialised variant, unless its size has been seen to keep changing.
-  Variant choose(std::vector<Variant> variants);
+  // These two throw a `CompileError`. A failure is not remembered.
+  Shared build(const Program& program, std::string_view call);
+  /// An artifact for each program, after `find_cached` has been asked for each. Compiles on all the
+  /// allowed cores, or for an upgrade on one.
+  std::vector<Shared> build_all(std::span<const Program> programs, Purpose purpose);
 
+  /// Those for upgrades are counted apart.
   [[nodiscard]] std::uint64_t compiles() const { return compiles_; }
+  [[nodiscard]] std::uint64_t upgrades() const { return upgrades_; }
 
  private:
-  using Shared = std::shared_ptr<const Artifact>;
-
+  [[nodiscard]] Compiler& compiler_for(const Program& program) const {
+    return driver_.compiler_for(program.target.device_type());
+  }
+  Shared in_memory(const Program& program);
   std::optional<Artifact> stored(const Program& program);
   Shared keep(Artifact artifact);
-  Shared build_or_join(const Program& program, std::string_view purpose);
-  Shared build_once(const Program& program, std::string_view purpose);
-  Artifact compile(const Program& program, std::string_view purpose);
-  bool is_worth_compiling(const Program& specialized);
+  void build_in_parallel(std::span<const Program* const> programs, Purpose purpose);
+  Shared build_missing(const Program& program, Purpose purpose);
+  Shared build_or_join(const Program& program, Purpose purpose);
+  Shared build_once(const Program& program, Purpose purpose);
+  Artifact compile(const Program& program, Purpose purpose);
 
   Driver& driver_;
   LocalCache& cache_;
@@ -57,11 +73,11 @@ class Builder {
   // These two are by program digest.
   std::map<std::string, Shared> built_;
   PerProcess<std::map<std::string, std::shared_future<Shared>>> being_built_;
-  std::map<std::string, std::set<std::string>> families_;  ///< The programs allowed in each.
   std::atomic<std::uint64_t> compiles_ = 0;
+  std::atomic<std::uint64_t> upgrades_ = 0;
 };
 
-/// The compiles that any cache in this process has started, for the test kit.
+/// The compiles that any cache in this process has started, upgrades apart, for the test kit.
 struct CompileHistory {
   std::uint64_t count = 0;
   std::string last_purpose;

@@ -1,5 +1,7 @@
 #include "runtime/jit/code.h"
 
+#include "cache/base/fork.h"
+
 namespace kernary {
 
 Code::Code(const Artifact& artifact) : key_(artifact.key) {
@@ -10,16 +12,35 @@ Code::Code(const Artifact& artifact) : key_(artifact.key) {
   }
 }
 
-const Code* CodeLoader::load(const std::string& key,
-                             const std::function<std::optional<Artifact>()>& fetch) {
-  {
-    const std::scoped_lock lock(mutex_);
-    if (const auto found = loaded_.find(key); found != loaded_.end()) return &found->second;
-  }
-  const std::optional<Artifact> artifact = fetch();
-  if (!artifact || artifact->damaged) return nullptr;
+cuda::Handle Code::cuda_function(cuda::Gpu& gpu, const std::string& name) const {
+  const ForkWindow window;  // Loading a module can take seconds, and a child cannot use the GPU.
+  return gpu.function(key_, gpu_image_, name);
+}
+
+const Code* CodeLoader::find(const std::string& key) {
   const std::scoped_lock lock(mutex_);
-  return &loaded_.try_emplace(key, *artifact).first->second;
+  const auto found = loaded_.find(key);
+  return found != loaded_.end() ? &found->second : nullptr;
+}
+
+const Code& CodeLoader::load(const Artifact& artifact) {
+  const std::scoped_lock lock(mutex_);
+  return loaded_.try_emplace(artifact.key, artifact).first->second;
+}
+
+std::optional<std::vector<const Code*>> CodeLoader::load_all(std::span<const std::string> keys,
+                                                             const Fetch& fetch) {
+  std::vector<const Code*> all;
+  for (const std::string& key : keys) {
+    const Code* code = find(key);
+    if (code == nullptr) {
+      const std::optional<Artifact> artifact = fetch(key);
+      if (!artifact || artifact->damaged) return std::nullopt;
+      code = &load(*artifact);
+    }
+    all.push_back(code);
+  }
+  return all;
 }
 
 }  // namespace kernary

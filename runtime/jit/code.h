@@ -4,7 +4,9 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <string>
+#include <vector>
 
 #include "cache/store/records.h"
 #include "runtime/backends/cpu/image.h"
@@ -21,10 +23,8 @@ class Code {
   [[nodiscard]] KernaryKernel cpu_function(std::string_view name) const {
     return image_.value().function(name);
   }
-  /// Loads the image on that GPU, the first time.
-  [[nodiscard]] cuda::Handle cuda_function(cuda::Gpu& gpu, const std::string& name) const {
-    return gpu.function(key_, gpu_image_, name);
-  }
+  /// Loads the image on that GPU, the first time. Call it with no mutex held.
+  [[nodiscard]] cuda::Handle cuda_function(cuda::Gpu& gpu, const std::string& name) const;
 
  private:
   std::string key_;
@@ -35,10 +35,16 @@ class Code {
 /// Loads each artifact once, and keeps it loaded. Safe to share between threads.
 class CodeLoader {
  public:
-  /// Null if `fetch` is needed, and gives nothing or a damaged artifact.
-  const Code* load(const std::string& key, const std::function<std::optional<Artifact>()>& fetch);
+  using Fetch = std::function<std::optional<Artifact>(const std::string& key)>;
+
+  const Code& load(const Artifact& artifact);
+  /// Fetches those that are not loaded yet. Nothing if one is missing or damaged.
+  std::optional<std::vector<const Code*>> load_all(std::span<const std::string> keys,
+                                                   const Fetch& fetch);
 
  private:
+  const Code* find(const std::string& key);
+
   std::mutex mutex_;
   std::map<std::string, Code> loaded_;
 };

@@ -11,11 +11,9 @@
 #include "compiler/frontend/catalog.h"
 #include "runtime/dispatch/host.h"
 #include "runtime/dispatch/thread_caches.h"
-#include "runtime/jit/background.h"
-#include "runtime/jit/builder.h"
+#include "runtime/jit/jit.h"
 #include "runtime/jit/op_slot.h"
 #include "runtime/jit/recorder.h"
-#include "runtime/lookup/remote_search.h"
 
 namespace kernary {
 
@@ -26,7 +24,7 @@ class Engine {
   /// What a miss does when it needs a compile that the policy allows.
   enum class WaitPolicy : std::uint8_t {
     by_policy,  ///< Waits under `compile`, and throws under `background`.
-    wait,       ///< Waits under both.
+    wait,       ///< Waits under both, and for the best kernel even if a slower one is at hand.
     none,       ///< Returns nothing, under every policy.
   };
 
@@ -53,6 +51,11 @@ class Engine {
   OpSlot& op(std::string_view name);
   /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
   std::optional<Served> serve(OpSlot& op, Guard given, WaitPolicy wait_policy);
+  /// The bundle, cache file or remote that holds the entry.
+  [[nodiscard]] std::string origin_of(const Served& served) const {
+    const EntrySource* source = served.found.candidate->source();
+    return source != nullptr ? source->name() : cache_.file().string();
+  }
   Explanation explain(OpSlot& op, Guard given);
   // These two take a call in the notation.
   Explanation explain(std::string_view call);
@@ -65,34 +68,38 @@ class Engine {
   Engine(CacheOptions options, const ForkShield& shield);
 
   [[nodiscard]] std::span<const std::unique_ptr<Store>> reusable_bundles() const;
+  std::shared_ptr<Finder> make_finder(const std::string& name);
   bool load(Candidate& candidate);
-  bool download(Candidate& candidate);
-  std::optional<Found> miss(const std::shared_ptr<Finder>& finder, const Declaration& overload,
-                            const Call& call, WaitPolicy wait_policy);
-  Nearest note_miss(Finder& finder, const Call& call, bool is_thorough);
-  Found store(const OpDefinition& op, Guard guard, const Variant& variant);
-  void record(const Declaration& overload, const Call& call);
+  Jit::Order order_for(OpSlot& op, const std::shared_ptr<Finder>& finder, const Lookup& lookup,
+                       const Plan& plan);
+  Found improve(OpSlot& op, const std::shared_ptr<Finder>& finder, const Declaration& overload,
+                const Lookup& lookup, Found provisional);
+  std::optional<Found> miss(OpSlot& op, const std::shared_ptr<Finder>& finder,
+                            const Declaration& overload, const Lookup& lookup,
+                            WaitPolicy wait_policy);
+  Nearest note_miss(Finder& finder, const Call& call, Effort effort);
+  void preload_entries(const Candidates& filed, Device device);
 
   ThreadCaches thread_caches_;
   Host host_;
   OnMiss on_miss_;
   Builder::Log log_;
   Trust trust_;
+  std::optional<SecretKey> signer_;
   std::vector<std::unique_ptr<Store>> bundles_;
   Catalog catalog_;
   LocalCache cache_;
   std::unique_ptr<Remote> remote_;  ///< May be null.
   Driver driver_;
-  ThisMachine machine_{driver_};
-  RemoteSearch remote_search_{remote_.get(), machine_};
-  Builder builder_;
+  ThisMachine machine_{driver_, on_miss_ != OnMiss::error};
   CodeLoader code_;
+  WeightsLoader weights_{cache_, bundles_};
   std::shared_ptr<Recorder> recorder_;
   std::mutex mutex_;  ///< For the next two.
   std::map<std::string, OpSlot, std::less<>> ops_;
   std::map<Field, std::uint64_t> misses_;
   /// Last, so that its thread stops before what it uses is destroyed.
-  PerProcess<Background> background_;
+  Jit jit_;
 };
 
 }  // namespace kernary

@@ -32,6 +32,11 @@ OpSlot::Version OpSlot::current() {
   return {id(), finder_};
 }
 
+void OpSlot::forget_launches() {
+  const std::scoped_lock lock(mutex_);
+  id_ = fresh_id();
+}
+
 void OpSlot::read_again_next_time() {
   const std::scoped_lock lock(mutex_);
   read_again_ = true;

@@ -28,6 +28,8 @@ class OpSlot {
   [[nodiscard]] std::uint64_t id() const { return id_.load(std::memory_order_relaxed); }
   Version current();
   void read_again_next_time();
+  /// Changes the id, so that each thread looks its calls up again. It costs a hit nothing.
+  void forget_launches();
 
  private:
   std::atomic<std::uint64_t> id_;

@@ -10,6 +10,7 @@
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
 #include "compiler/codegen/program.h"
+#include "runtime/lookup/entry_source.h"
 
 namespace kernary {
 namespace {
@@ -18,63 +19,76 @@ namespace {
 bool declares_a_built_in(Store& bundle, const std::string& name) {
   const auto declared = bundle.op(name);
   if (declared && !declared->damaged) return declared->built_in;
-  fail("{} has lost its declaration of {}; build it again", bundle.name(), name);
+  fail(ErrorCode::damaged, "{} has lost its declaration of {}; build it again", bundle.name(),
+       name);
 }
 
+/// `revision` is that of the overload which the entry's guard binds to.
 std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op,
-                                          Store* bundle) {
+                                          std::int64_t revision, Store* bundle) {
   // A bundle is to outlive changes to a built-in that leave its results right.
   if (bundle != nullptr && op.is_built_in() &&
       (entry.source == op.source_digest() || declares_a_built_in(*bundle, entry.op))) {
-    if (entry.revision >= op.revision()) return std::nullopt;
+    if (entry.revision >= revision) return std::nullopt;
     return Difference{"", Field::source, fmt::format("revision {}", entry.revision),
-                      fmt::format("revision {}", op.revision())};
+                      fmt::format("revision {}", revision)};
   }
   if (entry.source == op.source_digest()) return std::nullopt;
   return Difference{"", Field::source, abbreviated(entry.source), abbreviated(op.source_digest())};
 }
 
-bool can_run(const Recipe& recipe, const std::optional<Target>& target) {
+bool can_run(const Recipe& recipe, const Entry& entry, const std::optional<Target>& target) {
   const bool is_gpu = target && target->device_type() == DeviceType::cuda;
-  return !recipe.outputs.empty() &&
+  const std::size_t artifacts = entry.artifacts().size();
+  return !recipe.outputs.empty() && recipe.weights == entry.weights &&
          std::ranges::all_of(recipe.launches, [&](const Recipe::Launch& launch) {
-           return std::holds_alternative<Recipe::Grid>(launch.geometry) == is_gpu;
+           return std::holds_alternative<Recipe::Grid>(launch.geometry) == is_gpu &&
+                  launch.artifact < artifacts;
          });
 }
 
 }  // namespace
 
-Candidate::Candidate(Entry entry, Guard guard, std::optional<Target> target, Store* bundle)
+Candidate::Candidate(Entry entry, Guard guard, std::optional<Recipe> recipe)
     : entry_(std::move(entry)),
       guard_(std::move(guard)),
       looseness_(looseness(guard_)),
-      target_(target),
-      bundle_(bundle) {}
+      target_(Target::find(entry_.target)),
+      recipe_(std::move(recipe)) {}
 
-std::shared_ptr<Candidate> Candidate::read(Entry entry, const OpDefinition& op, Store* bundle) {
-  if (entry.damaged) warn_of_damage(bundle);
-  const std::optional<Target> target = Target::find(entry.target);
-  if (entry.damaged || entry.op != op.name() || (!target && entry.target != meta_target)) {
+std::shared_ptr<Candidate> Candidate::read(Entry entry, const OpDefinition& op,
+                                           EntrySource* source) {
+  Store* bundle = source != nullptr ? source->bundle() : nullptr;
+  // The other sources give no damaged entry.
+  if (entry.damaged && bundle != nullptr) warn_of_damage(bundle);
+  if (entry.damaged || entry.op != op.name() ||
+      (entry.target != meta_target && !Target::find(entry.target))) {
     return nullptr;
   }
-  std::optional<Difference> stale = compare_sources(entry, op, bundle);
-  Guard guard{op.name(), {}, {}};
+  std::optional<Binding> binding;
   try {
-    guard = op.bind(parse_guard(entry.guard)).guard;
-  } catch (const Error&) {
-    // An entry from before the op's parameters changed is kept only to explain the miss.
-    if (!stale) return nullptr;
+    binding = op.bind(parse_guard(entry.guard));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): see below.
   }
-  auto candidate = std::make_shared<Candidate>(std::move(entry), std::move(guard), target, bundle);
+  std::optional<Difference> stale = compare_sources(
+      entry, op, binding ? op.overloads()[binding->overload].revision : op.revision(), bundle);
+  // An entry from before the op's parameters changed is kept only to explain the miss.
+  if (!binding && !stale) return nullptr;
+  auto candidate = std::make_shared<Candidate>(
+      std::move(entry), binding ? std::move(binding->guard) : Guard{op.name(), {}, {}});
+  candidate->source_ = source;
   candidate->stale_source_ = std::move(stale);
   return candidate;
 }
 
+Store* Candidate::bundle() const { return source_ != nullptr ? source_->bundle() : nullptr; }
+
 const Recipe* Candidate::recipe() {
   std::call_once(parsed_, [&] {
+    if (recipe_) return;
     try {
       recipe_ = parse_recipe(entry_.recipe);
-      if (!can_run(*recipe_, target_)) recipe_.reset();
+      if (!can_run(*recipe_, entry_, target_)) recipe_.reset();
     } catch (const Error&) {
       recipe_.reset();
     }
@@ -84,18 +98,29 @@ const Recipe* Candidate::recipe() {
 
 bool Candidate::precedes(const Candidate& other) const {
   const auto order = [](const Candidate& each) {
-    const bool is_ptx = each.target_ && each.target_->family() == Target::Family::ptx;
-    return std::tuple(each.looseness_, std::string_view(each.entry_.guard), is_ptx,
-                      each.target_ ? -each.target_->level() : 0,
+    return std::tuple(each.looseness_, std::string_view(each.entry_.guard),
+                      each.target_ ? -preference_of(*each.target_) : 0, ~each.entry_.rank,
+                      each.bundle() == nullptr, -each.entry_.format,
                       std::string_view(each.entry_.artifact));
   };
   return order(*this) < order(other);
 }
 
-Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, Store* bundle) {
+void Candidate::set_loaded(std::vector<const Code*> code,
+                           const std::shared_ptr<const MappedWeights>& weights) {
+  std::call_once(set_loaded_, [&] {
+    loaded_.artifacts = std::move(code);
+    if (weights) loaded_.weights = std::as_bytes(std::span(weights->bytes()));
+    loaded_.weights_owner = weights;
+    is_loaded_ = true;
+  });
+}
+
+Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op,
+                           EntrySource* source) {
   Candidates candidates;
   for (Entry& entry : entries) {
-    if (auto candidate = Candidate::read(std::move(entry), op, bundle)) {
+    if (auto candidate = Candidate::read(std::move(entry), op, source)) {
       candidates.push_back(std::move(candidate));
     }
   }

@@ -12,57 +12,73 @@
 #include "cache/recipe/recipe.h"
 #include "cache/store/records.h"
 #include "cache/store/store.h"
+#include "cache/store/weights_file.h"
 #include "cache/types/target.h"
 #include "compiler/frontend/op_definition.h"
+#include "runtime/dispatch/loaded_entry.h"
 #include "runtime/jit/code.h"
 
 namespace kernary {
 
-class Remote;
+class EntrySource;
+
+inline int preference_of(Target target) {
+  return target.level() - (target.family() == Target::Family::ptx ? 1000 : 0);
+}
 
 /// A stored entry, read and set against the op as it is now. Safe to share between threads.
 class Candidate {
  public:
   /// Null for an entry that is damaged, or that uses a name which this release does not know.
-  /// `bundle` is null for an entry of the writable cache or the remote, which give none that is
-  /// damaged.
-  static std::shared_ptr<Candidate> read(Entry entry, const OpDefinition& op, Store* bundle);
+  /// `source` must outlive it.
+  static std::shared_ptr<Candidate> read(Entry entry, const OpDefinition& op, EntrySource* source);
 
-  Candidate(Entry entry, Guard guard, std::optional<Target> target, Store* bundle);
+  /// Without a `recipe`, the entry's is parsed when it is first needed.
+  Candidate(Entry entry, Guard guard, std::optional<Recipe> recipe = {});
 
   [[nodiscard]] const Entry& entry() const { return entry_; }
   [[nodiscard]] const Guard& guard() const { return guard_; }
-  /// Nothing for a meta call.
+  /// Nothing for an entry that launches nothing, as on the meta device.
   [[nodiscard]] const std::optional<Target>& target() const { return target_; }
-  [[nodiscard]] Store* bundle() const { return bundle_; }
+  /// Null for an entry that has just been made.
+  [[nodiscard]] EntrySource* source() const { return source_; }
+  /// Null unless it is from a bundle.
+  [[nodiscard]] Store* bundle() const;
   /// Set if the op has changed since the entry was built.
   [[nodiscard]] const std::optional<Difference>& stale_source() const { return stale_source_; }
 
   /// Null if this release cannot read it.
   const Recipe* recipe();
 
-  /// Which wins if both match: the tighter guard, then the text, then the better target.
+  /// The one ranking of entries that match a call, whatever their sources: the tighter guard, then
+  /// the guard's text, then the better target, then the higher rank, then a bundle's.
   [[nodiscard]] bool precedes(const Candidate& other) const;
 
-  Remote* remote = nullptr;                 ///< Set before it is shared, if it came from there.
-  std::atomic<const Code*> code = nullptr;  ///< Set once it is loaded.
-  std::atomic<bool> lacks_code = false;     ///< Set if its artifact is missing or damaged.
+  /// Null until `set_loaded`, of whose calls only the first counts. `weights` may be null.
+  [[nodiscard]] const LoadedEntry* loaded() const { return is_loaded_ ? &loaded_ : nullptr; }
+  void set_loaded(std::vector<const Code*> code,
+                  const std::shared_ptr<const MappedWeights>& weights);
+
+  std::atomic<bool> lacks_code = false;  ///< Set if an artifact is missing or damaged.
 
  private:
   Entry entry_;
   Guard guard_;
   Looseness looseness_;
   std::optional<Target> target_;
-  Store* bundle_;
+  EntrySource* source_ = nullptr;
   std::optional<Difference> stale_source_;
   std::once_flag parsed_;
   std::optional<Recipe> recipe_;
+  std::once_flag set_loaded_;
+  std::atomic<bool> is_loaded_ = false;
+  LoadedEntry loaded_;
 };
 
 using Candidates = std::vector<std::shared_ptr<Candidate>>;
 
 /// Those of the entries that can be read, in the order in which they win.
-Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, Store* bundle);
+Candidates read_candidates(std::vector<Entry> entries, const OpDefinition& op, EntrySource* source);
 
 /// Says once for each file that part of it is being passed over.
 void warn_of_damage(const Store* bundle);

@@ -4,6 +4,7 @@
 
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
+#include "runtime/dispatch/launch_plan.h"
 
 namespace kernary {
 
@@ -21,15 +22,15 @@ Coverage::Coverage(std::span<const std::filesystem::path> bundles,
 }
 
 bool Coverage::has_code(const Candidate& candidate) {
-  if (!candidate.target()) return true;
   Store& bundle = *candidate.bundle();
-  const std::string& key = candidate.entry().artifact;
-  const auto [known, is_new] = artifact_is_sound_.try_emplace({&bundle, key});
-  if (is_new) {
-    const auto artifact = unless_damaged(bundle, [&] { return bundle.artifact(key); });
-    known->second = artifact && !artifact->damaged;
-  }
-  return known->second;
+  return std::ranges::all_of(candidate.entry().artifacts(), [&](const std::string& key) {
+    const auto [known, is_new] = artifact_is_sound_.try_emplace({&bundle, key});
+    if (is_new) {
+      const auto artifact = unless_damaged(bundle, [&] { return bundle.artifact(key); });
+      known->second = artifact && !artifact->damaged;
+    }
+    return known->second;
+  });
 }
 
 Coverage::Verdict Coverage::check(Guard given) {
@@ -38,10 +39,13 @@ Coverage::Verdict Coverage::check(Guard given) {
   }
   auto known = finders_.find(given.op);
   if (known == finders_.end()) {
-    known = finders_.try_emplace(given.op, catalog_.resolve(given.op), bundles_, nullptr).first;
+    known = finders_.try_emplace(given.op, catalog_.resolve(given.op), bundles_).first;
   }
   Finder& finder = known->second;
-  const Call call = finder.op().plan_call(std::move(given)).call;
+  Binding binding = finder.op().bind(std::move(given));
+  const Declaration& overload = finder.op().overloads()[binding.overload];
+  const Call call(std::move(binding.guard));
+  const Lookup lookup(call, overload.schema);
 
   Verdict verdict{to_string(call.guard()), {}};
   std::vector<std::string> targets = targets_[device_type_of(call.guard())];
@@ -49,12 +53,15 @@ Coverage::Verdict Coverage::check(Guard given) {
   for (const std::string& target : targets) {
     const OneTarget rules(target);
     if (const auto found =
-            finder.find(call, rules, [&](Candidate& each) { return has_code(each); })) {
+            finder.find(lookup, rules, [&](Candidate& each) { return has_code(each); })) {
+      outputs_of(*found->candidate->recipe(), found->symbols, call.guard());
       used_.insert(found->candidate->entry().guard);
     } else {
-      verdict.gaps.push_back({target, finder.nearest(call, rules, Finder::Effort::thorough)});
+      verdict.gaps.push_back({target, finder.nearest(call, rules, Effort::thorough)});
     }
   }
+  // A call that no entry could serve is an error, and not a gap.
+  if (!verdict.gaps.empty()) make_plan(overload, call.guard());
   return verdict;
 }
 

@@ -11,7 +11,8 @@ bool serves(Candidate& candidate, const Call& call, const EntryRules& rules) {
          candidate.recipe() != nullptr;
 }
 
-ThisMachine::ThisMachine(Driver& driver) : driver_(driver), native_(Target::native()) {}
+ThisMachine::ThisMachine(Driver& driver, bool may_compile)
+    : driver_(driver), may_compile_(may_compile), native_(Target::native()) {}
 
 std::optional<Target> ThisMachine::target_for(Device device) const {
   if (device.type == DeviceType::meta) return std::nullopt;
@@ -30,7 +31,7 @@ ThisMachine::Wanted ThisMachine::wanted_for(Device device) const {
   return wanted;
 }
 
-std::optional<Difference> ThisMachine::lack(Target target, Device gpu) const {
+std::optional<Difference> ThisMachine::target_mismatch(Target target, Device gpu) const {
   if (target.device_type() == DeviceType::cuda) {
     try {
       const cuda::Gpu& device = cuda::gpu(gpu);
@@ -53,11 +54,11 @@ std::vector<Difference> ThisMachine::mismatches(const Candidate& candidate,
   const std::optional<Target>& target = candidate.target();
   if (!target) return {};
   const Device device = device_of(call.guard());
-  if (auto lacking = lack(*target, device)) return {std::move(*lacking)};
+  if (auto lacking = target_mismatch(*target, device)) return {std::move(*lacking)};
   if (candidate.bundle() != nullptr) return {};
   // With no compiler installed, whatever the writable cache has is better than nothing.
   const auto& compiler = driver_.compiler_for(target->device_type()).identity();
-  if (!compiler) return {};
+  if (!compiler || (candidate.entry().format == 1 && !may_compile_)) return {};
   std::vector<Difference> found;
   const Target best = target_for(device).value_or(*target);
   if (*target != best) found.push_back({"", Field::target, target->name(), best.name()});
@@ -69,7 +70,7 @@ std::vector<Difference> ThisMachine::mismatches(const Candidate& candidate,
 
 std::vector<Difference> OneTarget::mismatches(const Candidate& candidate,
                                               const Call& /*call*/) const {
-  if (candidate.entry().target == target_) return {};
+  if (!candidate.target() || candidate.entry().target == target_) return {};
   return {{"", Field::target, candidate.entry().target, target_}};
 }
 

@@ -29,7 +29,8 @@ bool serves(Candidate& candidate, const Call& call, const EntryRules& rules);
 /// For calls that are to run here.
 class ThisMachine final : public EntryRules {
  public:
-  explicit ThisMachine(Driver& driver);
+  /// With `may_compile` false, it takes a format 1 cache's entries as if it had no compiler.
+  explicit ThisMachine(Driver& driver, bool may_compile = true);
 
   [[nodiscard]] std::vector<Difference> mismatches(const Candidate& candidate,
                                                    const Call& call) const override;
@@ -42,10 +43,14 @@ class ThisMachine final : public EntryRules {
   };
   [[nodiscard]] Wanted wanted_for(Device device) const;
   /// Why this machine cannot run a target's code, if it cannot. `gpu` matters for a GPU target.
-  [[nodiscard]] std::optional<Difference> lack(Target target, Device gpu) const;
+  [[nodiscard]] std::optional<Difference> target_mismatch(Target target, Device gpu) const;
+  [[nodiscard]] std::optional<Difference> lack(Target target, Device gpu) const {
+    return target_mismatch(target, gpu);
+  }
 
  private:
   Driver& driver_;
+  bool may_compile_;
   Target native_;
 };
 

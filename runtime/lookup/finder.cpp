@@ -1,55 +1,46 @@
 #include "runtime/lookup/finder.h"
 
 #include <algorithm>
-#include <cmath>
+#include <set>
 #include <tuple>
 
 #include "cache/base/text.h"
-#include "cache/remote/remote.h"
+#include "runtime/lookup/nearby_entries.h"
 
 namespace kernary {
 namespace {
 
-/// Entries that may be near a call: those with its sizes, then some with its dtypes, then any.
-std::vector<Entry> sample(Store& store, const Call& call, std::int64_t limit) {
-  const GuardKey key = key_of(call.guard());
-  std::vector<Entry> entries = store.entries_sized(call.guard().op, key.bucket, 16 * limit);
-  std::ranges::move(store.entries_like(key.signature, limit), std::back_inserter(entries));
-  if (entries.empty() || limit > 16) {
-    std::ranges::move(store.entries_of(call.guard().op, limit), std::back_inserter(entries));
-  }
-  return entries;
-}
-
-/// How far the call's sizes are from any that the guard takes.
-double size_distance(const Guard& guard, const Call& call) {
-  double total = 0;
-  for_each_tensor(guard, [&](const std::string& name, const TensorPattern& expected) {
-    const auto* actual = call.guard()[name].as<TensorPattern>();
-    if (actual == nullptr || actual->sizes.size() != expected.sizes.size()) return;
-    for (std::size_t dim = 0; dim < expected.sizes.size(); ++dim) {
-      const Product& wanted = expected.sizes[dim];
-      const std::int64_t size = actual->sizes[dim].factor();
-      std::int64_t closest = wanted.factor();
-      if (!wanted.is_number()) {
-        const Constraint* range = guard.constraint_on(wanted.symbols().front());
-        closest = range != nullptr ? std::clamp(size, range->min, range->max) : size;
-      }
-      total += std::abs(static_cast<double>(size - closest));
-    }
-  });
-  return total;
-}
-
+/// How many things are wrong, where a field counts once however many arguments it differs in.
 int weight(const std::vector<Difference>& differences) {
-  const bool sizes_differ = std::ranges::count(differences, Field::sizes, &Difference::field) != 0;
-  int total = 0;
+  std::set<Field> fields;
   for (const Difference& difference : differences) {
-    if (difference.field == Field::strides && sizes_differ) continue;  // They follow the sizes.
+    fields.insert(difference.field == Field::constraint ? Field::sizes : difference.field);
+  }
+  // These follow from the others.
+  if (fields.contains(Field::sizes)) fields.erase(Field::strides);
+  if (fields.contains(Field::device)) fields.erase(Field::keys);
+  int total = 0;
+  for (const Field field : fields) {
     // A guard that matches is the nearest, whatever is wrong with the code behind it.
-    total += difference.field >= Field::target ? 1 : difference.field == Field::rank ? 12 : 4;
+    total += field >= Field::target ? 1 : field == Field::rank ? 12 : 4;
   }
   return total;
+}
+
+/// The least is the nearest.
+auto remoteness(const Candidate& candidate, const std::vector<Difference>& differences,
+                const ShapeRanges& call) {
+  // Another size is a smaller step than another dtype or device.
+  const bool is_of_another_type = std::ranges::any_of(differences, [](const Difference& each) {
+    return each.field == Field::dtype || each.field == Field::device;
+  });
+  // Of several targets that this machine lacks, the lowest of its own architecture is the nearest.
+  const auto& target = candidate.target();
+  const bool is_foreign = target && target->device_type() == DeviceType::cpu &&
+                          target->family() != Target::native().family();
+  return std::tuple(weight(differences), is_of_another_type,
+                    ShapeRanges(candidate.guard()).distance_to(call), differences.size(),
+                    is_foreign, target ? preference_of(*target) : 0);
 }
 
 std::vector<Difference> all_differences(const Candidate& candidate, const Call& call,
@@ -68,67 +59,49 @@ std::vector<Difference> all_differences(const Candidate& candidate, const Call& 
 
 }  // namespace
 
-Finder::Finder(OpDefinition op, std::span<const std::unique_ptr<Store>> bundles, LocalCache* cache)
-    : op_(std::move(op)), cache_(cache) {
-  for (const auto& bundle : bundles) indexes_.emplace_back(*bundle, op_);
+Finder::Finder(OpDefinition op, std::span<const std::unique_ptr<Store>> bundles)
+    : op_(std::move(op)) {
+  for (const auto& bundle : bundles) {
+    auto source = std::make_unique<BundleSource>(*bundle, op_);
+    bundle_sources_.push_back(source.get());
+    add_source(std::move(source));
+  }
 }
 
-std::optional<Found> Finder::find(const Call& call, const EntryRules& rules, const Usable& usable) {
-  const auto check = [&](Candidate& candidate) {
-    return serves(candidate, call, rules) && usable(candidate);
+std::optional<Found> Finder::find(const Lookup& lookup, const EntryRules& rules,
+                                  const Usable& load) {
+  Candidates unloadable;
+  const auto is_usable = [&](Candidate& candidate) {
+    // A source may read an entry afresh for each search.
+    const auto is_the_same = [&](const auto& other) {
+      return other->source() == candidate.source() && other->entry().id == candidate.entry().id &&
+             other->entry().artifact == candidate.entry().artifact;
+    };
+    return !candidate.lacks_code && std::ranges::none_of(unloadable, is_the_same) &&
+           serves(candidate, lookup.call(), rules);
   };
-  std::optional<Found> best;
-  const std::int64_t signature = signature_of(call.guard());
-  for (BundleIndex& index : indexes_) index.search(call, signature, std::cref(check), best);
-  if (best || cache_ == nullptr) return best;
-
-  // Misses write only exact sizes, and other processes write too, so nothing here is kept.
-  std::vector<Entry> entries =
-      cache_->entries([&](Store& store) { return store.entries_at(key_of(call.guard())); });
-  for (const auto& candidate : read_candidates(std::move(entries), op_, nullptr)) {
-    auto symbols = match(candidate->guard(), call);
-    if (symbols && check(*candidate)) return Found{candidate, std::move(*symbols)};
+  while (true) {
+    std::optional<Found> best;
+    for (const auto& source : sources_) source->search(lookup, std::cref(is_usable), best);
+    if (!best || load(*best->candidate)) return best;
+    unloadable.push_back(std::move(best->candidate));
   }
-  return std::nullopt;
 }
 
 Nearest Finder::nearest(const Call& call, const EntryRules& rules, Effort effort) {
-  const std::int64_t limit = effort == Effort::thorough ? 256 : 2;
-  Candidates candidates;
-  const auto add = [&](const Candidates& more) {
-    candidates.insert(candidates.end(), more.begin(), more.end());
-  };
-  for (BundleIndex& index : indexes_) {
-    Store& bundle = index.bundle();
-    add(index.filed_near(call));
-    add(read_candidates(unless_damaged(bundle, [&] { return sample(bundle, call, limit); }), op_,
-                        &bundle));
-  }
-  if (cache_ != nullptr) {
-    add(read_candidates(cache_->entries([&](Store& store) { return sample(store, call, limit); }),
-                        op_, nullptr));
-  }
-
+  const ShapeRanges shape(call.guard());
   Nearest best{"", "", {{"", Field::op, "", op_.name()}}};
-  std::optional<std::tuple<int, double, int>> best_score;
-  for (const auto& candidate : candidates) {
-    std::vector<Difference> found = all_differences(*candidate, call, rules);
-    // Of several targets that this machine lacks, the lowest is the nearest.
-    const auto& target = candidate->target();
-    const int level = !target                                       ? 0
-                      : target->family() == Target::Family::aarch64 ? 5
-                                                                    : target->level();
-    const std::tuple score(weight(found), size_distance(candidate->guard(), call), level);
-    if (best_score && score >= *best_score) continue;
-    best_score = score;
-    best = {candidate->entry().guard, origin(*candidate), std::move(found)};
+  std::optional<decltype(remoteness(std::declval<Candidate>(), {}, shape))> least;
+  for (const auto& source : sources_) {
+    for (const auto& candidate : source->near(call, effort)) {
+      std::vector<Difference> found = all_differences(*candidate, call, rules);
+      const auto score = remoteness(*candidate, found, shape);
+      if (least && score >= *least) continue;
+      least = score;
+      best = {candidate->entry().guard, source->name(), std::move(found)};
+    }
   }
   return best;
-}
-
-std::string Finder::origin(const Candidate& candidate) const {
-  if (candidate.remote != nullptr) return candidate.remote->name();
-  return candidate.bundle() != nullptr ? candidate.bundle()->name() : cache_->file().string();
 }
 
 std::string describe(const Nearest& nearest) {

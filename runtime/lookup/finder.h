@@ -2,15 +2,15 @@
 
 #include <kernary/error.h>
 
-#include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
+#include <vector>
 
-#include "cache/store/local_cache.h"
-#include "runtime/lookup/bundle_index.h"
+#include "runtime/lookup/bundle_source.h"
 #include "runtime/lookup/entry_rules.h"
+#include "runtime/lookup/entry_source.h"
 
 namespace kernary {
 
@@ -21,33 +21,33 @@ struct Nearest {
   std::vector<Difference> differences;  ///< Never empty.
 };
 
-/// One op, and the search for its entries: in the bundles, then in the writable cache.
-/// Safe to share between threads.
+/// One op, and the search for its best entry across all sources. Safe to share between threads.
 class Finder {
  public:
-  /// How many entries to read in search of the nearest, beyond those of the call's own sizes.
-  enum class Effort : std::uint8_t { glance, thorough };
-
-  /// The stores must outlive it. `cache` may be null.
-  Finder(OpDefinition op, std::span<const std::unique_ptr<Store>> bundles, LocalCache* cache);
+  /// The bundles must outlive it.
+  Finder(OpDefinition op, std::span<const std::unique_ptr<Store>> bundles);
   Finder(const Finder&) = delete;
   Finder& operator=(const Finder&) = delete;
   ~Finder() = default;
 
+  /// Only before it is shared. Of entries that rank alike, that of the earlier source wins.
+  void add_source(std::unique_ptr<EntrySource> source) { sources_.push_back(std::move(source)); }
+
   [[nodiscard]] const OpDefinition& op() const { return op_; }
-  std::deque<BundleIndex>& indexes() { return indexes_; }
+  /// In the order of the constructor's argument.
+  [[nodiscard]] BundleSource& bundle_source(std::size_t index) const {
+    return *bundle_sources_.at(index);
+  }
 
-  /// The winner among the entries that match, that the rules allow, and that `usable` accepts.
-  std::optional<Found> find(const Call& call, const EntryRules& rules, const Usable& usable);
+  /// The winner among the entries that match, that the rules allow, and that `load` accepts. `load`
+  /// is asked about winners only, with no mutex held.
+  std::optional<Found> find(const Lookup& lookup, const EntryRules& rules, const Usable& load);
   Nearest nearest(const Call& call, const EntryRules& rules, Effort effort);
-
-  /// The file or the remote that holds an entry.
-  [[nodiscard]] std::string origin(const Candidate& candidate) const;
 
  private:
   OpDefinition op_;
-  std::deque<BundleIndex> indexes_;
-  LocalCache* cache_;
+  std::vector<std::unique_ptr<EntrySource>> sources_;
+  std::vector<BundleSource*> bundle_sources_;
 };
 
 /// The lines that follow a miss's first: the nearest guard, and each difference.

@@ -58,7 +58,7 @@ TEST_F(Eviction, NeverLeavesAnEntryWithoutItsArtifact) {
   for (int number = 0; number < 600; ++number) {
     const Artifact artifact = numbered_artifact(number % 100 == 0 ? 0 : number / 30);
     cache.insert({.key = {1, 1, number}, .recipe = std::string(300, 'r'), .artifact = artifact.key},
-                 &artifact);
+                 std::array{&artifact});
   }
   const auto left = cache.entries([](Store& store) { return store.entries_like(1, 1000); });
   EXPECT_THAT(left.size(), AllOf(::testing::Gt(30), ::testing::Lt(300)));

@@ -93,8 +93,8 @@ TEST_F(Folders, OneThatOthersCanWriteToIsNotLoadedFrom) {
   set_mode(cache_file, 0606);
   expect_refusal("chmod go-w");
   set_mode(cache_file, 0600);
-  write("cache/cache-v1.sqlite-wal", "");
-  set_mode("cache/cache-v1.sqlite-wal", 0666);
+  write("cache/cache-v2.sqlite-wal", "");
+  set_mode("cache/cache-v2.sqlite-wal", 0666);
   expect_refusal("sqlite-wal");
 }
 
@@ -193,7 +193,7 @@ TEST_F(Folders, AReadOnlyCacheStillHits) {
     });
     EXPECT_EQ(user.finish().status, 0) << path;
     set_mode(path, 0700);
-    EXPECT_THAT(names_in("cache"), ElementsAre("cache-v1.lock", "cache-v1.sqlite"));
+    EXPECT_THAT(names_in("cache"), ElementsAre("cache-v2.lock", "cache-v2.sqlite"));
   }
 }
 
@@ -219,13 +219,13 @@ TEST_F(Folders, AFullDiskCostsOneWarningAndCanBeCleared) {
     expect_a_hit_and_a_miss_with_one_warning("disk/warm");
     EXPECT_THAT(warnings_of([] { compiles_to_negate({.dir = "disk/cold"}); }),
                 ElementsAre(HasSubstr("full")));
-    EXPECT_THAT(names_in("disk/cold"), ElementsAre("cache-v1.lock"));
+    EXPECT_THAT(names_in("disk/cold"), ElementsAre("cache-v2.lock"));
     fs::remove("disk/filler");
     EXPECT_THAT(warnings_of([] { expect_to_negate(Cache({.dir = "disk/warm"}), 4); }), IsEmpty());
-    EXPECT_THAT(names_in("disk/warm"), ElementsAre("cache-v1.lock", "cache-v1.sqlite"));
+    EXPECT_THAT(names_in("disk/warm"), ElementsAre("cache-v2.lock", "cache-v2.sqlite"));
     write("disk/filler", std::string(1 << 20, 'x'));
     EXPECT_EQ(LocalCache("disk/warm").clear().entries, 2);
-    EXPECT_THAT(names_in("disk/warm"), ElementsAre("cache-v1.lock"));
+    EXPECT_THAT(names_in("disk/warm"), ElementsAre("cache-v2.lock"));
     return 0;
   });
   const int status = user.finish().status;

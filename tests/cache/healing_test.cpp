@@ -97,7 +97,7 @@ TEST_F(Healing, DamageCostsOneWarningAndTheNextProcessHits) {
     damage();
     EXPECT_THAT(warnings_of([] { compiles_to_negate(); }), ElementsAre(HasSubstr("was damaged")));
     EXPECT_THAT(warnings_of([] { compiles_to_negate({.on_miss = OnMiss::error}); }), IsEmpty());
-    EXPECT_THAT(names_in("cache"), ElementsAre("cache-v1.lock", "cache-v1.sqlite"));
+    EXPECT_THAT(names_in("cache"), ElementsAre("cache-v2.lock", "cache-v2.sqlite"));
   }
 }
 
@@ -172,8 +172,8 @@ TEST_F(Healing, GcAndClearReplaceADamagedFile) {
 TEST_F(Healing, ANewerFormatIsLeftUntouched) {
   compiles_to_negate();
   execute_sql(cache_file, "DROP TABLE entries; PRAGMA user_version = 2");
-  fs::copy_file(cache_file, "cache/cache-v2.sqlite");
-  fs::remove("cache/cache-v1.lock");
+  fs::copy_file(cache_file, "cache/cache-v3.sqlite");
+  fs::remove("cache/cache-v2.lock");
   const std::string before = read(cache_file);
   EXPECT_THAT(warnings_of([] { EXPECT_EQ(compiles_to_negate(), 1); }),
               ElementsAre(HasSubstr("newer format 2")));
@@ -182,11 +182,11 @@ TEST_F(Healing, ANewerFormatIsLeftUntouched) {
     EXPECT_THAT(output.err, HasSubstr("newer format 2"));
   }
   EXPECT_TRUE(read(cache_file) == before);
-  EXPECT_THAT(names_in("cache"), ElementsAre("cache-v1.sqlite", "cache-v2.sqlite"));
+  EXPECT_THAT(names_in("cache"), ElementsAre("cache-v2.sqlite", "cache-v3.sqlite"));
   fs::remove(cache_file);
   compiles_to_negate();
   EXPECT_EQ(kernary({"clear"}).status, 0);
-  EXPECT_TRUE(read("cache/cache-v2.sqlite") == before);
+  EXPECT_TRUE(read("cache/cache-v3.sqlite") == before);
 }
 
 TEST_F(Healing, ACallIsRightWhicheverOperationFails) {

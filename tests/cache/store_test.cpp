@@ -60,7 +60,7 @@ TEST_F(StoreTest, NoticesAChangeToAnyColumn) {
   for (const std::string column :
        {"guard", "target", "source", "revision", "compiler", "recipe", "artifact"}) {
     execute_sql("store", "DELETE FROM entries");
-    store->insert(entry, &artifact);
+    store->insert(entry, std::array{&artifact});
     EXPECT_FALSE(store->entries_at(entry.key).at(0).damaged);
     execute_sql("store", "UPDATE entries SET " + column + " = 7");
     EXPECT_TRUE(store->entries_at(entry.key).at(0).damaged) << column;
@@ -78,13 +78,13 @@ TEST_F(StoreTest, SaysWhyAFileIsNoBundle) {
   execute_sql("foreign", "CREATE TABLE other (x)");
   const std::string whole = read(bundle("neg(f32[2])", "newer"));
   write("cut", whole.substr(0, whole.size() / 2));
-  execute_sql("newer", "PRAGMA user_version = 2");
+  execute_sql("newer", "PRAGMA user_version = 3");
   for (const char* path : {"text", "empty", "foreign"})
     EXPECT_THAT(open(path), Fails("is not a Kernary bundle"));
   EXPECT_THAT(open("missing"), Fails("missing", "No such file"));
   EXPECT_THAT(open("."), Fails("not a regular file"));
   EXPECT_THAT(open("cut"), Fails("damaged or cut off"));
-  EXPECT_THAT(open("newer"), Fails("newer format 2"));
+  EXPECT_THAT(open("newer"), Fails("newer format 3"));
 }
 
 }  // namespace

@@ -79,11 +79,11 @@ TEST_F(Staleness, MovingSourcesCacheAndHomeStillHits) {
 TEST_F(Staleness, AHashCollisionStillRunsTheRightKernel) {
   Cache().preload("neg(f64[2])");
   Cache().preload("abs(f32[2])");
-  const auto store = Store::open_cache("cache/cache-v1.sqlite");
+  const auto store = Store::open_cache("cache/cache-v2.sqlite");
   for (const char* other : {"neg(f64[2])", "abs(f32[2])"}) {
     Entry impostor = store->entries_at(key_of(bound(other))).at(0);
     impostor.key = key_of(bound("neg(f32[2])"));
-    store->insert(impostor, nullptr);
+    store->insert(impostor);
   }
   EXPECT_THAT(values_of(Cache().op("neg")(make_tensor(DType::f32, {1, -2}))), ElementsAre(-1, 2));
 }
@@ -95,7 +95,7 @@ TEST_F(Staleness, ABrokenKernelFailsTheSameWayUntilItIsMended) {
   for (int attempt = 0; attempt < 3; ++attempt) {
     EXPECT_THAT([&] { scale(x); }, Fails<CompileError>("ops/deeper/b.h:2:", "oops"));
   }
-  EXPECT_THAT(Store::open_cache("cache/cache-v1.sqlite")->artifact_keys(), IsEmpty());
+  EXPECT_THAT(Store::open_cache("cache/cache-v2.sqlite")->artifact_keys(), IsEmpty());
   write("ops/deeper/b.h", "constexpr float factor = 5;\n");
   EXPECT_EQ(values_of(scale(x))[0], 50);
 }

@@ -26,7 +26,7 @@ class Bundles : public Sandbox {
     execute_sql(file, "DELETE FROM entries");
     for (Entry& entry : entries) {
       change(entry);
-      Store::open_cache(file)->insert(entry, nullptr);
+      Store::open_cache(file)->insert(entry);
     }
   }
 

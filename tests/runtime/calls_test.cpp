@@ -194,7 +194,7 @@ TEST_F(Calls, GoOnFromMemoryIfTheCacheCannotBeWritten) {
 
 TEST_F(Calls, ADamagedArtifactIsBuiltAgain) {
   neg(slice(1, 2));
-  execute_sql("cache/cache-v1.sqlite", "UPDATE artifacts SET image = zeroblob(length(image))");
+  execute_sql("cache/cache-v2.sqlite", "UPDATE artifacts SET image = zeroblob(length(image))");
   for (const int compiles : {1, 0}) {
     const Cache later;
     EXPECT_THAT(values_of(later.op("neg")(slice(1, 2))), ElementsAre(-1, -2));

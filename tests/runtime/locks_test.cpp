@@ -49,7 +49,7 @@ TEST_F(Locks, SixteenProcessesOnAMissingFolderCompileOnceAndLeaveTwoFiles) {
   EXPECT_EQ(all.status, 1);
   EXPECT_EQ(all.err, "");
   EXPECT_EQ(compiles_to_negate({.dir = "a/b/c"}), 0);
-  EXPECT_THAT(names_in("a/b/c"), ElementsAre("cache-v1.lock", "cache-v1.sqlite"));
+  EXPECT_THAT(names_in("a/b/c"), ElementsAre("cache-v2.lock", "cache-v2.sqlite"));
 }
 
 TEST_F(Locks, PrecompilesShareTheirWorkAndWriteTheSameBytes) {

@@ -81,7 +81,7 @@ TEST_F(Fleet, ALeaseOutlivesASlowCompileButNotItsHolder) {
   const std::jthread slow([&] {
     remote()->compile_once("k", [&] {
       holding.set_value();
-      std::this_thread::sleep_for(remote::lease_time + 1s);
+      std::this_thread::sleep_for(Remote::lease_time + 1s);
       return Artifact{.key = "k", .image = "slow"};
     });
   });

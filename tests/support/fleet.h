@@ -11,6 +11,8 @@ class Fleet : public Sandbox {
  protected:
   static constexpr const char* neg_call = "neg(f32[3])";
 
+  Fleet() { set_env("KERNARY_ALLOW_UNSIGNED", "1"); }
+
   /// A loaded test machine must not look like an outage.
   [[nodiscard]] std::string url(const std::string& options = "") const {
     return server.url() + "?timeout=60s&" + options;
@@ -45,7 +47,7 @@ class Fleet : public Sandbox {
   [[nodiscard]] std::vector<std::string> keys_of(const std::string& kind) const {
     std::istringstream listed(
         redis({"EVAL", "return table.concat(redis.call('KEYS', ARGV[1]), ' ')", "0",
-               "kernary:1:" + kind + ":*"}));
+               "kernary:*:" + kind + ":*"}));
     return {std::istream_iterator<std::string>(listed), {}};
   }
 

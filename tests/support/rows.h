@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 
 #include "cache/store/local_cache.h"
@@ -8,7 +9,7 @@
 
 namespace kernary::test {
 
-inline constexpr const char* cache_file = "cache/cache-v1.sqlite";
+inline constexpr const char* cache_file = "cache/cache-v2.sqlite";
 
 inline Artifact numbered_artifact(int number) {
   return {.key = "artifact " + std::to_string(number),
@@ -17,7 +18,8 @@ inline Artifact numbered_artifact(int number) {
 
 inline void insert_numbered(LocalCache& cache, int number) {
   const Artifact artifact = numbered_artifact(number);
-  cache.insert({.op = "op", .key = {1, 1, number}, .artifact = artifact.key}, &artifact);
+  cache.insert({.op = "op", .key = {1, 1, number}, .artifact = artifact.key},
+               std::array{&artifact});
 }
 
 inline std::vector<Entry> numbered_entries(LocalCache& cache, int number) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <array>
 #include <random>
 
 #include "cache/base/hash.h"
@@ -36,7 +37,7 @@ class FilledCache {
                     .compiler = artifact.key,
                     .recipe = std::string(400, 'r'),
                     .artifact = artifact.key},
-                   &artifact);
+                   std::array{&artifact});
     ++count_;
   }
 

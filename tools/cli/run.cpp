@@ -152,7 +152,7 @@ Exit run(const Common& common, const RunOptions& options) {
 
   const std::uint64_t compiles = engine.stats().compiles;
   const std::string_view status = served.was_hit ? "hit" : compiles == 0 ? "reused" : "compiled";
-  const std::string origin = served.op.finder->origin(*served.found.candidate);
+  const std::string origin = engine.origin_of(served);
   if (common.json) {
     say_json({{"status", status},
               {"compiles", compiles},

@@ -59,27 +59,35 @@ struct CacheOptions {
   /// A server that machines share: "redis://HOST:PORT". Default: KERNARY_REMOTE.
   std::string remote{};
   /// Public keys, each a file or its text. With any, every bundle and all that comes from the
-  /// remote must be signed by one of them. Default: KERNARY_TRUST.
+  /// remote must be signed by one of them, and cached kernels that came in unsigned are not used.
+  /// Default: KERNARY_TRUST.
   std::vector<std::string> trust{};
   /// The secret key for uploads to the remote, as a file or its text. Default: KERNARY_SIGN.
   std::string sign{};
+  /// Consent to use a remote with no key, although whoever can write to it can then run code here.
+  /// KERNARY_ALLOW_UNSIGNED=1 gives it too. With `trust` or `sign` it has no effect.
+  bool allow_unsigned = false;
 };
 
 /// Counts since the cache was made. Calls through a `Launcher` are not counted.
 struct Stats {
   std::uint64_t hits = 0;
   std::uint64_t misses = 0;
+  /// Includes `upgrades` only as of the last `wait()`, so that it depends on no timing.
   std::uint64_t compiles = 0;
   /// Each miss, under the first field in which it differs from the nearest entry.
   std::map<Field, std::uint64_t> misses_by_reason;
+  /// Compiles of faster kernels, made in the background while slower ones served their calls.
+  std::uint64_t upgrades = 0;
 };
 
 /// Finds, loads and builds kernels. Copies share one state. Any number of threads may use it, and
 /// so may a forked child.
 class KERNARY_API Cache {
  public:
-  /// Throws if a bundle, a kernel file or a key cannot be read, or a bundle is not trusted. Touches
-  /// neither the writable cache nor the remote.
+  /// Throws if a bundle, a kernel file or a key cannot be read, if a bundle is not trusted, or if a
+  /// remote has neither a key nor `allow_unsigned`. Touches neither the writable cache nor the
+  /// remote.
   explicit Cache(CacheOptions options = {});
 
   /// Throws if there is no such op.
@@ -93,7 +101,7 @@ class KERNARY_API Cache {
   /// Loads every entry of every bundle that the device can run.
   void preload(Device device = Device::cpu()) const;
 
-  /// Returns when no background build or upload is left.
+  /// Returns when no background build, upgrade or renewal of the remote is left.
   void wait() const;
 
   [[nodiscard]] Stats stats() const;

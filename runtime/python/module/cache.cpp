@@ -122,7 +122,7 @@ CacheOptions build_options(nb::handle dir, nb::handle kernels,
     options.sign = path_of(sign, "sign");
     if (options.sign.empty()) fail("the path of a secret key is empty");
   }
-  (void)allow_unsigned;
+  options.allow_unsigned = allow_unsigned;
   return options;
 }
 

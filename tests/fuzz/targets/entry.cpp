@@ -65,11 +65,13 @@ Guard call_for(const Guard& guard) {
 
 bool entry(std::string_view input) {
   static const Code code(artifact_with_k());
+  const LoadedEntry loaded{{&code}};
   const std::size_t line_end = std::min(input.find('\n'), input.size());
   const Entry stored{.op = std::string(input.substr(0, input.find('('))),
                      .guard = std::string(input.substr(0, line_end)),
                      .target = "aarch64",  // With a CPU's target, no recipe can reach for a GPU.
-                     .recipe = std::string(input.substr(line_end))};
+                     .recipe = std::string(input.substr(line_end)),
+                     .artifact = "k"};
   const auto op = OpDefinition::built_in(stored.op);
   const auto candidate = op ? Candidate::read(stored, *op, nullptr) : nullptr;
   if (!candidate || candidate->recipe() == nullptr) return false;
@@ -77,7 +79,7 @@ bool entry(std::string_view input) {
            const Binding call = op->bind(call_for(candidate->guard()));
            const auto symbols = match(candidate->guard(), Call(call.guard));
            return symbols &&
-                  !LaunchPlan(call, *candidate->recipe(), *symbols, &code, {}).results().empty();
+                  !LaunchPlan(call, *candidate->recipe(), *symbols, &loaded, {}).outputs().empty();
          })
       .value_or(false);
 }

@@ -1,0 +1,166 @@
+#include "cache/store/weights_file.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <random>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "cache/base/files.h"
+#include "cache/base/fork.h"
+#include "cache/base/hash.h"
+#include "cache/base/text.h"
+#include "cache/store/parallel.h"
+
+namespace kernary {
+
+namespace fs = std::filesystem;
+
+namespace {
+
+/// The fast checksum is a hash of the hashes of chunks, so that threads can share the work.
+constexpr std::size_t checksum_chunk_bytes = std::size_t{4} << 20;
+/// More would only compete for the memory's bandwidth.
+constexpr unsigned most_checksum_threads = 4;
+
+std::int64_t fast_checksum_of(std::string_view bytes) {
+  std::vector<std::int64_t> chunks((bytes.size() + checksum_chunk_bytes - 1) /
+                                   checksum_chunk_bytes);
+  const unsigned threads = std::min(std::thread::hardware_concurrency(), most_checksum_threads);
+  for_each_in_parallel(chunks.size(), threads, [&](std::size_t i) {
+    const std::string_view chunk = bytes.substr(i * checksum_chunk_bytes, checksum_chunk_bytes);
+    chunks[i] = static_cast<std::int64_t>(XXH3_64bits(chunk.data(), chunk.size()));
+  });
+  Hasher hasher;
+  for (const std::int64_t chunk : chunks) hasher.add(chunk);
+  return hasher.checksum();
+}
+
+std::string digest_of_file(std::string_view bytes) {
+  // It picks the vector code for this CPU. Should it fail, the portable code is as right.
+  [[maybe_unused]] const int status = [] {
+    const ForkShield shield;
+    return sodium_init();
+  }();
+  Digest digest{};
+  crypto_generichash_blake2b(digest.data(), digest.size(),
+                             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+                             nullptr, 0);
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+[[noreturn]] void fail_on_weights(ErrorCode code, std::string_view action, const fs::path& file) {
+  const std::string cause = std::generic_category().message(errno);
+  fail(code, "cannot {} the weights {}: {}", action, file.string(), cause);
+}
+
+/// Returns how many bytes there were.
+std::size_t pour(const ByteSource& source, const Descriptor& file, const fs::path& name) {
+  std::size_t size = 0;
+  source([&](std::string_view piece) {
+    if (!write_all(file.get(), piece)) fail_on_weights(ErrorCode::io, "write", name);
+    size += piece.size();
+  });
+  return size;
+}
+
+std::shared_ptr<const char> map_whole(const Descriptor& file, std::size_t size,
+                                      const fs::path& name) {
+  if (size == 0) return nullptr;
+  void* start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
+  if (start == MAP_FAILED) {
+    fail_on_weights(errno == ENOMEM ? ErrorCode::out_of_memory : ErrorCode::load, "map", name);
+  }
+  ::madvise(start, size, MADV_HUGEPAGE);  // Only advice, which most file systems ignore.
+  return {static_cast<const char*>(start), [start, size](const char*) { ::munmap(start, size); }};
+}
+
+}  // namespace
+
+std::string weights_file_name(const WeightsRecord& record) {
+  // A digest from a forged row must not lead out of the folder.
+  if (record.digest.size() != 2 * sizeof(Digest) ||
+      record.digest.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    fail(ErrorCode::damaged, "the record of the weights {} is damaged", abbreviated(record.key));
+  }
+  return record.digest + ".safetensors";
+}
+
+WeightsRecord write_weights(const fs::path& folder, std::string key, const ByteSource& source,
+                            Durability durability) {
+  const fs::path draft = folder / fmt::format(".kernary-{:08x}", std::random_device()());
+  // Read-only, because writing over a file that is mapped would harm the processes that use it.
+  const Descriptor file(::open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0444));
+  if (!file) fail_on_weights(ErrorCode::io, "write", draft);
+  try {
+    const std::size_t size = pour(source, file, draft);
+    const std::shared_ptr<const char> start = map_whole(file, size, draft);
+    const std::string_view bytes(start.get(), size);
+    WeightsRecord record{.key = std::move(key),
+                         .digest = digest_of_file(bytes),
+                         .fast_checksum = fast_checksum_of(bytes),
+                         .bytes = std::ssize(bytes)};
+    const fs::path destination = folder / weights_file_name(record);
+    if ((durability == Durability::synced && ::fsync(file.get()) != 0) ||
+        ::rename(draft.c_str(), destination.c_str()) != 0) {
+      fail_on_weights(ErrorCode::io, "write", destination);
+    }
+    return record;
+  } catch (...) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+void copy_weights(const fs::path& file, const fs::path& folder, const WeightsRecord& record) {
+  try {
+    const MappedWeights there(folder / weights_file_name(record), record,
+                              MappedWeights::Check::digest);
+  } catch (const Error&) {
+    const MappedWeights original(file, record, MappedWeights::Check::digest);
+    write_weights(folder, record.key, [&](const ByteSink& sink) { sink(original.bytes()); });
+  }
+}
+
+MappedWeights::MappedWeights(const fs::path& file, const WeightsRecord& record, Check check) {
+  // Without O_NONBLOCK, a pipe in the file's place would be waited for.
+  const Descriptor opened(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  struct stat status{};
+  if (!opened && errno == ENOENT) {
+    fail(ErrorCode::load, "the weights {} are missing; ship them in their bundle's folder",
+         file.string());
+  }
+  if (!opened || ::fstat(opened.get(), &status) != 0) {
+    fail_on_weights(ErrorCode::load, "open", file);
+  }
+  if (!S_ISREG(status.st_mode) || status.st_size != record.bytes) {
+    fail(ErrorCode::damaged,
+         "the weights {} are cut off, or are another file: there are {} bytes in place of {}",
+         file.string(), status.st_size, record.bytes);
+  }
+  size_ = static_cast<std::size_t>(status.st_size);
+  start_ = map_whole(opened, size_, file);
+  if (check == Check::digest ? digest_of_file(bytes()) != record.digest
+                             : fast_checksum_of(bytes()) != record.fast_checksum) {
+    fail(ErrorCode::damaged, "the weights {} are damaged or altered; copy or build them again",
+         file.string());
+  }
+}
+
+MappedWeights::MappedWeights(const ByteSource& source) {
+  const fs::path name = "in memory";
+  const Descriptor file(::memfd_create("kernary-weights", MFD_CLOEXEC));
+  if (!file) fail_on_weights(ErrorCode::io, "keep", name);
+  size_ = pour(source, file, name);
+  start_ = map_whole(file, size_, name);
+}
+
+}  // namespace kernary

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cache/base/fork.h"
+#include "runtime/jit/background.h"
+#include "runtime/jit/builder.h"
+#include "runtime/jit/op_slot.h"
+#include "runtime/jit/variants.h"
+#include "runtime/jit/weights.h"
+
+namespace kernary {
+
+/// Turns a planned call into a stored and loaded entry. Safe to share between threads, each under
+/// a `ForkShield`.
+class Jit {
+ public:
+  /// The variants of one call that matter.
+  struct Order {
+    OpSlot* slot;
+    std::shared_ptr<Finder> finder;  ///< Keeps the op alive.
+    Guard guard;
+    std::vector<Variant> variants;
+    std::size_t best = 0;                ///< The fastest that is at hand, or is worth a compile.
+    std::optional<std::size_t> at_hand;  ///< The fastest that needs no build.
+  };
+
+  /// What the JIT works with. All must outlive it, and `remote` may be null.
+  struct Parts {
+    Driver& driver;
+    LocalCache& cache;
+    std::span<const std::unique_ptr<Store>> bundles;
+    Remote* remote;
+    CodeLoader& code;
+    WeightsLoader& weights;
+  };
+
+  /// Artifacts are taken from `reusable_bundles` only.
+  Jit(const Parts& parts, std::span<const std::unique_ptr<Store>> reusable_bundles,
+      Builder::Log log)
+      : parts_(parts),
+        builder_(parts.driver, parts.cache, reusable_bundles, parts.remote, std::move(log)) {}
+
+  Order prepare(OpSlot& slot, std::shared_ptr<Finder> finder, Guard guard,
+                std::vector<Variant> variants);
+
+  /// Waits for the best variant.
+  Found build(const Order& order) { return store(order, order.best, {}); }
+  /// Gives the variant at hand, and starts an upgrade if it is not the best.
+  Found serve_at_hand(Order order);
+  /// Builds the best variant later, and then has every thread look its calls of the op up again.
+  void start_upgrade(Order order);
+  /// Throws instead, once, if the last such build of this variant failed.
+  void start_build(Order order);
+
+  /// Returns when no background build is left.
+  void wait();
+
+  /// Upgrades count only once `wait` has waited for them, so that the number depends on no timing.
+  [[nodiscard]] std::uint64_t compiles() const { return builder_.compiles() + awaited_upgrades_; }
+  [[nodiscard]] std::uint64_t upgrades() const { return builder_.upgrades(); }
+
+ private:
+  bool is_at_hand(const Variant& variant);
+  bool is_worth_compiling(const Variant& variant);
+  [[nodiscard]] std::string origin_of_plans(const OpDefinition& op) const;
+  Found store(const Order& order, std::size_t which, Builder::Purpose purpose);
+
+  Parts parts_;
+  Builder builder_;
+  std::mutex mutex_;  ///< For the budget.
+  SpecializationBudget budget_;
+  std::atomic<std::uint64_t> awaited_upgrades_ = 0;
+  /// Last, so that its thread stops before what it uses is destroyed.
+  PerProcess<Background> background_;
+};
+
+}  // namespace kernary
