@@ -1,4 +1,7 @@
+// The kernels take `products(b)`, the product for each index of a batch, and find b from the grid.
 #pragma once
+
+#include "product.h"
 
 /// Shared memory for numbers, with no constructor to run.
 template <class T, int rows, int columns>
@@ -10,45 +13,43 @@ struct SharedTable {
   }
 };
 
-/// A block gives 16 elements of one row. Each is summed by 16 threads.
-void multiply_few_rows(auto out, auto left, auto right, auto bias) {
-  using T = ValueOf<decltype(out)>;
+/// A thread block of 256 gives 16 elements of one row. 16 threads share the blocks of each sum.
+void multiply_few_rows(auto products) {
+  using T = ValueOf<decltype(products(0))>;
   constexpr int side = 16;
   __shared__ SharedTable<T, side, side> parts;
-  const i64 runs = (out.size(2) - 1) / side + 1;
-  const i64 first = blockIdx.x % runs * side;
-  const i64 m = blockIdx.x / runs % out.size(1);
-  const i64 b = blockIdx.x / runs / out.size(1);
-  // Neighbouring threads read neighbouring elements of `right`.
-  const int thread = threadIdx.x;
-  const int part = decltype(right)::is_dense(1) ? thread % side : thread / side;
-  const int column = decltype(right)::is_dense(1) ? thread / side : thread % side;
-  const i64 n = min(first + column, out.size(2) - 1);
-  T sum(0);
-#pragma unroll 8
-  for (i64 k = part; k < left.size(2); k += side)
-    sum = add_product(sum, left(b, m, k), right(b, k, n));
-  parts(part, column) = sum;
-  __syncthreads();
-  if (thread >= side || first + thread >= out.size(2)) return;
-  sum = parts(0, thread);
-  for (int i = 1; i < side; ++i) sum = sum + parts(i, thread);
-  out(b, m, first + thread) = with_bias(sum, bias, m, first + thread);
+  const i64 across = ceil_div(products(0).columns(), side);
+  const i64 m = blockIdx.x / across % products(0).rows();
+  const auto product = products(blockIdx.x / across / products(0).rows());
+  const int part = threadIdx.x / side;
+  const int column = threadIdx.x % side;
+  const i64 n = blockIdx.x % across * side + column;
+  BlockTotal<T> total;
+  for (i64 start = 0; start < product.depth(); start += side * block_depth) {
+    parts(part, column) =
+        product.block_sum(m, min(n, product.columns() - 1), start + part * block_depth);
+    __syncthreads();
+    for (int i = 0; part == 0 && i < side && start + i * block_depth < product.depth(); ++i)
+      total.add(start + i * block_depth, parts(i, column));
+    __syncthreads();
+  }
+  if (part == 0 && n < product.columns())
+    product.output(m, n, 1, [&](i64) { return total.value(); });
 }
 
-/// A block gives a 64 by 64 tile, and each of its threads 16 elements of that.
-void multiply_tile(auto out, auto left, auto right, auto bias) {
-  using T = ValueOf<decltype(out)>;
+/// A thread block of 16 by 16 gives 64 by 64 elements, and each of its threads 16 of those.
+void multiply_block(auto products) {
+  using T = ValueOf<decltype(products(0))>;
   constexpr int side = 64;
   constexpr int slice = 16;
   constexpr int own = side / slice;
   __shared__ SharedTable<T, slice, side> lefts;
   __shared__ SharedTable<T, slice, side> rights;
-  const i64 across = (out.size(2) - 1) / side + 1;
-  const i64 down = (out.size(1) - 1) / side + 1;
+  const i64 across = ceil_div(products(0).columns(), side);
+  const i64 down = ceil_div(products(0).rows(), side);
   const i64 first = blockIdx.x % across * side;
   const i64 top = blockIdx.x / across % down * side;
-  const i64 b = blockIdx.x / across / down;
+  const auto product = products(blockIdx.x / across / down);
   const int x = threadIdx.x;
   const int y = threadIdx.y;
   const auto stage = [&](auto& table, bool is_dense_in_k, i64 start, i64 count, auto read) {
@@ -56,32 +57,39 @@ void multiply_tile(auto out, auto left, auto right, auto bias) {
 #pragma unroll
     for (int i = 0; i < own; ++i) {
       const int place = i * slice + (is_dense_in_k ? y : x);
-      table(k, place) = start + k < left.size(2) && place < count ? read(start + k, place) : T(0);
+      table(k, place) =
+          start + k < product.depth() && place < count ? read(start + k, place) : T(0);
     }
   };
 
-  T sums[own][own] = {};
-  for (i64 start = 0; start < left.size(2); start += slice) {
-    stage(lefts, decltype(left)::is_dense(2), start, out.size(1) - top,
-          [&](i64 k, int i) { return left(b, top + i, k); });
-    stage(rights, decltype(right)::is_dense(1), start, out.size(2) - first,
-          [&](i64 k, int j) { return right(b, k, first + j); });
-    __syncthreads();
+  BlockTotal<T> totals[own * own];
+  for (i64 block = 0; block < product.depth(); block += block_depth) {
+    T sums[own * own] = {};
+#pragma unroll 1
+    for (i64 start = block; start < min(block + block_depth, product.depth()); start += slice) {
+      stage(lefts, decltype(product.left)::is_dense(1), start, product.rows() - top,
+            [&](i64 k, int i) { return product.left(top + i, k); });
+      stage(rights, decltype(product.right)::is_dense(0), start, product.columns() - first,
+            [&](i64 k, int j) { return product.right(k, first + j); });
+      __syncthreads();
 #pragma unroll
-    for (int k = 0; k < slice; ++k) {
+      for (int k = 0; k < slice; ++k) {
 #pragma unroll
-      for (int i = 0; i < own * own; ++i) {
-        T& sum = sums[i / own][i % own];
-        sum = add_product(sum, lefts(k, i / own * slice + y), rights(k, i % own * slice + x));
+        for (int i = 0; i < own * own; ++i) {
+          sums[i] =
+              add_product(sums[i], lefts(k, i / own * slice + y), rights(k, i % own * slice + x));
+        }
       }
+      __syncthreads();
     }
-    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < own * own; ++i) totals[i].add(block, sums[i]);
   }
 #pragma unroll
   for (int i = 0; i < own * own; ++i) {
     const i64 m = top + i / own * slice + y;
     const i64 n = first + i % own * slice + x;
-    if (m < out.size(1) && n < out.size(2))
-      out(b, m, n) = with_bias(sums[i / own][i % own], bias, m, n);
+    if (m < product.rows() && n < product.columns())
+      product.output(m, n, 1, [&](i64) { return totals[i].value(); });
   }
 }

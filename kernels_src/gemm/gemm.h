@@ -1,43 +1,31 @@
-// out(b, m, n) = bias(m, n) + the sum over k of left(b, m, k) * right(b, k, n).
+// The GEMM library. product.h says what is computed, and each backend has these kernels for it:
+//
+//   multiply_block      a block of the result, for any number of rows
+//   multiply_few_rows   faster for a few rows, where reading the right matrix takes the time
 #pragma once
 
-/// A view with its last two axes swapped.
-template <class View>
-struct Turned {
-  View view;
-
-  static constexpr bool is_dense(int axis) { return View::is_dense(3 - axis); }
-  auto operator()(i64 b, i64 k, i64 n) const { return view(b, n, k); }
-  auto at(i64 b, i64 k, i64 n) const { return view.at(b, n, k); }
-};
-
-template <class View>
-Turned<View> turned(View view) {
-  return {view};
-}
-
-struct NoBias {};
-
-template <class T>
-T with_bias(T sum, NoBias, i64, i64) {
-  return sum;
-}
-template <class T, class View>
-T with_bias(T sum, Optional<View> bias, i64 m, i64 n) {
-  return bias ? static_cast<T>(sum + (*bias)(m, n)) : sum;
-}
-
-template <class T>
-T add_product(T sum, T a, T b) {
-  if constexpr (is_floating<T>) {
-    return detail::multiply_add(a, b, sum);
-  } else {
-    return sum + a * b;
-  }
-}
+#include "product.h"
 
 #ifdef KERNARY_CUDA
 #include "cuda.h"
 #else
-#include "cpu.h"
+#include "cpu/blocks.h"
+#include "cpu/few_rows.h"
 #endif
+
+/// Gives the product for each b, where out(b, m, n) is the sum of left(b, m, k) * right(b, k, n)
+/// and bias(m, n). The last two axes of `right` are the other way round if `is_transposed`.
+template <bool is_transposed>
+auto batch_of_products(auto out, auto left, auto right, auto bias) {
+  return [=](i64 b) {
+    const auto output = [=](i64 m, i64 first, i64 count, auto sums) {
+      each_element<ValueOf<decltype(left)>>(
+          count, [&](i64 j) { out(b, m, first + j) = with_bias(sums(j), bias, m, first + j); });
+    };
+    if constexpr (is_transposed) {
+      return product_of(slice(left, b), transposed(slice(right, b)), output);
+    } else {
+      return product_of(slice(left, b), slice(right, b), output);
+    }
+  };
+}

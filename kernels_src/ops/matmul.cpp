@@ -1,19 +1,25 @@
 #include "../gemm/gemm.h"
 
+auto matmuls(auto out, auto self, auto other) {
+  return batch_of_products<false>(out, self, other, NoBias());
+}
+
 // Each overload sees its tensors as batches of matrices. Where other is one matrix, the batches of
 // self are more rows.
 // clang-format off
 #pragma kernary general matmul(T<int|float|complex>[B=1, *M, K] self, T[B=1, K, N] other) \
-    -> T[B, *M, N] \
-    cpu(multiply_few_rows(out, self, other, NoBias(), b, n)) \
-        over(b < B, n < ceil_div(N, 128)) when(M <= 2) cost(32 * K) \
-    cpu(multiply_tile(out, self, other, NoBias(), b, m * 132, n * 96)) \
-        over(b < B, m < ceil_div(M, 132), n < ceil_div(N, 96)) when(M > 2) \
-        cost(min(M, 132) * min(N, 96) * K / 16) \
-    cuda(multiply_few_rows(out, self, other, NoBias())) grid(B * M * ceil_div(N, 16)) block(256) \
-        when(M <= 4) \
-    cuda(multiply_tile(out, self, other, NoBias())) grid(B * ceil_div(M, 64) * ceil_div(N, 64)) \
-        block(16, 16) when(M > 4)
+    -> T[B, *M, N] epilogue \
+    cpu(multiply_by_column(matmuls(out, self, other)(b), m)) \
+        over(b < B, m < M) when(N == 1) cost(K / 2) \
+    cpu(multiply_few_rows(matmuls(out, self, other)(b), n)) \
+        over(b < B, n < ceil_div(N, 64)) when(N > 1 && M <= 2) cost(16 * K) \
+    cpu(multiply_block(matmuls(out, self, other)(b), m, n)) \
+        over(b < B, n < ceil_div(N, 64), m < ceil_div(M, 192)) when(N > 1 && M > 2) \
+        cost(min(M, 192) * min(N, 64) * K / 16) \
+    cuda(multiply_few_rows(matmuls(out, self, other))) \
+        grid(B * M * ceil_div(N, 16)) block(256) when(M <= 4) \
+    cuda(multiply_block(matmuls(out, self, other))) \
+        grid(B * ceil_div(M, 64) * ceil_div(N, 64)) block(16, 16) when(M > 4)
 #pragma kernary general matmul(T<int|float|complex>[B=1, *M, K] self, T[B=1, K, N=1] other) \
     -> T[B, *M, N] ditto
 #pragma kernary general matmul(T<int|float|complex>[A=1, M=1, K] self, T[*B, K, N] other) \

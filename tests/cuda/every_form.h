@@ -49,11 +49,40 @@ inline std::vector<std::string> calls_of_every_form() {
       "linear(f32[2,50], f32[33,50], f32[33])",
       "linear(bf16[9,50], bf16[65,50])",
       "rope(f32[2,3,8], f32[3,8], f32[3,8])",
+      "matmul(f32[3,300], f32[300,20])",
+      "packed_linear(f32[7,150], f32[2,150,16], f32[20], features=20)",
+      "packed_conv2d(f32[2,5,6,7], f32[2,3,2,5,16], f32[20], [2,1], [1,1], features=20)",
+      "conv2d(f32[2,6,7,9], f32[4,3,3,2], f32[4], [1,2], [1,0], [2,1], 2)",
+      "conv2d(f16[2,5,7,9], f16[5,1,3,3], padding=same, groups=5)",
+      "conv1d(f32[2,3,70], f32[4,3,5], stride=2, padding=3)",
+      "max_pool1d(f32[2,3,11], 3)",
+      "max_pool2d(f32[2,3,8,9], 3, 2, 1, ceil_mode=true)",
+      "avg_pool1d(f32[3,11], 3, 2, 1)",
+      "avg_pool2d(f16[2,3,8,9], [3,2], padding=1, count_include_pad=false)",
+      "adaptive_avg_pool1d(f32[2,3,11], 4)",
+      "adaptive_avg_pool2d(f32[2,3,8,9], [3,1])",
+      "adaptive_max_pool1d(f32[2,3,11], 4)",
+      "adaptive_max_pool2d(f32[2,3,8,9], [3,11])",
+      "batch_norm(f32[2,3,4,5], f32[3], f32[3], f32[3], f32[3], eps=100.0)",
+      "group_norm(f32[2,6,9,15], 2, f32[6], f32[6])",
+      "pad(f32[2,3,4], [1,-1,2,0], value=5)",
+      "pad(i16[2,3,4], [1,3], mode=reflect)",
+      "interpolate(f32[2,3,4,5], [7,3], mode=bilinear)",
+      "interpolate(f32[2,3,4,5], [7,3], mode=bicubic)",
+      "interpolate(f16[2,3,4], scale_factor=2)",
+      "tril(f32[2,4,5], 1)",
+      "triu(bool[4,5])",
+      "arange(3, 20, 4, device=cpu)",
+      "full([2,3], 1.5, device=cpu)",
+      "scaled_dot_product_attention(f32[2,19,40], f32[2,35,40], f32[2,35,130], f32[19,35])",
+      "scaled_dot_product_attention(f32[2,3,8], f32[1,5,8], f32[1,5,8], is_causal=true)",
+      "scaled_dot_product_attention(f16[2,2,1,8], f16[2,2,5,8], f16[2,2,5,8], bool[2,1,1,5])",
   };
 }
 
 inline std::string on_cuda(const std::string& call) {
-  return std::regex_replace(call, std::regex(R"(\w+\[[0-9,]*\])"), "$&@cuda");
+  const std::string moved = std::regex_replace(call, std::regex("device=cpu"), "device=cuda");
+  return std::regex_replace(moved, std::regex(R"(\w+\[[0-9,]*\])"), "$&@cuda");
 }
 
 }  // namespace kernary::test

@@ -70,7 +70,8 @@ TEST_F(Nvrtc, BuildsEveryBuiltInWithNoLocalMemory) {
       "tanh(c128[9]@cuda)\nexp(c64[9]@cuda{keys=[CUDA,Conjugate]})\nmul(u8[A,B,C]@cuda{strides=*}, "
       "c128[])\n"
       "add(bf16[64,64]@cuda, f16[64,64]@cuda{strides=[1,64]})\nlogical_not(bool[99]@cuda)\n";
-  std::set<std::string> named;
+  manifest += "threshold(f16[999]@cuda, 1, 2)\n";
+  std::set<std::string> named = {"threshold"};
   for (const std::string& call : calls_of_every_form()) {
     manifest += on_cuda(call) + "\n";
     named.insert(call.substr(0, call.find('(')));

@@ -23,9 +23,12 @@ OPS = """
     abs add addcdiv addcmul bitwise_and bitwise_or bitwise_xor ceil clamp cos div eq erf exp expm1
     floor ge gelu gt isnan le lerp log log1p logical_and logical_not logical_or lt masked_fill
     maximum minimum mul ne neg pow reciprocal relu remainder round rsqrt sigmoid sign silu sin sqrt
-    sub tanh where sum mean prod amax amin argmax argmin any all var cumsum softmax log_softmax
-    layer_norm rms_norm cat index_select gather embedding index_put matmul linear
+    relu6 hardtanh hardsigmoid hardswish leaky_relu elu celu selu softplus mish logsigmoid softsign
+    threshold tan sinh cosh exp2 log2 log10 atan atan2 trunc fmod isinf isfinite logical_xor
+    bitwise_not sub tanh where sum mean prod amax amin argmax argmin any all var cumsum softmax log_softmax
+    layer_norm rms_norm cat index_select gather embedding index_put tril triu matmul linear
 """.split()  # noqa: SIM905
+REAL_ONLY = {"softsign", "tan", "sinh", "cosh", "exp2", "log2", "log10", "atan"}
 # These work in 16 bits in PyTorch, or round between their steps, so it is asked in f64.
 ACCUMULATING = set(OPS[OPS.index("sum") : OPS.index("cat")]) | {"matmul", "linear"}
 
@@ -39,6 +42,8 @@ def cases():
         if short_name(info) not in OPS:
             continue
         dtypes = [dtype for dtype in DTYPES if dtype in info.supported_dtypes("cpu")]
+        if short_name(info) in REAL_ONLY:
+            dtypes = [dtype for dtype in dtypes if not dtype.is_complex]
         if not THOROUGH:
             other = dtypes[zlib.crc32(info.full_name.encode()) % len(dtypes)]
             dtypes = [dtype for dtype in dtypes if dtype in (torch.float32, other)]

@@ -1,0 +1,264 @@
+// Attention on a CPU.
+#pragma once
+
+#include "../gemm/cpu/few_rows.h"
+#include "head.h"
+
+// The launches in the op's declaration count their units with these sizes.
+constexpr i64 unit_queries = 32;
+constexpr i64 widest_head = 256;
+
+/// Attends with a tile's width of queries, one in each lane. So the softmax needs no operation
+/// across lanes, and both products broadcast the keys and the values from where they are.
+template <class H>
+class QueryTile {
+  using T = typename H::T;
+  using Shape = TileShape<T>;
+  static constexpr int height = Shape::height;
+  static constexpr int lanes = Shape::lanes;
+  static constexpr i64 width = Shape::width;
+  static constexpr i64 block_keys = 96;
+  static constexpr i64 staged_columns = 24;
+
+ public:
+  QueryTile(const H& head, i64 top, i64 count) : head_(head), top_(top), count_(count) {}
+
+  void run() {
+    const i64 columns = head_.value.size(1);
+    copy_block([&](i64 e, i64 j) { return &queries_[e][j]; }, transposed(head_.query), 0,
+               head_.query.size(1), top_, count_, width);
+    each_element<T>(width, [&](i64 j) {
+      largest_[j] = lowest<T>;
+      total_[j] = 0;
+    });
+    each_element<T>(ceil_div(columns, height) * height * width, [&](i64 i) { sums_[0][i] = 0; });
+    const i64 end = head_.keys_for(top_ + count_ - 1);
+    for (i64 first = 0; first < end; first += block_keys) {
+      const Visible visible = visible_keys(first, min(end - first, block_keys));
+      if (visible.count == 0) continue;
+      score(first, visible.count);
+      apply_masks(first, visible);
+      raise(visible.count);
+      add_values(first, visible.count);
+    }
+    write(columns);
+  }
+
+ private:
+  /// Of a block, the mask hides all keys from `count` on, and none before `clear`.
+  struct Visible {
+    i64 clear;
+    i64 count;
+  };
+
+  /// Elements in memory as T. Distances are in bytes.
+  struct Block {
+    const char* data;
+    i64 row_pitch;
+    i64 column_pitch;
+  };
+
+  template <class Matrix>
+  Block stage(const Matrix& matrix, i64 top, i64 rows, i64 first, i64 columns) {
+    if constexpr (Matrix::holds_values) {
+      return {matrix.at(top, first).address, matrix.at(1, 0).address - matrix.data,
+              matrix.at(0, 1).address - matrix.data};
+    } else {
+      for (i64 i = 0; i < rows; ++i)
+        copy_along<1>(staged_ + i * columns, matrix, top + i, first, columns);
+      return {reinterpret_cast<const char*>(staged_), columns * i64{sizeof(T)}, sizeof(T)};
+    }
+  }
+
+  static TileColumns columns_at(const T* rows) {
+    return {reinterpret_cast<const char*>(rows), width * sizeof(T), panel_width * sizeof(T)};
+  }
+
+  Visible visible_keys(i64 first, i64 keys) const {
+    if (!head_.mask) return {keys, keys};
+    alignas(64) u8 hidden[block_keys] = {};
+    alignas(64) u8 changed[block_keys] = {};
+    for (i64 l = top_; l < top_ + count_; ++l) {
+      detail::in_lanes<H::has_boolean_mask ? 16 : lanes>(keys, [&](i64 s) {
+        const auto entry = head_.mask.value(l, first + s);
+        if constexpr (H::has_boolean_mask) {
+          hidden[s] += !entry;
+          changed[s] |= !entry;
+        } else {
+          hidden[s] += entry == lowest<decltype(entry + 0)>;
+          changed[s] |= entry != 0;
+        }
+      });
+    }
+    Visible visible{0, keys};
+    while (visible.count > 0 && hidden[visible.count - 1] == count_) --visible.count;
+    while (visible.clear < visible.count && changed[visible.clear] == 0) ++visible.clear;
+    return visible;
+  }
+
+  void score(i64 first, i64 keys) {
+    const i64 depth = head_.key.size(1);
+    for (i64 s = 0; s < keys; s += height) {
+      const i64 count = min(keys - s, i64{height});
+      const Block block = stage(head_.key, first + s, count, 0, depth);
+      const char* rows[height];
+#pragma unroll
+      for (int i = 0; i < height; ++i) rows[i] = block.data + min(i, count - 1) * block.row_pitch;
+      Tile<T, height> tile;
+      tile.accumulate(rows, block.column_pitch, columns_at(queries_[0]), 0, depth);
+      tile.each_vector(
+          [&](int i, int j, Vector<T> sum) { vector_at(&scores_[s + i][j]) = sum * head_.scale; });
+    }
+  }
+
+  void apply_masks(i64 first, Visible visible) {
+    for (i64 j = 0; j < count_ && head_.mask; ++j) {
+#pragma clang loop vectorize(disable)
+      for (i64 s = visible.clear; s < visible.count; ++s)
+        scores_[s][j] = head_.masked(scores_[s][j], top_ + j, first + s);
+    }
+    for (i64 s = max(top_ + 1 - first, i64{0}); s < visible.count && head_.is_causal; ++s) {
+      const int earlier = static_cast<int>(first + s - top_);
+      each_element<T>(width, [&](i64 j) {
+        scores_[s][j] = static_cast<int>(j) < earlier ? lowest<T> : scores_[s][j];
+      });
+    }
+  }
+
+  /// Turns the scores into weights, and finds how much the earlier sums shrink.
+  void raise(i64 keys) {
+    for (i64 j = 0; j < width; j += lanes) {
+      Vector<T> largest = vector_at(&largest_[j]);
+      for (i64 s = 0; s < keys; ++s) {
+        const Vector<T> own = vector_at(&scores_[s][j]);
+        largest = own > largest ? own : largest;
+      }
+      const Vector<T> offset = largest == lowest<T> ? Vector<T>(0) : largest;
+      for (i64 s = 0; s < keys; ++s) vector_at(&scores_[s][j]) -= offset;
+      // The spare row after the scores is raised with them.
+      vector_at(&scores_[keys][j]) = vector_at(&largest_[j]) - offset;
+      vector_at(&largest_[j]) = largest;
+    }
+    T* scores = scores_[0];
+    detail::in_lanes<lanes, 2>((keys + 1) * width,
+                               [&](i64 i) { scores[i] = detail::exp_of_nonpositive(scores[i]); });
+    for (i64 j = 0; j < width; j += lanes) {
+      Vector<T> sum = 0;
+      for (i64 s = 0; s < keys; ++s) sum += vector_at(&scores_[s][j]);
+      vector_at(&total_[j]) =
+          add_products<T>(sum, vector_at(&total_[j]), vector_at(&scores_[keys][j]));
+    }
+  }
+
+  void add_values(i64 first, i64 keys) {
+    const i64 columns = head_.value.size(1);
+    for (i64 left = 0; left < columns; left += staged_columns) {
+      const i64 count = min(columns - left, staged_columns);
+      const Block block = stage(head_.value, first, keys, left, count);
+      for (i64 v = 0; v < count; v += height) {
+        const char* rows[height];
+#pragma unroll
+        for (int i = 0; i < height; ++i)
+          rows[i] = block.data + min(v + i, count - 1) * block.column_pitch;
+        Tile<T, height> tile;
+        tile.accumulate(rows, block.row_pitch, columns_at(scores_[0]), 0, keys);
+        tile.each_vector([&](int i, int j, Vector<T> part) {
+          Vector<T>& sum = vector_at(&sums_[left + v + i][j]);
+          sum = add_products<T>(part, sum, vector_at(&scores_[keys][j]));
+        });
+      }
+    }
+  }
+
+  void write(i64 columns) {
+    using namespace detail;
+    const auto sums =
+        view<Element<T, T>, Access::read>(sums_, Strided{columns, width}, Dense{width});
+    // The queries are no longer needed, so their memory takes the transposed sums.
+    T* rows = queries_[0];
+    copy_block([&](i64 j, i64 v) { return rows + j * widest_head + v; }, transposed(sums), 0,
+               (count_ + 3) & -4, 0, columns, ceil_div(columns, lanes) * lanes);
+    for (i64 j = 0; j < count_; ++j) {
+      const T factor = reciprocal_of_total(total_[j]);
+      each_element<T>(
+          columns, [&](i64 v) { head_.output(top_ + j, v, rows[j * widest_head + v] * factor); });
+    }
+  }
+
+  const H& head_;
+  i64 top_;
+  i64 count_;
+  alignas(64) T largest_[width];
+  alignas(64) T total_[width];
+  alignas(64) T queries_[widest_head][width];
+  alignas(64) T scores_[block_keys + 1][width];
+  alignas(64) T sums_[widest_head + height][width];
+  alignas(64) T staged_[block_keys * staged_columns];
+};
+
+/// The `unit`-th few queries, where no row of the head is wider than `widest_head`.
+template <class H>
+void attend_in_tiles(const H& head, i64 unit) {
+  constexpr i64 width = TileShape<typename H::T>::width;
+  const i64 end = min((unit + 1) * unit_queries, head.query.size(0));
+  for (i64 top = unit * unit_queries; top < end; top += width)
+    QueryTile<H>(head, top, min(end - top, width)).run();
+}
+
+/// One query, with vectors along the rows. It gives the `part`-th `widest_head` columns of its
+/// result.
+template <class H>
+void attend_alone(const H& head, i64 l, i64 part) {
+  using T = typename H::T;
+  constexpr int lanes = vector_lanes<T>;
+  constexpr i64 block_keys = 64;
+  const i64 left = part * widest_head;
+  const i64 columns = min(head.value.size(1) - left, widest_head);
+  const i64 depth = head.key.size(1);
+  alignas(64) T sums[widest_head];
+  alignas(64) T scores[block_keys + lanes];
+  each_element<T>(columns, [&](i64 v) { sums[v] = 0; });
+  T largest = lowest<T>;
+  T total = 0;
+  for (i64 first = 0; first < head.keys_for(l); first += block_keys) {
+    const i64 keys = min(head.keys_for(l) - first, block_keys);
+    const T earlier = largest;
+    for (i64 s = 0; s < keys; ++s) {
+      Vector<T> products = 0;
+      i64 e = 0;
+      for (; e + lanes <= depth; e += lanes) {
+        products = add_products<T>(products, load_along<1, lanes>(head.query, l, e),
+                                   load_along<1, lanes>(head.key, first + s, e));
+      }
+      T sum = sum_of_lanes<T, lanes>(products);
+#pragma clang loop vectorize(disable)
+      for (; e < depth; ++e) sum = add_product<T>(sum, head.query(l, e), head.key(first + s, e));
+      scores[s] = head.masked(sum * head.scale, l, first + s);
+      largest = max(largest, scores[s]);
+    }
+    // The earlier largest score is raised with the others, and gives how much the sums shrink.
+    vector_at(&scores[ceil_div(keys, lanes) * lanes]) = earlier;
+    for (i64 s = keys; s % lanes != 0; ++s) scores[s] = earlier;
+    each_element<T>((keys / lanes + 1) * lanes, [&](i64 s) {
+      scores[s] = detail::exp_of_nonpositive(scores[s] - offset_for(largest));
+    });
+    each_element<T>(columns, [&](i64 v) { sums[v] *= scores[keys]; });
+    total *= scores[keys];
+    const auto add_values = [&]<int count>(i64 s) {
+      T weights[count];
+#pragma unroll
+      for (int i = 0; i < count; ++i) total += weights[i] = scores[s + i];
+      each_element<T>(columns, [&](i64 v) {
+        T sum = sums[v];
+#pragma unroll
+        for (int i = 0; i < count; ++i)
+          sum = add_product<T>(sum, weights[i], head.value(first + s + i, left + v));
+        sums[v] = sum;
+      });
+    };
+    for (i64 s = 0; s + 4 <= keys; s += 4) add_values.template operator()<4>(s);
+    for (i64 s = keys & -4; s < keys; ++s) add_values.template operator()<1>(s);
+  }
+  const T factor = reciprocal_of_total(total);
+  each_element<T>(columns, [&](i64 v) { head.output(l, left + v, sums[v] * factor); });
+}

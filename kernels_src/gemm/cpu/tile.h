@@ -1,0 +1,69 @@
+// The register tile, where nearly all of a product's time goes.
+//
+// A few rows of the result, a few vectors wide, stay in registers. Each step along k loads those
+// vectors of the right matrix, and multiplies them by one broadcast number for each row.
+#pragma once
+
+#include "vectors.h"
+
+/// For f32: 6 by 16 with AVX2 and with NEON, 8 by 32 with AVX-512, and 6 by 8 with SSE.
+template <class T>
+struct TileShape {
+#ifdef __aarch64__
+  static constexpr int vectors = 4;
+#else
+  static constexpr int vectors = 2;
+#endif
+  static constexpr int lanes = vector_lanes<T>;
+  static constexpr int width = vectors * lanes;
+  static constexpr int height = sizeof(Vector<T>) == 64 ? 8 : 6;
+};
+
+/// A tile's columns of the right matrix. Distances are in bytes.
+struct TileColumns {
+  const char* data;
+  i64 step;        ///< From one k to the next.
+  i64 next_panel;  ///< To the 17th column.
+};
+
+template <class T, int height>
+struct Tile {
+  using Shape = TileShape<T>;
+  Vector<T> sums[height][Shape::vectors];
+
+  Tile() {
+#pragma unroll
+    for (int i = 0; i < height * Shape::vectors; ++i)
+      sums[i / Shape::vectors][i % Shape::vectors] = 0;
+  }
+
+  /// Adds the terms from `start` up to `end`. Each row's numbers are `row_step` bytes apart.
+  void accumulate(const char* const* rows, i64 row_step, TileColumns columns, i64 start, i64 end) {
+    for (i64 k = start; k < end; ++k) {
+      Vector<T> factors[Shape::vectors];
+#pragma unroll
+      for (int j = 0; j < Shape::vectors; ++j) {
+        const int column = j * Shape::lanes;
+        factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step +
+                                                      column / panel_width * columns.next_panel +
+                                                      column % panel_width * sizeof(T));
+      }
+#pragma unroll
+      for (int i = 0; i < height; ++i) {
+        const Vector<T> number = detail::machine::load<T>(rows[i] + k * row_step);
+#pragma unroll
+        for (int j = 0; j < Shape::vectors; ++j)
+          sums[i][j] = add_products<T>(sums[i][j], number, factors[j]);
+      }
+    }
+  }
+
+  /// Calls `visit(row, column, vector)` for each vector of sums.
+  void each_vector(auto visit) const {
+#pragma unroll
+    for (int i = 0; i < height; ++i) {
+#pragma unroll
+      for (int j = 0; j < Shape::vectors; ++j) visit(i, j * Shape::lanes, sums[i][j]);
+    }
+  }
+};

@@ -1,0 +1,6 @@
+#pragma kernary elementwise celu(Tensor self, float alpha = 1.0) dtypes(float) \
+    exact_out precise(alpha)
+template <class T>
+T celu(T self, T alpha) {
+  return self > 0 ? self : alpha * expm1(self / alpha);
+}
