@@ -10,10 +10,11 @@ foreach(path IN LISTS paths)
   else()
     file(READ ${root}/${path} content)
   endif()
-  string(APPEND rows "{\"${path}\", R\"embedded(${content})embedded\"},\n")
+  string(APPEND rows "{\"${path}\", R\"embedded(${content})embedded\"sv},\n")
 endforeach()
 file(WRITE embedded.cpp "#include \"compiler/frontend/embedded.h\"
 std::span<const kernary::EmbeddedFile> kernary::embedded_files() {
+using namespace std::string_view_literals;  // Else the compiler counts each text in a loop.
 static constexpr EmbeddedFile files[] = {
 ${rows}};
 return files;

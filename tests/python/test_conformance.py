@@ -25,8 +25,9 @@ OPS = """
     maximum minimum mul ne neg pow reciprocal relu remainder round rsqrt sigmoid sign silu sin sqrt
     relu6 hardtanh hardsigmoid hardswish leaky_relu elu celu selu softplus mish logsigmoid softsign
     threshold tan sinh cosh exp2 log2 log10 atan atan2 trunc fmod isinf isfinite logical_xor
-    bitwise_not sub tanh where sum mean prod amax amin argmax argmin any all var cumsum softmax log_softmax
-    layer_norm rms_norm cat index_select gather embedding index_put tril triu matmul linear
+    bitwise_not sub tanh where sum mean prod amax amin argmax argmin any all var cumsum softmax
+    log_softmax layer_norm rms_norm cat index_select gather embedding index_put tril triu matmul
+    linear
 """.split()  # noqa: SIM905
 REAL_ONLY = {"softsign", "tan", "sinh", "cosh", "exp2", "log2", "log10", "atan"}
 # These work in 16 bits in PyTorch, or round between their steps, so it is asked in f64.
