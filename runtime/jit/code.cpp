@@ -8,7 +8,7 @@ Code::Code(const Artifact& artifact) : key_(artifact.key) {
   if (Target::parse(artifact.target).device_type() == DeviceType::cuda) {
     gpu_image_ = artifact.image;
   } else {
-    image_.emplace(artifact.image);
+    image_.emplace(artifact.image, key_);
   }
 }
 

@@ -20,6 +20,7 @@ class Code {
   /// Throws if a CPU image is malformed.
   explicit Code(const Artifact& artifact);
 
+  [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] KernaryKernel cpu_function(std::string_view name) const {
     return image_.value().function(name);
   }

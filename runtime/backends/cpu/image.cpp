@@ -2,15 +2,16 @@
 
 #include <elf.h>
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cstring>
 #include <vector>
 
 #include "cache/base/environment.h"
 #include "cache/base/files.h"
 #include "cache/base/text.h"
+#include "runtime/backends/cpu/executable_memory.h"
 
 namespace kernary::cpu {
 namespace {
@@ -22,7 +23,7 @@ constexpr int host_machine = EM_AARCH64;
 #endif
 
 void require(bool holds) {
-  if (!holds) fail("the artifact is not an image for this machine");
+  if (!holds) fail(ErrorCode::load, "the artifact is not an image for this machine");
 }
 
 std::string_view slice(std::string_view elf, std::uint64_t offset, std::uint64_t size) {
@@ -69,48 +70,37 @@ std::vector<Function> functions_in(std::string_view elf, const Elf64_Ehdr& heade
 }
 
 /// Appends to the file in which `perf` looks up code that belongs to no library.
-void name_to_perf(const char* base, const Function& function) {
+void name_to_perf(const char* base, const Function& function, std::string_view key) {
   const std::string path = fmt::format("/tmp/perf-{}.map", ::getpid());
   const Descriptor map(
       ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
-  write_all(map.get(),
-            fmt::format("{:x} {:x} {}\n", reinterpret_cast<std::uintptr_t>(base + function.offset),
-                        function.size, function.name));
+  write_all(map.get(), fmt::format("{:x} {:x} {}.{:.12}\n",
+                                   reinterpret_cast<std::uintptr_t>(base + function.offset),
+                                   function.size, function.name, key));
 }
 
 }  // namespace
 
-void Image::Unmap::operator()(char* address) const { ::munmap(address, bytes); }
-
-Image::Image(std::string_view elf) : memory_(nullptr, Unmap{0}) {
+Image::Image(std::string_view elf, std::string_view key) {
   const auto header = read<Elf64_Ehdr>(elf, 0);
   require(elf.starts_with(ELFMAG) && header.e_machine == host_machine && header.e_phnum == 1);
   const auto segment = read<Elf64_Phdr>(elf, header.e_phoff);
   require(segment.p_type == PT_LOAD && segment.p_vaddr == 0 && segment.p_filesz == segment.p_memsz);
   const std::string_view code = slice(elf, segment.p_offset, segment.p_filesz);
   require(!code.empty());
-
-  void* address =
-      ::mmap(nullptr, code.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (address == MAP_FAILED) fail_on_file("map", "a kernel");
-  memory_ = {static_cast<char*>(address), Unmap{code.size()}};
-  std::memcpy(address, code.data(), code.size());
-  if (::mprotect(address, code.size(), PROT_READ | PROT_EXEC) != 0) {
-    fail_on_file("allow execution of", "a kernel");
-  }
-  __builtin___clear_cache(memory_.get(), memory_.get() + code.size());
+  memory_ = executable_copy(code);
 
   for (const Function& function : functions_in(elf, header)) {
     require(function.offset < code.size());
     offsets_.emplace(function.name, function.offset);
-    if (environment("KERNARY_PERF_MAP") == "1") name_to_perf(memory_.get(), function);
+    if (environment("KERNARY_PERF_MAP") == "1") name_to_perf(memory_.get(), function, key);
   }
 }
 
 KernaryKernel Image::function(std::string_view name) const {
   const auto found = offsets_.find(name);
-  if (found == offsets_.end()) fail("the artifact has no function {}", name);
-  return reinterpret_cast<KernaryKernel>(memory_.get() + found->second);
+  if (found == offsets_.end()) fail(ErrorCode::load, "the artifact has no function {}", name);
+  return std::bit_cast<KernaryKernel>(memory_.get() + found->second);
 }
 
 }  // namespace kernary::cpu

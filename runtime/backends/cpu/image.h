@@ -16,19 +16,15 @@ namespace kernary::cpu {
 /// in the number of kernels, and need a file on a mount that allows execution.
 class Image {
  public:
-  /// Throws if the bytes are not an image for this kind of CPU.
-  explicit Image(std::string_view elf);
+  /// Throws if the bytes are not an image for this kind of CPU. The artifact's `key` tells its
+  /// functions from others of the same name, in `perf`.
+  explicit Image(std::string_view elf, std::string_view key = {});
 
   /// Throws if there is no such function.
   [[nodiscard]] KernaryKernel function(std::string_view name) const;
 
  private:
-  struct Unmap {
-    std::size_t bytes;
-    void operator()(char* address) const;
-  };
-
-  std::unique_ptr<char, Unmap> memory_;
+  std::shared_ptr<const char> memory_;
   std::map<std::string, std::size_t, std::less<>> offsets_;
 };
 
