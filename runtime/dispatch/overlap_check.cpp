@@ -6,6 +6,8 @@
 #include "cache/guard/guard.h"
 #include "cache/guard/schema.h"
 #include "cache/types/overlap.h"
+#include "runtime/dispatch/close_pairs.h"
+#include "runtime/dispatch/small_buffer.h"
 
 namespace kernary {
 namespace {
@@ -47,31 +49,24 @@ bool OverlapCheck::may_be_one(const Region& written, const Region& other) const 
 }
 
 void OverlapCheck::check(std::span<const std::int64_t> values) const {
-  if (has_several_outputs_) return check_by_sorting(values);
+  if (has_several_outputs_) return check_all_pairs(values);
   check_one_output(values);
 }
 
-void OverlapCheck::check_by_sorting(std::span<const std::int64_t> values) const {
-  struct Bytes {
-    std::int64_t begin;
-    std::int64_t end;
-    const Region* region;
+void OverlapCheck::check_all_pairs(std::span<const std::int64_t> values) const {
+  SmallBuffer<Footprint, 16> all(regions_.size());
+  for (std::uint32_t i = 0; const Region& region : regions_) {
+    const auto address = static_cast<std::uint64_t>(values[region.slot]);
+    all.all[i] = {address + region.extent.begin, address + region.extent.end, &region.meta, i,
+                  region.is_written};
+    ++i;
+  }
+  const auto check_both = [&](const Footprint& written, const Footprint& other) {
+    const Region& first = regions_[written.index];
+    const Region& second = regions_[other.index];
+    check_pair(first, values[first.slot], second, values[second.slot]);
   };
-  std::vector<Bytes> all;
-  all.reserve(regions_.size());
-  for (const Region& region : regions_) {
-    const std::int64_t address = values[region.slot];
-    all.push_back({address + region.extent.begin, address + region.extent.end, &region});
-  }
-  std::ranges::sort(all, {}, &Bytes::begin);
-  for (auto first = all.begin(); first != all.end(); ++first) {
-    for (auto second = first + 1; second != all.end() && second->begin < first->end; ++second) {
-      const bool is_first_written = first->region->is_written;
-      const Region& written = *(is_first_written ? first : second)->region;
-      const Region& other = *(is_first_written ? second : first)->region;
-      if (written.is_written) check_pair(written, values[written.slot], other, values[other.slot]);
-    }
-  }
+  for_each_close_pair(all.all, std::cref(check_both));
 }
 
 void OverlapCheck::check_pair(const Region& written, std::int64_t at, const Region& other,

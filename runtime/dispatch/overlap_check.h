@@ -61,7 +61,7 @@ class OverlapCheck {
   [[nodiscard]] bool may_be_one(const Region& written, const Region& other) const;
   void check_pair(const Region& written, std::int64_t at, const Region& other,
                   std::int64_t other_at) const;
-  void check_by_sorting(std::span<const std::int64_t> values) const;
+  void check_all_pairs(std::span<const std::int64_t> values) const;
 
   std::vector<Neighbour> neighbours_;
   std::uint32_t output_ = 0;
