@@ -6,6 +6,7 @@
 
 #include <atomic>
 #include <cstring>
+#include <random>
 #include <thread>
 
 #include "runtime/backends/cpu/memory.h"
@@ -23,13 +24,27 @@ TEST(BlockPool, ReusesABlockForASimilarSize) {
   cpu::BlockPool pool(64 * mebibyte);
   void* first = pool.take((4 * mebibyte) - 5000);
   pool.give_back(first);
-  void* larger = pool.take(5 * mebibyte);
+  void* larger = pool.take(9 * mebibyte);
   void* similar = pool.take(4 * mebibyte);
   EXPECT_NE(page_of(larger), page_of(first));
   EXPECT_EQ(page_of(similar), page_of(first));
   EXPECT_GE(cpu::BlockPool::size_of(similar), 4 * mebibyte);
   pool.give_back(larger);
   pool.give_back(similar);
+}
+
+TEST(BlockPool, KeepsAFewTimesTheLargestResultWhateverTheSizes) {
+  constexpr std::size_t largest = 32 * mebibyte;
+  cpu::BlockPool pool(1024 * mebibyte);
+  for (std::size_t bytes = mebibyte; bytes < largest; bytes += 100'000) {
+    pool.give_back(pool.take(bytes));
+  }
+  EXPECT_LE(pool.kept_bytes(), largest + 65536);
+  std::mt19937 random(1);
+  for (int call = 0; call < 2000; ++call) {
+    pool.give_back(pool.take(mebibyte + (random() % (largest - mebibyte))));
+    ASSERT_LE(pool.kept_bytes(), 3 * largest);
+  }
 }
 
 TEST(BlockPool, KeepsTheNewestBlocksThatFitItsLimit) {

@@ -50,13 +50,12 @@ void* BlockPool::take(std::size_t bytes) {
   Mapping mapping{nullptr, mapping_bytes_for(bytes)};
   const ForkShield shield;
   const std::scoped_lock lock(mutex_);
-  const auto newest =
-      std::ranges::find(kept_ | std::views::reverse, mapping.bytes, &Mapping::bytes);
-  if (newest != kept_.rend()) {
-    mapping.start = newest->start;
+  if (const auto fitting = best_fit(mapping.bytes); fitting != kept_.end()) {
+    mapping = {fitting->start, fitting->bytes};
     kept_bytes_ -= mapping.bytes;
-    kept_.erase(std::prev(newest.base()));
+    kept_.erase(fitting);
   } else {
+    drop_one_outgrown_by(mapping.bytes);
     mapping.start = map_on_huge_pages(mapping.bytes);
   }
   if (mapping.start == nullptr) {
@@ -69,6 +68,26 @@ void* BlockPool::take(std::size_t bytes) {
   char* data = mapping.start + (1024 * (1 + (taken_count_++ % 3)));
   std::memcpy(data - sizeof mapping, &mapping, sizeof mapping);
   return data;
+}
+
+// The smallest that is large enough and would be at least half used, and of those the newest.
+std::vector<BlockPool::Mapping>::iterator BlockPool::best_fit(std::size_t bytes) {
+  auto best = kept_.end();
+  for (auto each = kept_.begin(); each != kept_.end(); ++each) {
+    const bool fits = each->bytes >= bytes && each->bytes / 2 <= bytes;
+    if (fits && (best == kept_.end() || each->bytes <= best->bytes)) best = each;
+  }
+  return best;
+}
+
+// The new block will fit the old one's results too, so changing shapes keep no block of each size.
+void BlockPool::drop_one_outgrown_by(std::size_t bytes) {
+  const auto outgrown = std::ranges::find_if(
+      kept_, [&](const Mapping& each) { return each.bytes < bytes && each.bytes >= bytes / 2; });
+  if (outgrown == kept_.end()) return;
+  ::munmap(outgrown->start, outgrown->bytes);
+  kept_bytes_ -= outgrown->bytes;
+  kept_.erase(outgrown);
 }
 
 BlockPool::Mapping BlockPool::mapping_of(const void* data) {

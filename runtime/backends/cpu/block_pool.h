@@ -42,6 +42,8 @@ class BlockPool {
   };
 
   static Mapping mapping_of(const void* data);
+  std::vector<Mapping>::iterator best_fit(std::size_t bytes);
+  void drop_one_outgrown_by(std::size_t bytes);
   void keep_at_most(std::size_t bytes);
   void offer_all_but_the_newest();
 
