@@ -11,6 +11,7 @@ kernary_expose_folder(kernary_runtime PUBLIC runtime)
 target_include_directories(kernary_runtime PUBLIC include)
 target_include_directories(kernary_runtime SYSTEM PUBLIC ${third_party})
 target_link_libraries(kernary_runtime PUBLIC kernary_compiler PRIVATE nlohmann_json::nlohmann_json)
+set_property(SOURCE c_api/cache.cpp PROPERTY COMPILE_DEFINITIONS "KERNARY_VERSION=\"${PROJECT_VERSION}\"")
 
 # The library that users link: the three layers, with only the public headers' symbols visible.
 add_library(kernary SHARED $<TARGET_OBJECTS:kernary_runtime> $<TARGET_OBJECTS:kernary_compiler>
@@ -29,5 +30,7 @@ set_target_properties(kernary PROPERTIES VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 install(TARGETS kernary EXPORT kernary DESTINATION lib)
+configure_file(c_api/kernary.pc.in kernary.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kernary.pc DESTINATION lib/pkgconfig)
 install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/third_party/dlpack DESTINATION include/kernary)

@@ -2,6 +2,7 @@
 
 #include <kernary/tensor_meta.h>
 
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -12,6 +13,21 @@ class PackedMeta {
  public:
   static std::span<const std::int64_t> words(const TensorMeta& meta) {
     return {meta.words_.data(), 2 + (2 * meta.rank())};
+  }
+  /// For a tensor that will be compared with one that has passed the checks, or else checked. Null
+  /// strides mean contiguous.
+  static void assign_unchecked(TensorMeta& meta, DType dtype, Device device, std::size_t rank,
+                               const std::int64_t* sizes, const std::int64_t* strides) {
+    meta.words_[0] = std::bit_cast<std::int64_t>(
+        TensorMeta::Header{dtype, device.type, device.index, 0, static_cast<std::uint16_t>(rank)});
+    meta.words_[1] = std::bit_cast<std::int64_t>(DispatchKeySet::default_for(device.type));
+    std::uint64_t step = 1;
+    for (std::size_t dim = rank; dim-- > 0;) {
+      meta.words_[2 + dim] = sizes[dim];
+      meta.words_[2 + rank + dim] =
+          strides != nullptr ? strides[dim] : static_cast<std::int64_t>(step);
+      step *= sizes[dim] > 1 ? sizes[dim] : 1;
+    }
   }
 };
 

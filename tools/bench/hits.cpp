@@ -1,6 +1,7 @@
 // What a call costs when its kernel is there: guard, launch, and a one-element add.
 
 #include <fmt/format.h>
+#include <kernary/c_api.h>
 #include <kernary/kernary.h>
 
 #include "tools/bench/bench.h"
@@ -31,6 +32,40 @@ void hit_exact(benchmark::State& state) {
   repeat_one_call(state, serving(bundle("one", [] { return exact_guard(1); })));
 }
 BENCHMARK(hit_exact);
+
+/// The call of `hit_exact`, through the C API.
+void hit_from_c(benchmark::State& state) {
+  const std::string path = bundle("one", [] { return exact_guard(1); });
+  const char* const bundles = path.c_str();
+  const kernary_cache_options options{.struct_size = sizeof options,
+                                      .bundles = &bundles,
+                                      .bundle_count = 1,
+                                      .on_miss = KERNARY_ON_MISS_ERROR};
+  kernary_cache* cache = nullptr;
+  kernary_op* add = nullptr;
+  kernary_error_free(kernary_cache_open(&options, &cache));
+  kernary_error_free(kernary_op_open(cache, "add", &add));
+  std::array<float, 3> numbers = {1, 2, 0};
+  std::int64_t one = 1;
+  const auto tensor_at = [&](std::size_t i) {
+    return DLTensor{&numbers.at(i), {kDLCPU, 0}, 1, {kDLFloat, 32, 1}, &one, &one, 0};
+  };
+  const std::array tensors = {tensor_at(0), tensor_at(1), tensor_at(2)};
+  const std::array arguments = {kernary_arg_tensor(nullptr, tensors.data()),
+                                kernary_arg_tensor(nullptr, &tensors[1]),
+                                kernary_arg_tensor("out", &tensors[2])};
+  const auto call = [&] {
+    kernary_error* error =
+        kernary_op_call(add, arguments.data(), arguments.size(), nullptr, 0, nullptr);
+    if (error != nullptr) kernary_error_free(error);
+  };
+  call();
+  for ([[maybe_unused]] auto _ : state) call();
+  if (numbers[2] != 3) state.SkipWithError("wrong result");
+  kernary_op_free(add);
+  kernary_cache_free(cache);
+}
+BENCHMARK(hit_from_c);
 
 void hit_among_100000(benchmark::State& state) {
   static const Cache cache = [] {
@@ -85,6 +120,20 @@ void hit_bound(benchmark::State& state) {
   if (numbers[2] != 3) state.SkipWithError("wrong result");
 }
 BENCHMARK(hit_bound);
+
+/// In place on the columns of one matrix, whose ranges of addresses all meet. Ten times the columns
+/// should take about ten times as long.
+void hit_foreach_on_columns(benchmark::State& state) {
+  const std::int64_t width = state.range(0);
+  const Op mul = Cache().op("foreach_mul");
+  std::vector<float> matrix(4 * width, 1);
+  std::vector<TensorView> columns;
+  for (std::int64_t i = 0; i < width; ++i)
+    columns.push_back({&matrix[i], {4}, {.strides = {width}}});
+  mul(columns, 1, out(columns));
+  for ([[maybe_unused]] auto _ : state) mul(columns, 1, out(columns));
+}
+BENCHMARK(hit_foreach_on_columns)->Arg(300)->Arg(3000)->Unit(benchmark::kMicrosecond);
 
 /// All of a call but the kernel itself. Each has a new batch size, and matches another guard.
 void new_shape(benchmark::State& state, const std::string& name, std::string (*guard)(int),

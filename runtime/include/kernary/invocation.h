@@ -67,9 +67,12 @@ class KERNARY_API Invocation {
   /// Whether it has several launches, or enough work to share among threads.
   [[nodiscard]] bool is_long() const;
 
+  /// One of `outputs()`: a view if it is an argument, and else allocated as the cache's options
+  /// say.
+  [[nodiscard]] Tensor make_tensor(const Output& output) const;
   /// `memory` has the address of each new output, in order.
   void run(std::span<void* const> memory, const Executor* executor = nullptr) const;
-  /// Allocates the new outputs as the cache's options say, runs, and returns every output.
+  /// Makes a tensor for every output, runs, and returns them.
   [[nodiscard]] std::vector<Tensor> allocate_and_run() const;
 
  private:
@@ -78,7 +81,6 @@ class KERNARY_API Invocation {
 
   bool find_kernel(bool may_wait);
   void adopt(const CachedLaunch& cached);
-  [[nodiscard]] Tensor make_tensor(const Output& output) const;
 
   const Op& op_;
   std::span<const Argument> arguments_;

@@ -11,6 +11,9 @@
 namespace kernary {
 
 class Tensor;
+namespace c_api {
+class ConvertedArguments;
+}  // namespace c_api
 
 /// A tensor in memory that someone else owns. One made from a const pointer cannot be an output.
 class KERNARY_API TensorView : public TensorMeta {
@@ -46,6 +49,7 @@ class KERNARY_API TensorView : public TensorMeta {
 
  private:
   friend struct ViewMaker;
+  friend class c_api::ConvertedArguments;
 
   // The metadata is made in place, because a copy of it costs as much as a hit.
   TensorView(const void* data, bool read_only, DType dtype, Ints sizes,

@@ -1,0 +1,107 @@
+// The C functions on ops.
+
+#include <kernary/current_stream.h>
+#include <kernary/invocation.h>
+
+#include <algorithm>
+#include <memory>
+
+#include "cache/base/text.h"
+#include "runtime/c_api/arguments.h"
+#include "runtime/c_api/boundary.h"
+
+namespace kernary::c_api {
+namespace {
+
+struct OwnedResult : DLManagedTensorVersioned {
+  OwnedResult(const Invocation& call, const Invocation::Output& output)
+      : DLManagedTensorVersioned{.version = {DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION}},
+        tensor(call.make_tensor(output)) {
+    manager_ctx = this;
+    deleter = [](DLManagedTensorVersioned* self) {
+      delete static_cast<OwnedResult*>(self->manager_ctx);
+    };
+    dl_tensor = to_dlpack_tensor(tensor, tensor.data());
+  }
+
+  Tensor tensor;
+};
+
+[[gnu::noinline]] void run_for_results(const Op& op, const Invocation& call,
+                                       std::span<DLManagedTensorVersioned*> results) {
+  const std::size_t count = call.new_output_count();
+  if (count > results.size()) {
+    fail("{}: the call has {} result{}, but the capacity is {}", op.name(), count,
+         count == 1 ? "" : "s", results.size());
+  }
+  try {
+    SmallBuffer<void*, 16> memory(count);
+    for (std::size_t i = 0; const Invocation::Output& output : call.outputs()) {
+      if (!output.is_new) continue;
+      results[i] = new OwnedResult(call, output);
+      memory.all[i] = results[i]->dl_tensor.data;
+      ++i;
+    }
+    call.run(memory.all);
+  } catch (...) {
+    for (auto*& result : results) kernary_result_free(std::exchange(result, nullptr));
+    throw;
+  }
+}
+
+}  // namespace
+
+extern "C" {
+
+kernary_error* kernary_op_open(const kernary_cache* cache, const char* name, kernary_op** op) {
+  return guarded([&] {
+    kernary_op*& handle = cleared(op, "op");
+    handle = new kernary_op{required(cache, "cache")->cache.op(required(name, "name"))};
+  });
+}
+
+void kernary_op_free(kernary_op* op) { delete op; }
+
+kernary_error* kernary_op_call(const kernary_op* op, const kernary_argument* arguments,
+                               size_t argument_count, DLManagedTensorVersioned** results,
+                               size_t capacity, size_t* result_count) {
+  return guarded([&] {
+    if (result_count != nullptr) *result_count = 0;
+    const std::span places = array_of(results, capacity, "results");
+    std::ranges::fill(places, nullptr);
+    const ConvertedArguments converted(arguments, argument_count);
+    Invocation call(required(op, "op")->op, converted.all());
+    if (!call.is_ready()) [[unlikely]] {
+      converted.validate();
+      call.prepare();
+    }
+    const std::size_t count = call.new_output_count();
+    if (count == 0) return call.run({});
+    if (result_count != nullptr && count > capacity) *result_count = count;
+    run_for_results(op->op, call, places);
+    if (result_count != nullptr) *result_count = count;
+  });
+}
+
+void kernary_result_free(DLManagedTensorVersioned* result) {
+  if (result != nullptr && result->deleter != nullptr) result->deleter(result);
+}
+
+kernary_error* kernary_op_ready(const kernary_op* op, const kernary_argument* arguments,
+                                size_t argument_count, bool* is_ready) {
+  return guarded([&] {
+    *required(is_ready, "is_ready") = false;
+    const ConvertedArguments converted(arguments, argument_count);
+    Invocation call(required(op, "op")->op, converted.all());
+    if (!call.is_ready()) converted.validate();
+    *is_ready = call.try_prepare();
+  });
+}
+
+kernary_error* kernary_synchronize(DLDevice device, void* stream) {
+  return guarded(
+      [&] { synchronize(Stream(device_from(device), std::bit_cast<std::int64_t>(stream))); });
+}
+
+}  // extern "C"
+}  // namespace kernary::c_api
