@@ -10,31 +10,6 @@
 namespace kernary {
 namespace {
 
-std::int64_t compute(Expr::Operator op, std::int64_t a, std::int64_t b) {
-  using enum Expr::Operator;
-  if ((op == ceil_divide || op == modulo) && b <= 0)
-    fail("a size is divided by {}; the op needs a check that its divisor is positive", b);
-  switch (op) {
-    case add:
-      return checked_add(a, b);
-    case multiply:
-      return checked_multiply(a, b);
-    case ceil_divide:
-      return (a / b) + (a % b > 0 ? 1 : 0);
-    case modulo:
-      return a % b;
-    case min:
-      return std::min(a, b);
-    case max:
-      return std::max(a, b);
-    case less:
-      return a < b ? 1 : 0;
-    case equal:
-      return a == b ? 1 : 0;
-  }
-  return 0;
-}
-
 Expr balanced_sum(std::span<Expr> terms) {
   if (terms.size() < 2) return terms.empty() ? 0 : std::move(terms.front());
   const std::size_t half = terms.size() / 2;
@@ -61,6 +36,31 @@ Expr Expr::symbol(std::string name) {
   Expr expr;
   expr.symbol_ = std::move(name);
   return expr;
+}
+
+std::int64_t Expr::compute(Operator op, std::int64_t a, std::int64_t b) {
+  using enum Operator;
+  if ((op == ceil_divide || op == modulo) && b <= 0)
+    fail("a size is divided by {}; the op needs a check that its divisor is positive", b);
+  switch (op) {
+    case add:
+      return checked_add(a, b);
+    case multiply:
+      return checked_multiply(a, b);
+    case ceil_divide:
+      return (a / b) + (a % b > 0 ? 1 : 0);
+    case modulo:
+      return a % b;
+    case min:
+      return std::min(a, b);
+    case max:
+      return std::max(a, b);
+    case less:
+      return a < b ? 1 : 0;
+    case equal:
+      return a == b ? 1 : 0;
+  }
+  return 0;
 }
 
 Expr Expr::apply(Operator op, Expr a, Expr b) {

@@ -53,6 +53,7 @@ class Expr {
   static Expr symbol(std::string name);
   /// Throws past `limits::expression_depth`, so that walking an expression cannot fill the stack.
   static Expr apply(Operator op, Expr a, Expr b);
+  static std::int64_t compute(Operator op, std::int64_t a, std::int64_t b);
 
   /// Throws on overflow, a divisor that is not positive, or a symbol with no value.
   [[nodiscard]] std::int64_t evaluate(const Symbols& symbols) const {

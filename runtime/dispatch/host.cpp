@@ -3,7 +3,6 @@
 #include <kernary/current_stream.h>
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 
 #include "cache/base/environment.h"
@@ -11,6 +10,7 @@
 #include "cache/base/text.h"
 #include "runtime/backends/cpu/memory.h"
 #include "runtime/backends/cuda/gpu.h"
+#include "runtime/dispatch/call_timer.h"
 
 namespace kernary {
 namespace {
@@ -19,11 +19,8 @@ namespace {
 std::optional<std::int64_t> openmp_threads() {
   const std::string text = environment("OMP_NUM_THREADS").value_or("");
   const std::vector<std::string_view> levels = split(text, ',');
-  if (levels.empty()) return std::nullopt;
-  std::int64_t count = 0;
-  const std::string_view first = levels.front();
-  const auto [end, error] = std::from_chars(first.data(), first.data() + first.size(), count);
-  return end == first.data() + first.size() && count > 0 ? std::optional(count) : std::nullopt;
+  const auto count = levels.empty() ? std::nullopt : parse_integer(levels.front());
+  return count > 0 ? count : std::nullopt;
 }
 
 int thread_limit(int asked) {
@@ -43,6 +40,7 @@ Host::Host(const CacheOptions& options)
   // Made now, so that a bad setting is refused here and not by some later call.
   const ForkShield shield;
   cpu::block_pool();
+  CallTimer::start_if_environment_asks();
 }
 
 std::shared_ptr<void> Host::allocate(std::size_t bytes, Device device,

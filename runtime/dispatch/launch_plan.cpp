@@ -1,10 +1,11 @@
-// The half of LaunchPlan that works a recipe out.
+// The part of LaunchPlan that works a recipe out.
 
 #include "runtime/dispatch/launch_plan.h"
 
 #include <algorithm>
 
 #include "cache/base/checked.h"
+#include "cache/base/environment.h"
 #include "cache/base/text.h"
 #include "cache/types/overlap.h"
 #include "runtime/jit/code.h"
@@ -44,6 +45,8 @@ TensorMeta evaluate(const Recipe::Output& output, const Symbols& symbols, const 
           {.strides = std::span(strides).first(rank), .device = device}};
 }
 
+bool may_replay() { return environment("KERNARY_CUDA_GRAPHS") != "0"; }
+
 }  // namespace
 
 std::vector<TensorMeta> outputs_of(const Recipe& recipe, const Symbols& symbols,
@@ -73,25 +76,32 @@ class LaunchPlan::Maker {
   }
 
   void add_launches(const LoadedEntry& loaded) {
-    loaded_ = &loaded;
-    plan_.weights_owner_ = loaded.weights_owner;
-    const std::int64_t workspace_bytes = recipe_.workspace_bytes.evaluate(symbols_);
-    if (workspace_bytes < 0) fail("a recipe asks for a workspace of {} bytes", workspace_bytes);
-    plan_.workspace_bytes_ = workspace_bytes;
+    plan_.prepared_ = PreparedRecipe::of(recipe_, loaded);
+    const PreparedRecipe& prepared = *plan_.prepared_;
+    values_.emplace(prepared.expressions, symbols_);
     add_overlap_check();
     is_checked_.resize(plan_.slot_count_);
-    reserve();
-    for (const Recipe::Launch& step : recipe_.launches) {
-      if (step.condition.evaluate(symbols_) == 0) continue;
-      if (step.artifact >= loaded.artifacts.size()) {
+    plan_.bindings_.reserve(prepared.operand_count);
+    plan_.integers_.reserve(prepared.integer_count);
+    const bool is_on_gpu = plan_.device_.type == DeviceType::cuda;
+    if (!is_on_gpu) plan_.cpu_launches_.reserve(prepared.steps.size());
+    for (std::uint32_t i = 0; i < prepared.steps.size(); ++i) {
+      const Step& step = prepared.steps[i];
+      if (value(step.condition) == 0) continue;
+      if (step.code == nullptr) {
         fail(ErrorCode::load, "{}: a launch names an artifact that its entry lacks", plan_.op_);
       }
-      const Code& code = *loaded.artifacts[step.artifact];
-      if (const auto* range = std::get_if<Recipe::Range>(&step.geometry)) {
-        add_cpu_launch(step, *range, code);
+      if (std::holds_alternative<Recipe::Range>(recipe_.launches[i].geometry)) {
+        add_cpu_launch(i, step);
       } else {
-        add_gpu_launch(step, std::get<Recipe::Grid>(step.geometry), code);
+        add_gpu_launch(i, step);
       }
+    }
+    const std::int64_t workspace_bytes = value(prepared.workspace_bytes);
+    if (workspace_bytes < 0) fail("a recipe asks for a workspace of {} bytes", workspace_bytes);
+    if (takes_runtime_memory_) plan_.workspace_bytes_ = workspace_bytes;
+    if (plan_.gpu_launches_.size() >= cuda::Replay::min_launches && may_replay()) {
+      plan_.replay_ = std::make_unique<cuda::Replay>(*plan_.gpu_);
     }
     const auto& on_cpu = plan_.cpu_launches_;
     plan_.is_long_ = on_cpu.size() + plan_.gpu_launches_.size() > 1 ||
@@ -103,6 +113,9 @@ class LaunchPlan::Maker {
 
  private:
   using Binds = ArgBinding::Kind;
+  using Step = PreparedRecipe::Step;
+
+  std::int64_t value(ExprTable::Id expression) { return (*values_)[expression]; }
 
   static bool is_empty(const TensorPattern& tensor) {
     return std::ranges::count(tensor.sizes, 0, &Product::factor) != 0;
@@ -168,10 +181,10 @@ class LaunchPlan::Maker {
     std::vector<OverlapCheck::Region> regions;
     regions.reserve(call_.origins.size() + plan_.list_items_.size());
     for (std::size_t i = 0; i < call_.origins.size(); ++i) {
-      const auto& [name, value, positional] = call_.guard.arguments[i];
-      const auto* list = value.as<List>();
+      const auto& [name, given, positional] = call_.guard.arguments[i];
+      const auto* list = given.as<List>();
       for (std::int64_t item = 0; item < (list != nullptr ? std::ssize(*list) : 1); ++item) {
-        const TensorPattern* tensor = tensor_at(value, item);
+        const TensorPattern* tensor = tensor_at(given, item);
         if (tensor == nullptr || is_empty(*tensor)) continue;
         regions.push_back({slot_of(i, item), name, list != nullptr ? item : -1, meta_of(*tensor)});
       }
@@ -187,56 +200,44 @@ class LaunchPlan::Maker {
     plan_.overlaps_ = OverlapCheck(plan_.op_, std::move(regions), recipe_.in_place);
   }
 
-  void reserve() {
-    std::size_t operands = 0;
-    std::size_t integers = 0;
-    for (const Recipe::Launch& step : recipe_.launches) {
-      operands += step.operands.size();
-      integers += step.integers.size();
-    }
-    plan_.bindings_.reserve(operands);
-    plan_.integers_.reserve(integers);
-  }
-
-  void add_cpu_launch(const Recipe::Launch& step, const Recipe::Range& range, const Code& code) {
-    const std::int64_t units = range.units.evaluate(symbols_);
+  void add_cpu_launch(std::uint32_t index, const Step& step) {
+    const std::int64_t units = value(step.geometry[0]);
     if (units <= 0) return;
-    const std::int64_t grain = std::max<std::int64_t>(range.grain.evaluate(symbols_), 1);
+    const std::int64_t grain = std::max<std::int64_t>(value(step.geometry[1]), 1);
     plan_.cpu_launches_.push_back(
-        {add_inputs(step), code.cpu_function(step.function), units, grain});
+        {add_inputs(index, step), step.code->cpu_function(step.function), units, grain});
     plan_.max_operands_ = std::max(plan_.max_operands_, step.operands.size());
   }
 
-  void add_gpu_launch(const Recipe::Launch& step, const Recipe::Grid& grid, const Code& code) {
-    const auto evaluate = [&](const Expr& expr, std::int64_t most, std::string_view what) {
-      const std::int64_t value = expr.evaluate(symbols_);
-      if (value < 0 || value > most) {
+  void add_gpu_launch(std::uint32_t index, const Step& step) {
+    const auto evaluate = [&](std::size_t place, std::int64_t most, std::string_view what) {
+      const std::int64_t count = value(step.geometry.at(place));
+      if (count < 0 || count > most) {
         fail("{}: the call is too large for one CUDA grid: it needs {} {}, and {} is the most",
-             plan_.op_, value, what, most);
+             plan_.op_, count, what, most);
       }
-      return static_cast<unsigned>(value);
+      return static_cast<unsigned>(count);
     };
     cuda::Geometry geometry{};
     for (std::size_t axis = 0; axis < 3; ++axis) {
-      geometry.blocks.at(axis) =
-          evaluate(grid.blocks.at(axis), axis == 0 ? INT32_MAX : 65535, "blocks");
-      geometry.threads.at(axis) = evaluate(grid.threads.at(axis), 1024, "threads a block");
+      geometry.blocks.at(axis) = evaluate(axis, axis == 0 ? INT32_MAX : 65535, "blocks");
+      geometry.threads.at(axis) = evaluate(3 + axis, 1024, "threads a block");
       if (geometry.blocks.at(axis) == 0 || geometry.threads.at(axis) == 0) return;
     }
-    geometry.shared_bytes = evaluate(grid.shared_bytes, INT32_MAX, "bytes of shared memory");
+    geometry.shared_bytes = evaluate(6, INT32_MAX, "bytes of shared memory");
     if (step.operands.size() + step.integers.size() > Recipe::Grid::most_words) {
       fail("{}: the call has too many operands and dimensions for one CUDA launch", plan_.op_);
     }
     if (plan_.gpu_ == nullptr) plan_.gpu_ = &cuda::gpu(plan_.device_);
-    const cuda::Handle function = code.cuda_function(*plan_.gpu_, step.function);
+    const cuda::Handle function = step.code->cuda_function(*plan_.gpu_, step.function);
     if (geometry.shared_bytes != 0)
       plan_.gpu_->allow_shared_memory(function, geometry.shared_bytes);
-    const Launch launch = add_inputs(step);
+    const Launch launch = add_inputs(index, step);
     if (launch.first_error >= 0 && plan_.gpu_errors_ == nullptr) {
       plan_.gpu_errors_ = &plan_.gpu_->status_words().intern({plan_.op_, recipe_.errors});
     }
-    const bool is_separate = !step.parameter_bytes.empty();
-    if (is_separate) narrow_parameters(step, launch);
+    const bool is_separate = !recipe_.launches[index].parameter_bytes.empty();
+    if (is_separate) narrow_parameters(recipe_.launches[index], launch);
     plan_.gpu_launches_.push_back({launch, function, geometry, is_separate});
   }
 
@@ -250,32 +251,33 @@ class LaunchPlan::Maker {
           step.operands[i].source == Source::real && step.parameter_bytes[i] == sizeof(float);
     }
     for (std::size_t i = 0; i < step.integers.size(); ++i) {
-      const std::int64_t value = plan_.integers_[launch.first_integer + i];
+      const std::int64_t integer = plan_.integers_[launch.first_integer + i];
       const int bits = 8 * step.parameter_bytes[step.operands.size() + i];
-      if (bits > 0 && bits < 64 && (value < 0 ? ~value : value) >> (bits - 1) != 0) {
+      if (bits > 0 && bits < 64 && (integer < 0 ? ~integer : integer) >> (bits - 1) != 0) {
         fail("{}: the call is too large: {} does not fit the kernel's {}-bit parameter", plan_.op_,
-             value, bits);
+             integer, bits);
       }
     }
   }
 
-  Launch add_inputs(const Recipe::Launch& step) {
+  Launch add_inputs(std::uint32_t index, const Step& step) {
     const auto count = [](const auto& items) { return static_cast<std::uint32_t>(items.size()); };
-    Launch launch{count(plan_.bindings_), count(step.operands), count(plan_.integers_),
+    Launch launch{index, count(plan_.bindings_), count(step.operands), count(plan_.integers_),
                   count(step.integers)};
-    for (const Recipe::Operand& operand : step.operands) {
-      plan_.bindings_.push_back(bind(operand));
-      if (operand.source != Source::status) continue;
+    for (std::size_t i = 0; const auto [source, offset] : step.operands) {
+      // Most operands of a graph need no more than `step` has, so this is seldom fetched.
+      const Recipe::Operand& operand = recipe_.launches[index].operands[i++];
+      plan_.bindings_.push_back(bind(source, value(offset), operand));
+      if (source != Source::status) continue;
       launch.first_error = static_cast<std::int32_t>(
           std::clamp<std::int64_t>(operand.first_error, 0, std::ssize(recipe_.errors)));
     }
-    for (const Expr& integer : step.integers) plan_.integers_.push_back(integer.evaluate(symbols_));
+    for (const ExprTable::Id integer : step.integers) plan_.integers_.push_back(value(integer));
     return launch;
   }
 
-  ArgBinding bind(const Recipe::Operand& operand) {
-    const std::int64_t offset = operand.offset.evaluate(symbols_);
-    switch (operand.source) {
+  ArgBinding bind(Source source, std::int64_t offset, const Recipe::Operand& operand) {
+    switch (source) {
       case Source::constant:
         return {.kind = Binds::constant, .constant = checked_add(operand.index, offset)};
       case Source::weights:
@@ -284,7 +286,7 @@ class LaunchPlan::Maker {
       case Source::status:
         takes_runtime_memory_ = true;
         return {.kind = Binds::value,
-                .from = operand.source == Source::status ? status : workspace,
+                .from = source == Source::status ? status : workspace,
                 .constant = offset};
       case Source::output: {
         const Output& output = plan_.outputs_.at(operand.index);
@@ -304,15 +306,13 @@ class LaunchPlan::Maker {
   }
 
   std::int64_t weights_address(std::int64_t offset) {
-    const std::span<const std::byte> weights = loaded_->weights;
+    const std::span<const std::byte> weights = plan_.prepared_->weights;
     if (weights.empty() || offset < 0 || offset > std::ssize(weights)) {
       fail(ErrorCode::load, "{}: its recipe reads past the end of its weights", plan_.op_);
     }
-    if (weights_ == nullptr) {
-      weights_ =
-          plan_.gpu_ != nullptr ? plan_.gpu_->weights(recipe_.weights, weights) : weights.data();
-    }
-    return std::bit_cast<std::int64_t>(weights_) + offset;
+    if (plan_.gpu_ == nullptr) return std::bit_cast<std::int64_t>(weights.data()) + offset;
+    if (!plan_.gpu_weights_) plan_.gpu_weights_ = plan_.prepared_->weights_on(*plan_.gpu_);
+    return std::bit_cast<std::int64_t>(plan_.gpu_weights_.get()) + offset;
   }
 
   ArgBinding bind_tensor(const Recipe::Operand& operand, std::int64_t offset) {
@@ -373,8 +373,7 @@ class LaunchPlan::Maker {
   const Binding& call_;
   const Recipe& recipe_;
   const Symbols& symbols_;
-  const LoadedEntry* loaded_ = nullptr;
-  const void* weights_ = nullptr;  ///< On the call's device.
+  std::optional<ExprTable::Values> values_;
   std::vector<Slot> first_items_;  ///< For each argument that is a list.
   std::vector<Slot> output_slots_;
   std::vector<bool> is_checked_;  ///< For each slot.
@@ -383,28 +382,21 @@ class LaunchPlan::Maker {
 
 LaunchPlan::LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols,
                        const LoadedEntry* loaded, std::optional<std::size_t> stream_position)
-    : device_(device_of(call.guard)),
+    : can_fail_(!recipe.errors.empty()),
+      device_(device_of(call.guard)),
       stream_position_(stream_position),
-      errors_(recipe.errors),
       op_(call.guard.op) {
   Maker maker(*this, call, recipe, symbols);
   if (loaded != nullptr) maker.add_launches(*loaded);
 }
-
-LaunchPlan::LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols,
-                       const Code* code, std::optional<std::size_t> stream_position)
-    : LaunchPlan(
-          call, recipe, symbols,
-          code != nullptr ? std::make_unique<LoadedEntry>(LoadedEntry{{code}}).get() : nullptr,
-          stream_position) {}
 
 std::size_t LaunchPlan::heap_bytes() const {
   const auto bytes_of = [](const auto&... lists) {
     return ((lists.capacity() * sizeof lists[0]) + ...);
   };
   std::size_t bytes = bytes_of(cpu_launches_, gpu_launches_, bindings_, integers_, address_checks_,
-                               range_checks_, outputs_, list_items_, written_arguments_, errors_);
-  for (const std::string& error : errors_) bytes += error.capacity();
+                               range_checks_, outputs_, list_items_, written_arguments_);
+  if (replay_) bytes += gpu_launches_.size() * cuda::Replay::bytes_per_launch;
   return bytes + overlaps_.heap_bytes();
 }
 

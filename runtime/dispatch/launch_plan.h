@@ -13,16 +13,19 @@
 #include "cache/recipe/kernel_abi.h"
 #include "cache/recipe/recipe.h"
 #include "runtime/backends/cuda/gpu.h"
+#include "runtime/backends/cuda/replay.h"
 #include "runtime/dispatch/arguments.h"
+#include "runtime/dispatch/call_timer.h"
 #include "runtime/dispatch/host.h"
 #include "runtime/dispatch/loaded_entry.h"
 #include "runtime/dispatch/overlap_check.h"
+#include "runtime/dispatch/prepared_recipe.h"
 #include "runtime/dispatch/small_buffer.h"
 
 namespace kernary {
 
 /// A recipe worked out for one call's metadata, so that only addresses and numbers are left to
-/// supply. Immutable. The code that it runs must outlive it.
+/// supply. Safe to share between threads. The code that it runs must outlive it.
 class LaunchPlan {
  public:
   using Output = Invocation::Output;
@@ -30,14 +33,12 @@ class LaunchPlan {
   /// `loaded` is null on the meta device.
   LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols,
              const LoadedEntry* loaded, std::optional<std::size_t> stream_position);
-  LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols, const Code* code,
-             std::optional<std::size_t> stream_position);
 
   /// `given` is `Arguments` or `Words`, and `memory` has the address of each new output.
   template <class Given>
   void run(Given given, std::span<void* const> memory, const Host& host,
            const Executor* executor = nullptr) const {
-    if (!is_simple_) return run_any(given, memory, host, executor);
+    if (!is_simple_ || CallTimer::is_wanted()) return run_any(given, memory, host, executor);
     // The values are read where they stand, because a copy would be a fifth of a hit's time.
     check_values(given);
     overlaps_.check_one_output(given);
@@ -78,21 +79,13 @@ class LaunchPlan {
     return {TensorView(std::bit_cast<void*>(address), output.meta), nullptr};
   }
 
-  // For runtime/python/invocation.cpp only.
-  using Result = Output;
-  [[nodiscard]] std::span<const Output> results() const { return outputs_; }
-  [[nodiscard]] std::size_t workspace_bytes() const { return 0; }
-  void run_in(Arguments given, std::span<void* const> memory, const Host& host) const {
-    run(given, memory, host);
-  }
-
   /// Throws whatever `run` would before its first launch.
   void check(Arguments given) const;
 
   [[nodiscard]] std::span<const Output> outputs() const { return outputs_; }
   [[nodiscard]] std::size_t new_output_count() const { return new_output_count_; }
   /// Whether its kernels declare errors for bad data.
-  [[nodiscard]] bool can_fail() const { return !errors_.empty(); }
+  [[nodiscard]] bool can_fail() const { return can_fail_; }
   [[nodiscard]] bool is_long() const { return is_long_; }
   /// About how much memory it owns.
   [[nodiscard]] std::size_t heap_bytes() const;
@@ -122,6 +115,7 @@ class LaunchPlan {
   };
   /// A launch's part of `bindings_` and `integers_`.
   struct Launch {
+    std::uint32_t step;  ///< Its place in the recipe.
     std::uint32_t first_binding;
     std::uint32_t binding_count;
     std::uint32_t first_integer;
@@ -172,6 +166,7 @@ class LaunchPlan {
     [[nodiscard]] bool has_bounds() const { return min != INT64_MIN || max != INT64_MAX; }
   };
   class Maker;
+  class GpuCall;
 
   template <class Given>
   [[nodiscard]] static std::int64_t read(const ArgBinding& binding, const Given& given) {
@@ -224,12 +219,12 @@ class LaunchPlan {
                                 const Host& host) const;
   void launch_all(std::span<std::int64_t> values, std::span<void* const> memory, const Host& host,
                   const Executor* executor) const;
-  void launch_on_cpu(std::span<std::int64_t> values, const Host& host,
-                     const Executor* executor) const;
-  void launch_on_gpu(std::span<std::int64_t> values, const Host& host,
-                     const Executor* executor) const;
-  void enqueue(const GpuLaunch& launch, std::span<const std::int64_t> values,
-               CudaStream stream) const;
+  void launch_on_cpu(std::span<std::int64_t> values, const Host& host, const Executor* executor,
+                     CallTimer* timer) const;
+  void launch_on_gpu(std::span<std::int64_t> values, const Host& host, const Executor* executor,
+                     CallTimer* timer) const;
+  [[nodiscard]] CallTimer::Launch describe(const Launch& launch, std::int64_t units,
+                                           bool is_parallel) const;
   [[nodiscard]] std::span<const ArgBinding> bindings_of(const Launch& launch) const {
     return std::span(bindings_).subspan(launch.first_binding, launch.binding_count);
   }
@@ -243,6 +238,7 @@ class LaunchPlan {
   /// One launch on the calling thread, which needs only the arguments' own values.
   bool is_simple_ = false;
   bool is_long_ = false;
+  bool can_fail_;
   std::size_t new_output_count_ = 0;
   std::vector<CpuLaunch> cpu_launches_;
   std::vector<ArgBinding> bindings_;
@@ -253,6 +249,8 @@ class LaunchPlan {
   std::vector<GpuLaunch> gpu_launches_;
   cuda::Gpu* gpu_ = nullptr;
   const cuda::StatusWords::Errors* gpu_errors_ = nullptr;
+  std::shared_ptr<const void> gpu_weights_;
+  std::unique_ptr<cuda::Replay> replay_;  ///< Null unless it has enough GPU launches.
   Device device_;
   std::optional<std::size_t> stream_position_;
   std::vector<Output> outputs_;
@@ -261,8 +259,7 @@ class LaunchPlan {
   Slot slot_count_ = status + 1;
   std::size_t max_operands_ = 0;
   std::size_t workspace_bytes_ = 0;
-  std::shared_ptr<const void> weights_owner_;
-  std::vector<std::string> errors_;
+  std::shared_ptr<const PreparedRecipe> prepared_;  ///< Null on the meta device.
   std::string op_;
 };
 

@@ -1,15 +1,15 @@
-// The half of LaunchPlan that runs.
+// The part of LaunchPlan that checks a call and runs it on the CPU.
 
 #include <kernary/current_stream.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "cache/base/text.h"
 #include "runtime/backends/cpu/thread_pool.h"
 #include "runtime/backends/cpu/workspace.h"
 #include "runtime/backends/status.h"
 #include "runtime/dispatch/launch_plan.h"
+#include "runtime/jit/code.h"
 
 namespace kernary {
 
@@ -29,7 +29,7 @@ Tensor LaunchPlan::allocate(const Output& output, std::int64_t named_stream,
 
 void LaunchPlan::launch_all(std::span<std::int64_t> values, std::span<void* const> memory,
                             const Host& host, const Executor* executor) const {
-  if (cpu_launches_.empty() && gpu_launches_.empty()) return;
+  if (!prepared_) return;
   std::size_t slot = slot_count_ - memory.size();
   auto address = memory.begin();
   for (const Output& output : outputs_) {
@@ -37,12 +37,15 @@ void LaunchPlan::launch_all(std::span<std::int64_t> values, std::span<void* cons
     if (*address == nullptr && output.bytes != 0) fail("{}: a new output has no memory", op_);
     values[slot++] = std::bit_cast<std::int64_t>(*address++);
   }
-  if (gpu_ != nullptr) return launch_on_gpu(values, host, executor);
-  launch_on_cpu(values, host, executor);
+  const auto launch = gpu_ != nullptr ? &LaunchPlan::launch_on_gpu : &LaunchPlan::launch_on_cpu;
+  if (!CallTimer::is_wanted()) return (this->*launch)(values, host, executor, nullptr);
+  CallTimer timer(cpu_launches_.size() + gpu_launches_.size());
+  (this->*launch)(values, host, executor, &timer);
+  timer.report(op_);
 }
 
 void LaunchPlan::launch_on_cpu(std::span<std::int64_t> values, const Host& host,
-                               const Executor* executor) const {
+                               const Executor* executor, CallTimer* timer) const {
   const cpu::Workspace scratch(workspace_bytes_);
   std::int32_t code = 0;
   std::int32_t trap = 0;
@@ -64,56 +67,17 @@ void LaunchPlan::launch_on_cpu(std::span<std::int64_t> values, const Host& host,
     } else {
       launch.kernel(operands, integers, 0, launch.units);
     }
+    if (timer != nullptr) timer->lap(describe(launch, launch.units, launch.is_parallel()));
     // What follows a failed launch would read values that were never written.
-    if (code != 0) raise_status(op_, errors_, std::max(launch.first_error, 0), code);
+    if (code != 0) raise_status(op_, prepared_->errors, std::max(launch.first_error, 0), code);
     if (trap != 0) raise_trap(trap);
   }
 }
 
-void LaunchPlan::launch_on_gpu(std::span<std::int64_t> values, const Host& host,
-                               const Executor* executor) const {
-  static const Executor none;
-  const Executor& framework = executor != nullptr ? *executor : none;
-  const CudaStream stream(stream_position_   ? Stream(device_, values[*stream_position_])
-                          : framework.stream ? framework.stream(device_)
-                                             : current_stream(device_));
-  const StreamGuard current(stream);  // For the host's allocator.
-  const cuda::Gpu::Scope scope(*gpu_);
-  gpu_->status_words().raise(stream.handle());
-  std::shared_ptr<void> scratch = host.allocate(workspace_bytes_, device_, framework.allocator);
-  values[workspace] = std::bit_cast<std::int64_t>(scratch.get());
-  for (const GpuLaunch& launch : gpu_launches_) {
-    std::optional<cuda::StatusWords::Lease> word;
-    if (launch.first_error >= 0) {
-      word.emplace(gpu_->status_words(), stream.handle(), *gpu_errors_, launch.first_error);
-      values[status] = std::bit_cast<std::int64_t>(word->address());
-    }
-    enqueue(launch, values, stream);
-  }
-  scratch.reset();
-  gpu_->free_released(stream);
-}
-
-void LaunchPlan::enqueue(const GpuLaunch& launch, std::span<const std::int64_t> values,
-                         CudaStream stream) const {
-  std::array<std::int64_t, Recipe::Grid::most_words> words;  // NOLINT(*-member-init)
-  std::int64_t* next = words.data();
-  for (const ArgBinding& binding : bindings_of(launch)) {
-    std::int64_t word = read(binding, values);
-    if (binding.kind == ArgBinding::Kind::element) {
-      const auto* element = std::bit_cast<const char*>(std::exchange(word, 0));
-      std::memcpy(&word, element, binding.element_bytes);
-    } else if (binding.is_f32) {
-      word = std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(word)));
-    }
-    *next++ = word;
-  }
-  next = std::copy_n(integers_.data() + launch.first_integer, launch.integer_count, next);
-
-  std::array<void*, Recipe::Grid::most_words> parameters;  // NOLINT(*-member-init)
-  const std::ptrdiff_t count = launch.has_separate_parameters ? next - words.data() : 1;
-  for (std::ptrdiff_t i = 0; i < count; ++i) parameters[i] = &words[i];
-  gpu_->launch(launch.function, launch.geometry, parameters.data(), stream);
+CallTimer::Launch LaunchPlan::describe(const Launch& launch, std::int64_t units,
+                                       bool is_parallel) const {
+  const PreparedRecipe::Step& step = prepared_->steps[launch.step];
+  return {launch.step, step.function, step.code->key(), units, is_parallel};
 }
 
 void LaunchPlan::raise_trap(std::int32_t trap) const {

@@ -2,12 +2,14 @@
 
 #include <cstddef>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <vector>
 
 namespace kernary {
 
 class Code;
+class PreparedRecipe;
 
 /// All that an entry's recipe needs in memory in order to run.
 struct LoadedEntry {
@@ -15,8 +17,12 @@ struct LoadedEntry {
   std::vector<const Code*> artifacts;
   /// The whole weights file, or nothing.
   std::span<const std::byte> weights{};
-  /// Keeps the weights mapped. Each plan holds a copy.
+  /// Keeps the weights mapped. Each plan holds it too.
   std::shared_ptr<const void> weights_owner{};
+
+  // For `PreparedRecipe::of`.
+  mutable std::mutex preparing{};
+  mutable std::shared_ptr<const PreparedRecipe> prepared{};
 };
 
 }  // namespace kernary

@@ -27,7 +27,7 @@ const CachedLaunch* ThreadCache::probe(std::uint64_t op, Arguments arguments) {
     const std::uint64_t hash = arguments.hash(op, pinned);
     // An empty slot does not end the search, because eviction leaves gaps.
     for (std::size_t step = 0; step < window; ++step) {
-      auto& [stored_hash, cached, was_used] = slot(hash, step);
+      auto& [stored_hash, cached, was_used, is_large] = slot(hash, step);
       if (stored_hash == hash && cached && cached->op == op && arguments.fit(cached->key)) {
         was_used = true;
         last_hits_[op % last_hits_.size()] = cached.get();
@@ -46,7 +46,9 @@ const CachedLaunch& ThreadCache::remember(std::uint64_t op, Arguments arguments,
   const CachedLaunch& cached = *fresh.cached;
   const ForkShield shield;  // A child destroys the caches of threads that it does not have.
   if (std::ranges::count(pinned_sets_, pinned) == 0) pinned_sets_.push_back(pinned);
-  make_room(cached.bytes());
+  const std::size_t bytes = cached.bytes();
+  fresh.is_large = bytes > small_call_bytes;
+  if (fresh.is_large) make_room_for_large(bytes);
   if (4 * filled_ >= slots_.size() && slots_.size() < max_calls) {
     for (Slot& old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
       if (old.cached) place(std::move(old));
@@ -54,7 +56,6 @@ const CachedLaunch& ThreadCache::remember(std::uint64_t op, Arguments arguments,
   }
   place(std::move(fresh));
   ++filled_;
-  bytes_ += cached.bytes();
   last_hits_[op % last_hits_.size()] = &cached;
   return cached;
 }
@@ -75,16 +76,21 @@ void ThreadCache::evict(Slot& victim) {
   const CachedLaunch*& last = last_hits_[victim.cached->op % last_hits_.size()];
   if (last == victim.cached.get()) last = nullptr;
   --filled_;
-  bytes_ -= victim.cached->bytes();
+  if (victim.is_large) {
+    --large_calls_;
+    large_bytes_ -= victim.cached->bytes();
+  }
   victim = {};
 }
 
 // The clock algorithm: a call that was used since the hand last passed is spared once.
-void ThreadCache::make_room(std::size_t bytes) {
-  while (bytes_ + bytes > max_bytes && filled_ >= min_calls) {
+void ThreadCache::make_room_for_large(std::size_t bytes) {
+  while (large_bytes_ + bytes > max_large_bytes && large_calls_ >= min_large_calls) {
     Slot& next = slots_[hand_++ & (slots_.size() - 1)];
-    if (next.cached && !std::exchange(next.was_used, false)) evict(next);
+    if (next.is_large && !std::exchange(next.was_used, false)) evict(next);
   }
+  ++large_calls_;
+  large_bytes_ += bytes;
 }
 
 }  // namespace kernary

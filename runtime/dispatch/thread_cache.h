@@ -41,14 +41,12 @@ class CachedLaunch {
 /// hit needs no lock and no shared write.
 class alignas(64) ThreadCache {
  public:
-  struct Running {  // For runtime/python/invocation.cpp only.
-    explicit Running(ThreadCache& /*cache*/) {}
-  };
-
   static constexpr std::size_t max_calls = 8192;
-  /// Passed only while it holds fewer than `min_calls`, so that a few huge calls still hit.
-  static constexpr std::size_t max_bytes = std::size_t{16} << 20;
-  static constexpr std::size_t min_calls = 16;
+  /// A call of more than this is large: a graph, or one with long lists.
+  static constexpr std::size_t small_call_bytes = 4096;
+  /// For the large calls together, unless there are fewer than `min_large_calls`.
+  static constexpr std::size_t max_large_bytes = std::size_t{4} << 20;
+  static constexpr std::size_t min_large_calls = 16;
 
   /// Null if the call is not remembered. Retain the result before making another call.
   [[gnu::always_inline]] const CachedLaunch* find(std::uint64_t op, Arguments arguments) {
@@ -73,20 +71,22 @@ class alignas(64) ThreadCache {
     std::uint64_t hash = 0;
     std::unique_ptr<const CachedLaunch, Release> cached;
     bool was_used = false;  ///< Since the clock hand last passed.
+    bool is_large = false;
   };
 
   const CachedLaunch* probe(std::uint64_t op, Arguments arguments);
   Slot& slot(std::uint64_t hash, std::size_t step);
   void place(Slot filled);
   void evict(Slot& victim);
-  void make_room(std::size_t bytes);
+  void make_room_for_large(std::size_t bytes);
 
   std::atomic<std::uint64_t> hits_ = 0;
   std::array<const CachedLaunch*, 64> last_hits_{};
   std::vector<Slot> slots_ = std::vector<Slot>(64);
   std::vector<std::uint64_t> pinned_sets_;  ///< Each that a call has had. There are few.
   std::size_t filled_ = 0;
-  std::size_t bytes_ = 0;
+  std::size_t large_calls_ = 0;
+  std::size_t large_bytes_ = 0;
   std::size_t hand_ = 0;
 };
 

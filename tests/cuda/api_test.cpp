@@ -26,6 +26,11 @@ TEST(CudaApi, AgreesWithNvidiasHeader) {
   EXPECT_EQ(properties.allocType, CU_MEM_ALLOCATION_TYPE_PINNED);
   EXPECT_EQ(properties.location.type, CU_MEM_LOCATION_TYPE_DEVICE);
   EXPECT_EQ(properties.location.id, 7);
+  using Node = CUDA_KERNEL_NODE_PARAMS_v1;
+  EXPECT_EQ(sizeof(cuda::KernelNode), sizeof(Node));
+  EXPECT_EQ(offsetof(cuda::KernelNode, threads), offsetof(Node, blockDimX));
+  EXPECT_EQ(offsetof(cuda::KernelNode, shared_bytes), offsetof(Node, sharedMemBytes));
+  EXPECT_EQ(offsetof(cuda::KernelNode, parameters), offsetof(Node, kernelParams));
 #else
   GTEST_SKIP() << "this needs the CUDA toolkit's cuda.h";
 #endif

@@ -2,6 +2,7 @@
 
 #include "cache/base/environment.h"
 #include "compiler/driver/installation.h"
+#include "compiler/driver/worker.h"
 #include "runtime/backends/cuda/gpu.h"
 #include "runtime/backends/cuda/transfer.h"
 #include "tests/support/reference.h"
@@ -53,6 +54,26 @@ class StandInTest : public GpuTest {
   void SetUp() override {
     if (is_real()) GTEST_SKIP() << "this needs the stand-in driver";
     GpuTest::SetUp();
+  }
+
+  /// The image of a kernel `k`, whose parameter is `p`.
+  static std::string compile(const std::string& parameter, const std::string& body) {
+    WorkerPool pool({(worker_folder() / "kernary-nvrtc-worker").string(),
+                     environment("KERNARY_NVRTC").value()});
+    const auto reply =
+        pool.ask({"compile", "sm_90",
+                  "using P = " + parameter +
+                      ";\n#define KERNARY_KERNEL(name, _) void name(P p)\nKERNARY_KERNEL(k, 1) {" +
+                      body + "}",
+                  ""});
+    EXPECT_EQ(reply[0], "ok") << reply[1];
+    return reply[1];
+  }
+
+  static std::size_t live_bytes() {
+    std::size_t bytes = 0;
+    cuda::Function<std::size_t*>("standInLiveBytes", 0)(&bytes);
+    return bytes;
   }
 };
 

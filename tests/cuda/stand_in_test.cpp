@@ -3,9 +3,8 @@
 
 #include <thread>
 
-#include "compiler/driver/installation.h"
-#include "compiler/driver/worker.h"
 #include "tests/cuda/gpu_test.h"
+#include "tests/runtime/plan_builder.h"
 
 namespace kernary::test {
 namespace {
@@ -20,18 +19,11 @@ class StandIn : public StandInTest {
 
   /// Launches 64 threads of a kernel that takes one pointer, and waits.
   static void run_source(const std::string& body, void* pointer) {
-    WorkerPool pool({(worker_folder() / "kernary-nvrtc-worker").string(),
-                     environment("KERNARY_NVRTC").value()});
-    const auto reply = pool.ask(
-        {"compile", "sm_90",
-         "#define KERNARY_KERNEL(name, _) void name(int* p)\nKERNARY_KERNEL(k, 1) {" + body + "}",
-         ""});
-    ASSERT_EQ(reply[0], "ok") << reply[1];
     cuda::Gpu& gpu = cuda::gpu(Device::cuda());
-    std::array<void*, 512> parameter = {pointer};
+    std::array<std::int64_t, 512> words = {std::bit_cast<std::int64_t>(pointer)};
     const CudaStream stream = CudaStream::wrap(nullptr, 0);
-    void* address = static_cast<void*>(parameter.data());
-    gpu.launch(gpu.function(body, reply[1], "k"), {{1, 1, 1}, {64, 1, 1}, 0}, &address, stream);
+    gpu.launch({gpu.function(body, compile("int*", body), "k"), {{1, 1, 1}, {64, 1, 1}, 0}, words},
+               stream);
     synchronize(stream);
   }
 };
@@ -54,6 +46,26 @@ TEST_F(StandIn, CatchesABadAccess) {
   EXPECT_THAT([&] { run_source("*(uint4*)(p + 1) = *(uint4*)(p + 8);", memory.data()); },
               Fails("(716)"));
   clear_faults();
+}
+
+TEST_F(StandIn, ARecipeMayHaveWeightsAndSeparateParameters) {
+  using enum Recipe::Operand::Source;
+  const std::array<float, 2> values = {0, 100};
+  PlanBuilder builder;
+  builder.recipe.weights = "key";
+  builder.weights = std::as_bytes(std::span(values));
+  Recipe::Launch& launch = builder.add_launch(
+      "sm_90", compile("struct { float *x, *w, a; int n; }", "*p.x = *p.w + p.a * p.n;"),
+      {{.argument = "x", .offset = 4}, {.source = weights, .offset = 4}, {real, "a"}});
+  launch.integers = {-3};
+  launch.parameter_bytes = {8, 8, 4, 4};
+  launch.geometry = Recipe::Grid{{1, 1, 1}, {1, 1, 1}, 0};
+  set_env("STAND_IN_PARAMETERS", "8 8 4 4");
+  const Tensor x = on_gpu({0, 0});
+  builder.run({arg("x", x), arg("a", 0.5)});
+  EXPECT_THAT(fetched(x), ElementsAre(0, 98.5));
+  launch.integers = {std::int64_t{1} << 31};
+  EXPECT_THAT([&] { builder.run({arg("x", x), arg("a", 0.5)}); }, Fails("32-bit parameter"));
 }
 
 TEST_F(StandIn, ALaunchGoesToItsStreamAndNeverWaits) {
@@ -116,7 +128,10 @@ TEST_F(StandIn, AnEmptyCallLaunchesAndAllocatesNothing) {
 
 TEST_F(StandIn, ADriverErrorIsNamedAndTheNextCallWorks) {
   const Tensor x = on_gpu({1});
-  const Op neg = Cache().op("neg");
+  // An op of its own, since a module that another test has loaded stays loaded.
+  write("k.cpp",
+        "#pragma kernary elementwise unloaded(Tensor x)\nfloat unloaded(float x) { return -x; }");
+  const Op neg = Cache({.kernels = {"k.cpp"}}).op("unloaded");
   for (const std::string function :
        {"cuModuleLoadData", "cuMemAllocFromPoolAsync", "cuLaunchKernel"}) {
     set_env("STAND_IN_FAIL", function + " 2");

@@ -110,6 +110,17 @@ TEST_F(Calls, RefuseMemoryThatCannotBeUsed) {
   EXPECT_THAT([&] { add(constant, UINT64_MAX); }, Fails("overflows"));
 }
 
+TEST_F(Calls, ALauncherTellsEveryDtypeApart) {
+  const TensorMeta one(DType::u64, {1}, {.device = Device::meta()});
+  const TensorMeta small(DType::f8e5m2, {1}, {.device = Device::meta()});
+  const Launcher copy = cache.op("copy").bind(one, out(small));
+  std::uint64_t wide = 0;
+  bool flag = false;
+  copy(&wide, static_cast<void*>(&flag));
+  EXPECT_THAT([&] { copy(&wide, &flag); }, Fails("pointer to f8e5m2", "not bool"));
+  EXPECT_THAT([&] { copy(&flag, static_cast<void*>(&flag)); }, Fails("pointer to u64"));
+}
+
 TEST_F(Calls, EmptyAndMetaCallsRunNothing) {
   EXPECT_EQ(neg(TensorMeta(DType::f32, {0, 3})).numel(), 0);
   const TensorMeta meta(DType::i8, {1 << 20, 1 << 20}, {.device = Device::meta()});

@@ -1,3 +1,4 @@
+#include <cfenv>
 #include <numeric>
 #include <thread>
 
@@ -72,6 +73,28 @@ TEST_F(Threads, ThePoolDoesEachUnitOnce) {
       }
     }
   });
+}
+
+TEST_F(Threads, AllWorkInTheCallersFloatingPointMode) {
+  const ParallelFor on_a_thread = [](std::int64_t count, std::int64_t, const auto& work) {
+    std::jthread([&] {
+      std::fesetround(FE_TOWARDZERO);
+      work(0, count);
+      EXPECT_EQ(std::fegetround(), FE_TOWARDZERO);
+    }).join();
+  };
+  constexpr std::int64_t count = 1 << 20;
+  const std::vector<float> ones(count, 1);
+  for (const ParallelFor& parallel_for : {ParallelFor(), on_a_thread}) {
+    const Op add = Cache({.parallel_for = parallel_for}).op("add");
+    for (const int mode : {FE_TONEAREST, FE_UPWARD, FE_TONEAREST, FE_UPWARD}) {
+      std::fesetround(mode);
+      const Tensor sums = add(TensorView(ones.data(), {count}), 1e-10);
+      std::fesetround(FE_TONEAREST);
+      EXPECT_EQ(std::count(sums.data<float>(), sums.data<float>() + count, 1),
+                mode == FE_UPWARD ? 0 : count);
+    }
+  }
 }
 
 TEST_F(Threads, TheCapLeavesTheProcessWithNoMore) {

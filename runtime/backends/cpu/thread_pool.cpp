@@ -173,6 +173,9 @@ class ThreadPool {
     for (std::uint32_t seen = 0;;) {
       invitation.await_change(seen, spin_time);
       seen = invitation.word.load();
+      // The caller has just written these, and the misses can overlap that of joining.
+      __builtin_prefetch(&job_);
+      __builtin_prefetch(&shares_[own], 1);
       if (!try_join()) continue;
       ::fesetmode(&mode_);
       do_shares(own);

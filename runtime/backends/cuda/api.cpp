@@ -105,16 +105,6 @@ const Api& api() {
   return started;
 }
 
-std::optional<int> installed_driver_version() {
-  try {
-    int version = 0;
-    Function<int*>("cuDriverGetVersion", 2020)(&version);
-    return version;
-  } catch (const Error&) {
-    return std::nullopt;
-  }
-}
-
 bool is_forked() { return forked.load(std::memory_order_relaxed); }
 
 std::string version_text(int version) {

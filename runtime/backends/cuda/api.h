@@ -3,14 +3,13 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <string_view>
 
 /// The part of the CUDA driver API that Kernary uses, declared here so that it builds without CUDA.
 namespace kernary::cuda {
 
-/// A context, module, function, stream, event or pool.
+/// A context, module, function, stream, event, pool, graph or node.
 using Handle = void*;
 
 inline constexpr int attribute_major = 75;
@@ -30,6 +29,16 @@ struct PoolProperties {
   int location_type = 1;
   int device = 0;
   std::array<std::uint64_t, 9> reserved{};
+};
+
+/// CUDA_KERNEL_NODE_PARAMS, in its first version.
+struct KernelNode {
+  Handle function;
+  std::array<unsigned, 3> blocks;
+  std::array<unsigned, 3> threads;
+  unsigned shared_bytes;
+  void** parameters;
+  void** extra = nullptr;
 };
 
 /// Null if the driver lacks the function. Loads the driver's library, and throws if there is none.
@@ -82,6 +91,8 @@ struct Api {
   Function<Handle*, unsigned> create_event{"cuEventCreate", 2000};
   Function<Handle, Handle> record_event{"cuEventRecord", 2000};
   Function<Handle, Handle, unsigned> wait_for_event{"cuStreamWaitEvent", 3020};
+  Function<Handle> synchronize_event{"cuEventSynchronize", 2000};
+  Function<float*, Handle, Handle> milliseconds_between{"cuEventElapsedTime", 2000};
   Function<Handle> destroy_event{"cuEventDestroy", 4000};
   Function<Handle, int*> capture_status{"cuStreamIsCapturing", 10000};
   Function<int*> exchange_capture_mode{"cuThreadExchangeStreamCaptureMode", 10010};
@@ -91,6 +102,15 @@ struct Api {
   Function<Handle, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, Handle,
            void**, void**>
       launch{"cuLaunchKernel", 4000};
+  Function<Handle*, unsigned> create_graph{"cuGraphCreate", 10000};
+  Function<Handle*, Handle, const Handle*, std::size_t, const KernelNode*> add_kernel_node{
+      "cuGraphAddKernelNode", 10000};
+  Function<Handle*, Handle, std::uint64_t> instantiate_graph{"cuGraphInstantiateWithFlags", 11040};
+  Function<Handle, Handle, const KernelNode*> update_kernel_node{"cuGraphExecKernelNodeSetParams",
+                                                                 10010};
+  Function<Handle, Handle> launch_graph{"cuGraphLaunch", 10000};
+  Function<Handle> destroy_executable{"cuGraphExecDestroy", 10000};
+  Function<Handle> destroy_graph{"cuGraphDestroy", 10000};
   Function<Handle*, const PoolProperties*> create_pool{"cuMemPoolCreate", 11020};
   Function<Handle, int, void*> set_pool_attribute{"cuMemPoolSetAttribute", 11020};
   Function<void**, std::size_t, Handle, Handle> allocate_async{"cuMemAllocFromPoolAsync", 11020};
@@ -104,9 +124,6 @@ struct Api {
 
 /// Starts the driver on first use. Throws with the cause and the remedy if CUDA cannot be used.
 const Api& api();
-
-/// 13000 for CUDA 13.0, or nothing if there is no driver. Does not start the driver.
-std::optional<int> installed_driver_version();
 
 /// True in a fork of a process that had started the driver, where no driver call is safe.
 bool is_forked();

@@ -14,6 +14,14 @@ auto owned(Handle handle, const Function<Handle>& destroy) {
   return std::unique_ptr<void, decltype(deleter)>(handle, deleter);
 }
 
+auto record_event(CudaStream stream, unsigned flags) {
+  Handle handle = nullptr;
+  api().create_event(&handle, flags);
+  auto event = owned(handle, api().destroy_event);
+  api().record_event(handle, stream.handle());
+  return event;
+}
+
 }  // namespace
 
 Gpu::Scope::Scope(const Gpu& gpu) : api_(api()) {
@@ -77,11 +85,11 @@ void Gpu::allow_shared_memory(Handle function, unsigned bytes) {
   allowed = bytes;
 }
 
-const void* Gpu::weights(const std::string& key, std::span<const std::byte> bytes) {
+std::shared_ptr<const void> Gpu::weights(const std::string& key, std::span<const std::byte> bytes) {
   const Scope scope(*this);
   const RelaxedCapture relaxed;
   const std::scoped_lock lock(mutex_);
-  if (const auto known = weights_.find(key); known != weights_.end()) return known->second;
+  if (auto known = weights_[key].lock()) return known;
   void* address = nullptr;
   api().allocate(&address, bytes.size());
   auto copy = owned(address, api().free);
@@ -91,15 +99,41 @@ const void* Gpu::weights(const std::string& key, std::span<const std::byte> byte
   const auto stream = owned(handle, api().destroy_stream);
   api().copy_to_device(address, bytes.data(), bytes.size(), handle);
   api().synchronize_stream(handle);
-  return weights_[key] = copy.release();
+  std::shared_ptr<const void> shared(copy.release(), [this](void* unused) {
+    try {
+      const Scope freeing(*this);
+      const RelaxedCapture allowed;
+      if (api().synchronize_context.unchecked()) api().free.unchecked(unused);
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): in a fork, or at exit.
+    }
+  });
+  weights_[key] = shared;
+  return shared;
 }
 
-void Gpu::launch(Handle function, const Geometry& geometry, void** parameters,
-                 CudaStream stream) const {
+void Gpu::keep_for_good(const std::shared_ptr<const void>& memory) {
+  const std::scoped_lock lock(mutex_);
+  kept_for_good_.insert(memory);
+}
+
+void Gpu::launch(const Kernel& kernel, CudaStream stream) const {
   const Scope scope(*this);
-  const auto& [blocks, threads, shared_bytes] = geometry;
-  api().launch(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2],
-               shared_bytes, stream.handle(), parameters, nullptr);
+  const auto& [blocks, threads, shared_bytes] = kernel.geometry;
+  Kernel::Parameters parameters;  // NOLINT(*-member-init)
+  api().launch(kernel.function, blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2],
+               shared_bytes, stream.handle(), kernel.point(parameters), nullptr);
+}
+
+std::chrono::nanoseconds Gpu::time(const Kernel& kernel, CudaStream stream) const {
+  const Scope scope(*this);
+  const auto start = record_event(stream, 0);
+  launch(kernel, stream);
+  const auto end = record_event(stream, 0);
+  float milliseconds = 0;
+  api().synchronize_event(end.get());
+  api().milliseconds_between(&milliseconds, start.get(), end.get());
+  return std::chrono::round<std::chrono::nanoseconds>(
+      std::chrono::duration<double, std::milli>(milliseconds));
 }
 
 std::shared_ptr<void> Gpu::allocate(std::size_t bytes, CudaStream stream) const {
@@ -132,12 +166,9 @@ void Gpu::copy_to_host(void* to, const void* from, std::size_t bytes, CudaStream
 
 void Gpu::hold_back(CudaStream waiter, CudaStream stream) const {
   const Scope scope(*this);
-  Handle handle = nullptr;
-  api().create_event(&handle, event_without_timing);
-  const auto event = owned(handle, api().destroy_event);
-  api().record_event(handle, stream.handle());
+  const auto event = record_event(stream, event_without_timing);
   const Scope waiters(gpu(waiter.device()));
-  api().wait_for_event(waiter.handle(), handle, 0);
+  api().wait_for_event(waiter.handle(), event.get(), 0);
 }
 
 void Gpu::synchronize(std::optional<CudaStream> stream) {

@@ -3,13 +3,16 @@
 #include <kernary/stream.h>
 
 #include <array>
+#include <chrono>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 
+#include "cache/recipe/recipe.h"
 #include "cache/types/target.h"
 #include "runtime/backends/cuda/api.h"
 #include "runtime/backends/cuda/memory_pool.h"
@@ -21,6 +24,25 @@ struct Geometry {
   std::array<unsigned, 3> blocks;
   std::array<unsigned, 3> threads;
   unsigned shared_bytes;
+};
+
+/// One launch of a function.
+struct Kernel {
+  using Parameters = std::array<void*, Recipe::Grid::most_words>;
+
+  Handle function;
+  Geometry geometry;
+  std::span<std::int64_t> words;
+  bool has_separate_parameters = false;  ///< One in each word. Otherwise they are one struct.
+
+  /// The addresses of the parameters, as the driver takes them.
+  void** point(Parameters& parameters) const {
+    parameters[0] = words.data();
+    for (std::size_t i = 1; has_separate_parameters && i < words.size(); ++i) {
+      parameters[i] = &words[i];
+    }
+    return parameters.data();
+  }
 };
 
 /// One device, in the primary context that PyTorch and the CUDA runtime also use. Safe to share.
@@ -41,13 +63,20 @@ class Gpu {
   Handle function(const std::string& key, const std::string& image, const std::string& name);
   /// Lets a function have this much dynamic shared memory, or throws if the device lacks it.
   void allow_shared_memory(Handle function, unsigned bytes);
-  /// The address of a copy of the weights with this key, which is made once and kept.
-  const void* weights(const std::string& key, std::span<const std::byte> bytes);
+  /// The one copy of the weights with this key. Releasing it waits for the device.
+  std::shared_ptr<const void> weights(const std::string& key, std::span<const std::byte> bytes);
+  /// For memory that the caller's own graph uses, since that may be replayed at any time.
+  void keep_for_good(const std::shared_ptr<const void>& memory);
   /// Never waits.
-  void launch(Handle function, const Geometry& geometry, void** parameters,
-              CudaStream stream) const;
+  void launch(const Kernel& kernel, CudaStream stream) const;
+  /// Launches the kernel, and waits for it.
+  [[nodiscard]] std::chrono::nanoseconds time(const Kernel& kernel, CudaStream stream) const;
   /// Valid in the order of the stream. It may outlive the stream.
   [[nodiscard]] std::shared_ptr<void> allocate(std::size_t bytes, CudaStream stream) const;
+  /// Keeps the allocation at this address, if it is one, valid for what the stream is given next.
+  void note_use(const void* address, CudaStream stream) const {
+    memory_->note_use(address, stream.handle());
+  }
   /// Frees, in the stream's order, what was allocated on it and has since been released.
   void free_released(CudaStream stream) const;
   void copy_to_device(void* to, const void* from, std::size_t bytes, CudaStream stream) const;
@@ -82,7 +111,8 @@ class Gpu {
   StatusWords status_words_;
   std::mutex mutex_;
   std::map<std::string, Handle> modules_;
-  std::map<std::string, void*> weights_;
+  std::map<std::string, std::weak_ptr<const void>> weights_;
+  std::set<std::shared_ptr<const void>> kept_for_good_;
   std::map<Handle, unsigned> shared_allowed_;
 };
 

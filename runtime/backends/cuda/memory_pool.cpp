@@ -34,14 +34,32 @@ MemoryPool::Block MemoryPool::allocate(std::size_t bytes, Handle stream) {
   Block block{nullptr, has_driver_pools_ ? bytes : size_class(bytes), identity_of(stream),
               is_captured ? 0 : unique_id_of(stream), is_captured};
   if (has_blocks_to_free()) free_released(stream);
-  if (!has_driver_pools_ && !is_captured && reuse(block)) return block;
+  if (has_driver_pools_ || is_captured || !reuse(block)) obtain(block, stream);
+  const std::scoped_lock lock(mutex_);
+  live_[static_cast<const char*>(block.address)] = {block.bytes, block.stream};
+  const bool is_only = only_stream_ == no_stream || only_stream_ == block.stream;
+  only_stream_ = is_only ? block.stream : several_streams;
+  return block;
+}
+
+void MemoryPool::note_use(const void* address, Handle stream) {
+  const std::int64_t identity = identity_of(stream);
+  if (only_stream_ == no_stream || only_stream_ == identity) return;
+  const auto* byte = static_cast<const char*>(address);
+  const std::scoped_lock lock(mutex_);
+  const auto next = live_.upper_bound(byte);
+  if (next == live_.begin()) return;
+  auto& [start, block] = *std::prev(next);
+  if (byte < start + block.bytes && block.stream != identity) block.stream = several_streams;
+}
+
+void MemoryPool::obtain(Block& block, Handle stream) {
   int status = allocate_from_driver(block, stream);
-  if (status == out_of_memory && !is_captured && released_bytes_ != 0) {
+  if (status == out_of_memory && !block.belongs_to_graph && released_bytes_ != 0) {
     wait_and_free_all();
     status = allocate_from_driver(block, stream);
   }
   if (status != 0) fail_with(has_driver_pools_ ? "cuMemAllocFromPoolAsync" : "cuMemAlloc", status);
-  return block;
 }
 
 int MemoryPool::allocate_from_driver(Block& block, Handle stream) {
@@ -68,7 +86,11 @@ bool MemoryPool::reuse(Block& block) {
   return true;
 }
 
-void MemoryPool::release(const Block& block) {
+void MemoryPool::release(Block block) {
+  std::unique_lock lock(mutex_);
+  const auto live = live_.extract(static_cast<const char*>(block.address));
+  if (live && !block.belongs_to_graph) block.stream = live.mapped().stream;
+  lock.unlock();
   // A graph may be replayed at any time, and only the driver's pools let it own its memory.
   if (block.belongs_to_graph && !has_driver_pools_) return;
   const RelaxedCapture relaxed;
@@ -77,7 +99,7 @@ void MemoryPool::release(const Block& block) {
     api().free_async.unchecked(block.address, nullptr);
     return;
   }
-  std::unique_lock lock(mutex_);
+  lock.lock();
   keep(block);
   const bool is_full = released_bytes_ > bytes_kept || released_.size() > blocks_kept;
   lock.unlock();

@@ -15,7 +15,8 @@ namespace kernary::cuda {
 ///
 /// A block's stream may be destroyed before the block is released, and the driver cannot be asked
 /// whether a handle is still valid. So a released block waits until a caller names its stream
-/// again. If too much is waiting, one wait for the whole device frees it all.
+/// again. If too much is waiting, one wait for the whole device frees it all. Nothing less frees a
+/// block that another stream has used.
 class MemoryPool {
  public:
   struct Block {
@@ -31,7 +32,9 @@ class MemoryPool {
       : device_(device), has_driver_pools_(has_driver_pools) {}
 
   Block allocate(std::size_t bytes, Handle stream);
-  void release(const Block& block);
+  void release(Block block);
+  /// For any address that a launch on the stream is given.
+  void note_use(const void* address, Handle stream);
 
   [[nodiscard]] bool has_blocks_to_free() const {
     return has_driver_pools_ && released_bytes_ != 0;
@@ -43,6 +46,15 @@ class MemoryPool {
   /// By stream, and then by size.
   using Released = std::multimap<std::pair<std::int64_t, std::size_t>, Block>;
 
+  struct Live {
+    std::size_t bytes;
+    std::int64_t stream;
+  };
+  /// These two are no stream's identity.
+  static constexpr std::int64_t no_stream = INT64_MAX;
+  static constexpr std::int64_t several_streams = INT64_MIN;
+
+  void obtain(Block& block, Handle stream);
   int allocate_from_driver(Block& block, Handle stream);
   bool reuse(Block& block);
   void keep(const Block& block);
@@ -52,6 +64,9 @@ class MemoryPool {
   const bool has_driver_pools_;
   std::mutex mutex_;
   Handle pool_ = nullptr;
+  std::map<const char*, Live> live_;
+  /// That of every block so far, so that a program with one stream looks nothing up.
+  std::atomic<std::int64_t> only_stream_ = no_stream;
   Released released_;
   std::atomic<std::size_t> released_bytes_ = 0;
 };

@@ -5,22 +5,23 @@
 //   STAND_IN_VERSION  the driver's version, by default 13000
 //   STAND_IN_FAIL     "FUNCTION STATUS" makes that function fail. Status 0 removes it.
 //   STAND_IN_NO_POOLS  if set, the devices have no memory pools
-//   STAND_IN_PARAMETERS  the bytes of each of a kernel's parameters, such as "8 4", if it has
-//   several
+//   STAND_IN_PARAMETERS  if a kernel has several parameters, the bytes of each, such as "8 4"
 //
-// Using a destroyed stream aborts, since it may crash the real driver.
+// Using a destroyed stream or graph aborts, since it may crash the real driver.
 
 #include <dlfcn.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <bit>
+#include <chrono>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
 #include <functional>
 #include <mutex>
+#include <set>
 #include <sstream>
 #include <string>
 #include <utility>
@@ -50,12 +51,29 @@ struct Stream {
   Work queued;
   bool is_capturing = false;
   Work captured;
+  std::set<char*> allocated_in_capture;
   bool is_destroyed = false;
   std::size_t finished = 0;  ///< How much of its work has run.
 };
 struct Event {
   Stream* stream;
   std::size_t position;
+  std::chrono::steady_clock::time_point time;
+};
+/// A chain of work. A node's handle is its place, from 1.
+struct Graph {
+  Work nodes;
+  Event last_launch;
+  bool is_destroyed = false;
+};
+struct Function;
+struct KernelNode {
+  Function* function;
+  Dimensions blocks;
+  Dimensions threads;
+  unsigned shared_bytes;
+  void** parameters;
+  void** extra;
 };
 struct Module {
   Device* device;
@@ -78,7 +96,7 @@ struct State {
   std::deque<Stream> streams;  ///< Each device's default stream comes first.
   std::deque<Module> modules;
   std::deque<Function> functions;
-  std::deque<Work> graphs;
+  std::deque<Graph> graphs;
   std::deque<Event> events;
   int captures = 0;
 };
@@ -198,23 +216,66 @@ std::vector<char> packed(void** parameters) {
   return bytes;
 }
 
-int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,
-           unsigned depth, unsigned shared_bytes, Stream* stream, void** parameters,
-           void** /*extra*/) {
-  if (function->device != current()) return invalid_handle;
-  const unsigned threads = width * height * depth;
+/// The work has a copy of the parameters.
+int make_work(const KernelNode& node, std::function<void()>& work) {
+  if (node.function->device != current()) return invalid_handle;
+  const auto [x, y, z] = node.blocks;
+  const unsigned threads = node.threads[0] * node.threads[1] * node.threads[2];
   if (x == 0 || y - 1 >= 65535 || z - 1 >= 65535 || threads - 1 >= 1024 ||
-      shared_bytes > function->shared_allowed)
+      node.shared_bytes > node.function->shared_allowed || node.extra != nullptr)
     return invalid_value;
-  return enqueue(stream, [=, parameter = packed(parameters)]() mutable {
-    function->device->run(function->entry, {x, y, z}, {width, height, depth}, parameter);
+  work = [node, parameter = packed(node.parameters)]() mutable {
+    node.function->device->run(node.function->entry, node.blocks, node.threads, parameter);
+  };
+  return success;
+}
+
+int launch(Function* function, unsigned x, unsigned y, unsigned z, unsigned width, unsigned height,
+           unsigned depth, unsigned shared_bytes, Stream* stream, void** parameters, void** extra) {
+  std::function<void()> work;
+  const int status = make_work(
+      {function, {x, y, z}, {width, height, depth}, shared_bytes, parameters, extra}, work);
+  return status != success ? status : enqueue(stream, std::move(work));
+}
+
+Graph& live(Graph* graph) {
+  if (graph->is_destroyed) std::abort();
+  return *graph;
+}
+
+int destroy_graph(Graph* graph) { return give(&live(graph).is_destroyed, true); }
+
+/// A node that does not follow the last one could run at any time, so here it runs first.
+int add_kernel_node(std::size_t* node, Graph* graph, const std::size_t* dependencies,
+                    std::size_t count, const KernelNode* kernel) {
+  Work& nodes = live(graph).nodes;
+  const bool is_chained = count == 1 && *dependencies == nodes.size();
+  *node = nodes.size() + 1;
+  return make_work(*kernel, is_chained ? nodes.emplace_back() : nodes.emplace_front());
+}
+
+/// It waits for the graph's last launch on any stream. Later updates do not change it.
+int launch_graph(Graph* graph, Stream* stream) {
+  const int status = enqueue(stream, [launched = live(graph)] {
+    const Event& last = launched.last_launch;
+    if (last.stream != nullptr) run_until(*last.stream, last.position);
+    for (const auto& work : launched.nodes) work();
   });
+  if (status == success) graph->last_launch = {own(stream), end_of(*own(stream))};
+  return status;
+}
+
+int record_event(Event* event, Stream* stream) {
+  const int status = enqueue(stream, [event] { event->time = std::chrono::steady_clock::now(); });
+  return status != success ? status : give(event, Event{own(stream), end_of(*own(stream))});
 }
 
 int allocate(char** block, std::size_t bytes, Device* pool, Stream* stream) {
   if (const int status = may_set_up()) return status;
   *block = Device::reserve(bytes);
   if (*block == nullptr) return out_of_memory;
+  if (own(stream) != nullptr && own(stream)->is_capturing)
+    own(stream)->allocated_in_capture.insert(*block);
   return enqueue(stream, [=, address = *block] { pool->make_live(address, bytes); });
 }
 
@@ -261,10 +322,11 @@ int begin_capture(Stream* stream, int /*mode*/) {
   return give(&stream->is_capturing, true);
 }
 
-int end_capture(Stream* stream, Work** graph) {
+int end_capture(Stream* stream, Graph** graph) {
   --state().captures;
   stream->is_capturing = false;
-  return give(graph, &state().graphs.emplace_back(std::exchange(stream->captured, {})));
+  stream->allocated_in_capture.clear();
+  return give(graph, &state().graphs.emplace_back(Graph{std::exchange(stream->captured, {})}));
 }
 
 struct Export {
@@ -336,10 +398,16 @@ const std::map<std::string, Export>& exports() {
              }),
       EXPORT(cuEventCreate, 2000,
              [](Event** event, unsigned) { return give(event, &state().events.emplace_back()); }),
-      EXPORT(cuEventRecord, 2000,
-             [](Event* event, Stream* stream) {
-               if (own(stream) == nullptr) return int{invalid_handle};
-               return give(event, Event{own(stream), end_of(*own(stream))});
+      EXPORT(cuEventRecord, 2000, record_event),
+      EXPORT(cuEventSynchronize, 2000,
+             [](Event* event) {
+               run_until(*event->stream, event->position);
+               return current()->fault();
+             }),
+      EXPORT(cuEventElapsedTime, 2000,
+             [](float* milliseconds, Event* start, Event* end) {
+               using Milliseconds = std::chrono::duration<float, std::milli>;
+               return give(milliseconds, Milliseconds(end->time - start->time).count());
              }),
       EXPORT(cuStreamWaitEvent, 3020,
              [](Stream* stream, Event* event, unsigned) {
@@ -355,14 +423,21 @@ const std::map<std::string, Export>& exports() {
       EXPORT(cuStreamEndCapture, 10000, end_capture),
       EXPORT(cuThreadExchangeStreamCaptureMode, 10010,
              [](int* mode) { return give(mode, std::exchange(capture_mode, *mode)); }),
+      EXPORT(cuGraphCreate, 10000,
+             [](Graph** graph, unsigned) { return give(graph, &state().graphs.emplace_back()); }),
+      EXPORT(cuGraphAddKernelNode, 10000, add_kernel_node),
       EXPORT(cuGraphInstantiateWithFlags, 11040,
-             [](Work** runnable, Work* graph, std::uint64_t) { return give(runnable, graph); }),
-      EXPORT(cuGraphLaunch, 10000,
-             [](Work* graph, Stream* stream) {
-               return enqueue(stream, [graph] {
-                 for (const auto& work : *graph) work();
-               });
+             [](Graph** executable, Graph* graph, std::uint64_t) {
+               *executable = &state().graphs.emplace_back(live(graph));
+               return may_set_up();
              }),
+      EXPORT(cuGraphExecKernelNodeSetParams, 10010,
+             [](Graph* executable, std::size_t node, const KernelNode* kernel) {
+               return make_work(*kernel, live(executable).nodes.at(node - 1));
+             }),
+      EXPORT(cuGraphLaunch, 10000, launch_graph),
+      EXPORT(cuGraphExecDestroy, 10000, destroy_graph),
+      EXPORT(cuGraphDestroy, 10000, destroy_graph),
       EXPORT(cuModuleLoadData, 2000, load_module),
       EXPORT(cuModuleGetFunction, 2000, get_function),
       EXPORT(cuFuncSetAttribute, 9000,
@@ -382,8 +457,10 @@ const std::map<std::string, Export>& exports() {
       EXPORT(cuMemAllocFromPoolAsync, 11020, allocate),
       EXPORT(cuMemFreeAsync, 11020,
              [](char* block, Stream* stream) {
-               // Stricter than the real driver, which lets a capture free what it allocated itself.
-               if (own(stream) != nullptr && own(stream)->is_capturing) std::abort();
+               // A capture may free only what it has allocated.
+               Stream* on = own(stream);
+               if (on != nullptr && on->is_capturing && on->allocated_in_capture.erase(block) == 0)
+                 std::abort();
                return enqueue(stream, [block, device = current()] { device->release(block); });
              }),
       EXPORT(cuMemAlloc, 3020, allocate_now),
