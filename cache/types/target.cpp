@@ -2,133 +2,163 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
-#include <vector>
 
 #include "cache/base/environment.h"
-#include "cache/base/immortal.h"
 #include "cache/base/text.h"
 
 namespace kernary {
 namespace {
 
-constexpr auto cpu_names =
-    std::to_array<std::string_view>({"x86-64-v2", "x86-64-v3", "x86-64-v4", "aarch64"});
-constexpr const char* cap_variable = "KERNARY_MAX_CPU_TARGET";
+constexpr FeatureSet x86_v2 = {Feature::sse4_2, Feature::sse4_1, Feature::ssse3, Feature::popcnt};
+constexpr FeatureSet x86_v3 = x86_v2.with({Feature::avx2, Feature::fma, Feature::f16c, Feature::bmi,
+                                           Feature::bmi2, Feature::lzcnt, Feature::movbe});
+constexpr FeatureSet x86_v4 = x86_v3.with(
+    {Feature::avx512f, Feature::avx512bw, Feature::avx512cd, Feature::avx512dq, Feature::avx512vl});
+constexpr FeatureSet x86_bf16 = x86_v4.with({Feature::avx512bf16});
+constexpr FeatureSet x86_amx = x86_bf16.with({Feature::amx_tile, Feature::amx_bf16});
 
-struct Feature {
-  int level;
+struct CpuTargetRow {
   std::string_view name;
-  bool present;
+  Target::Family family;
+  int level;
+  FeatureSet features;
+  bool is_experimental = false;  ///< Its code has not been run on hardware.
 };
+
+// clang-format off
+constexpr auto cpu_target_table = std::to_array<CpuTargetRow>({
+    {"x86-64-v2",      Target::Family::x86_64,  2, x86_v2},
+    {"x86-64-v3",      Target::Family::x86_64,  3, x86_v3},
+    {"x86-64-v4",      Target::Family::x86_64,  4, x86_v4},
+    {"x86-64-v4-bf16", Target::Family::x86_64,  4, x86_bf16, true},
+    {"x86-64-v4-amx",  Target::Family::x86_64,  4, x86_amx,  true},
+    {"aarch64",        Target::Family::aarch64, 0, {Feature::neon}},
+});
+// clang-format on
 
 #ifdef __x86_64__
 constexpr auto host_family = Target::Family::x86_64;
-
-/// The psABI's levels. The builtin also checks that the system saves the wide registers.
-const std::vector<Feature>& host_features() {
-#define KERNARY_FEATURE(level, name) \
-  Feature { level, name, static_cast<bool>(__builtin_cpu_supports(name)) }
-  static const Immortal features([] {
-    __builtin_cpu_init();  // A caller may be a static constructor that runs before libgcc's.
-    return std::vector{KERNARY_FEATURE(2, "sse4.2"),   KERNARY_FEATURE(2, "sse4.1"),
-                       KERNARY_FEATURE(2, "ssse3"),    KERNARY_FEATURE(2, "popcnt"),
-                       KERNARY_FEATURE(3, "avx2"),     KERNARY_FEATURE(3, "fma"),
-                       KERNARY_FEATURE(3, "f16c"),     KERNARY_FEATURE(3, "bmi"),
-                       KERNARY_FEATURE(3, "bmi2"),     KERNARY_FEATURE(3, "lzcnt"),
-                       KERNARY_FEATURE(3, "movbe"),    KERNARY_FEATURE(4, "avx512f"),
-                       KERNARY_FEATURE(4, "avx512bw"), KERNARY_FEATURE(4, "avx512cd"),
-                       KERNARY_FEATURE(4, "avx512dq"), KERNARY_FEATURE(4, "avx512vl")};
-  }());
-#undef KERNARY_FEATURE
-  return features.value;
-}
 #else
 constexpr auto host_family = Target::Family::aarch64;
-
-const std::vector<Feature>& host_features() {
-  static const Immortal<std::vector<Feature> > none;
-  return none.value;
-}
 #endif
 
-int level_cap() {
+constexpr const char* cap_variable = "KERNARY_MAX_CPU_TARGET";
+
+/// The target must be a CPU's.
+const CpuTargetRow& row_of(Target target) {
+  return *std::ranges::find(cpu_target_table, target.features(), &CpuTargetRow::features);
+}
+
+std::optional<Target> target_cap() {
   const auto name = environment(cap_variable);
-  if (!name) return 4;
+  if (!name) return std::nullopt;
   const auto cap = Target::find(*name);
   if (!cap || cap->family() != host_family) {
     fail("{} is '{}', which is not a target of this kind of CPU", cap_variable, *name);
   }
-  return cap->level();
+  return cap;
 }
 
-std::optional<int> number_after(std::string_view prefix, std::string_view name) {
-  if (!name.starts_with(prefix)) return std::nullopt;
-  int number = 0;
-  const auto [end, error] = std::from_chars(name.begin() + prefix.size(), name.end(), number);
-  if (error != std::errc() || end != name.end() || number < 10) return std::nullopt;
-  return number;
+/// The last CPU target that is allowed, and whose features this CPU has.
+template <class Allowed>
+Target best_cpu_target(Allowed is_allowed) {
+  std::optional<Target> best;
+  for (const Target target : Target::cpu_targets()) {
+    if (cpu_features().contains(target.features()) && is_allowed(target)) best = target;
+  }
+  if (best) return *best;
+  fail(ErrorCode::device, "this CPU lacks {}, which x86-64-v2 needs",
+       x86_v2.names_beyond(cpu_features()).front());
 }
 
 }  // namespace
 
 std::optional<Target> Target::find(std::string_view name) {
-  if (name == "aarch64") return Target(Family::aarch64, 0);
-  if (std::ranges::count(cpu_names, name) != 0) return Target(Family::x86_64, name.back() - '0');
-  if (const auto level = number_after("sm_", name)) return Target(Family::cubin, *level);
-  if (const auto level = number_after("compute_", name)) return Target(Family::ptx, *level);
-  return std::nullopt;
+  const auto* row = std::ranges::find(cpu_target_table, name, &CpuTargetRow::name);
+  if (row != cpu_target_table.end()) return Target(row->family, row->level, row->features);
+  const bool is_cubin = name.starts_with("sm_");
+  if (!is_cubin && !name.starts_with("compute_")) return std::nullopt;
+  const bool is_specific = name.ends_with('a');
+  name.remove_prefix(name.find('_') + 1);
+  name.remove_suffix(is_specific ? 1 : 0);
+  const auto level = parse_integer(name);
+  if (!level || *level < (is_specific ? 90 : 10) || *level > 9999) return std::nullopt;
+  return Target(is_cubin ? Family::cubin : Family::ptx, static_cast<int>(*level),
+                is_specific ? FeatureSet{Feature::gpu_specific} : FeatureSet{});
 }
 
 Target Target::parse(std::string_view name) {
   if (name == "native") return native();
   if (const auto target = find(name)) return *target;
   if (!name.empty() && find(name.substr(0, name.size() - 1)) && is_word_start(name.back())) {
-    fail("the target '{}' has a suffix, which is not supported; use {}", name,
+    fail("the target '{}' has a suffix that is not supported; use {}", name,
          name.substr(0, name.size() - 1));
   }
-  fail("unknown target '{}'; the targets are native, {}, sm_XX and compute_XX{}", name,
-       fmt::join(cpu_names, ", "), suggestion(name, {cpu_names.begin(), cpu_names.end()}));
+  std::vector<std::string_view> names(cpu_target_table.size());
+  std::ranges::transform(cpu_target_table, names.begin(), &CpuTargetRow::name);
+  fail("unknown target '{}'; the targets are native, {}, sm_XX, sm_XXa and compute_XX{}",
+       printable(name), fmt::join(names, ", "), suggestion(name, names));
+}
+
+std::vector<Target> Target::cpu_targets() {
+  std::vector<Target> targets;
+  targets.reserve(cpu_target_table.size());
+  for (const CpuTargetRow& row : cpu_target_table) {
+    targets.push_back({row.family, row.level, row.features});
+  }
+  return targets;
+}
+
+Target Target::host() {
+  const std::optional<Target> cap = target_cap();
+  return best_cpu_target([&](Target target) {
+    if (!cap) return !row_of(target).is_experimental;
+    return cap->can_run(target) && (!target.features_.has(Feature::amx_tile) || request_amx());
+  });
 }
 
 Target Target::native() {
-  if constexpr (host_family == Family::aarch64) return {Family::aarch64, 0};
-  int level = level_cap();
-  for (const Feature& feature : host_features()) {
-    if (feature.present) continue;
-    if (feature.level == 2) fail("this CPU lacks {}, which x86-64-v2 needs", feature.name);
-    level = std::min(level, feature.level - 1);
-  }
-  return {Family::x86_64, level};
+  const std::optional<Target> cap = target_cap();
+  return best_cpu_target([&](Target target) {
+    return !row_of(target).is_experimental && (!cap || cap->can_run(target));
+  });
 }
 
 std::string Target::name() const {
-  switch (family_) {
-    case Family::x86_64:
-      return fmt::format("x86-64-v{}", level_);
-    case Family::aarch64:
-      return "aarch64";
-    case Family::cubin:
-      return fmt::format("sm_{}", level_);
-    case Family::ptx:
-      return fmt::format("compute_{}", level_);
-  }
-  return {};
+  if (device_type() == DeviceType::cpu) return std::string(row_of(*this).name);
+  return fmt::format("{}_{}{}", family_ == Family::cubin ? "sm" : "compute", level_,
+                     features_.has(Feature::gpu_specific) ? "a" : "");
 }
 
 DeviceType Target::device_type() const {
   return family_ == Family::cubin || family_ == Family::ptx ? DeviceType::cuda : DeviceType::cpu;
 }
 
+bool Target::can_run(Target code) const {
+  if (device_type() == DeviceType::cpu || code.device_type() == DeviceType::cpu) {
+    return family_ == code.family_ && features_.contains(code.features_);
+  }
+  if (code.features_.has(Feature::gpu_specific)) return code.level_ == level_;
+  return code.level_ <= level_ && (code.family_ == Family::ptx || code.level_ / 10 == level_ / 10);
+}
+
+int Target::preference() const {
+  if (device_type() == DeviceType::cpu) {
+    return static_cast<int>(&row_of(*this) - cpu_target_table.data());
+  }
+  // Any CUBIN beats PTX, which the driver must first compile.
+  constexpr int cubin_bonus = 100'000;
+  return (family_ == Family::cubin ? cubin_bonus : 0) + (2 * level_) +
+         (features_.has(Feature::gpu_specific) ? 1 : 0);
+}
+
 std::optional<std::string> Target::missing_feature() const {
   if (family_ != host_family) return fmt::format("the {} instruction set", name());
-  const int cap = level_cap();
-  for (const Feature& feature : host_features()) {
-    if (feature.level > level_) break;
-    if (!feature.present) return std::string(feature.name);
-    if (feature.level > cap) return fmt::format("{} (under {})", feature.name, cap_variable);
-  }
-  return std::nullopt;
+  const auto absent = features_.names_beyond(cpu_features());
+  const auto withheld = features_.names_beyond(host().features_);
+  if (withheld.empty()) return std::nullopt;
+  if (std::ranges::count(absent, withheld.front()) != 0) return std::string(withheld.front());
+  return fmt::format("{} (under {})", withheld.front(), cap_variable);
 }
 
 }  // namespace kernary

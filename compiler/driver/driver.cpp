@@ -1,6 +1,7 @@
 #include "compiler/driver/driver.h"
 
 #include <algorithm>
+#include <thread>
 
 #include "cache/base/compression.h"
 #include "cache/base/hash.h"
@@ -57,12 +58,13 @@ std::vector<std::string> command_of(const Compiler::Parts& parts) {
 
 }  // namespace
 
-Compiler::Compiler(Parts parts) : parts_(std::move(parts)), pool_(command_of(parts_)) {}
+Compiler::Compiler(Parts parts, std::size_t most_workers)
+    : parts_(std::move(parts)), pool_(command_of(parts_), most_workers) {}
 
 const std::optional<std::string>& Compiler::identity() {
   std::call_once(identified_, [&] {
     const std::string worker = binary_identity(parts_.worker);
-    if (worker.empty() || !parts_.lack.empty()) return;
+    if (worker.empty() || !parts_.missing.empty()) return;
     Hasher hasher;
     hasher.add(KERNARY_VERSION).add(prelude_digest()).add(worker);
     for (const fs::path& library : parts_.libraries) hasher.add(binary_identity(library));
@@ -74,7 +76,7 @@ const std::optional<std::string>& Compiler::identity() {
 const std::string& Compiler::required_identity() {
   const auto& known = identity();
   if (known) return *known;
-  if (!parts_.lack.empty()) fail<CompileError>("no compiler is installed: {}", parts_.lack);
+  if (!parts_.missing.empty()) fail<CompileError>("no compiler is installed: {}", parts_.missing);
   fail<CompileError>("no compiler is installed: {} is missing. Install it, or use a bundle.",
                      parts_.worker.string());
 }
@@ -95,12 +97,11 @@ Artifact Compiler::compile(const Program& program) {
   } catch (const CompileError& error) {
     fail<CompileError>("{}: cannot compile: {}", program.op, error.what());
   }
-  // The name is in a linker's complaint, or in PTX, which is not linked until it is loaded.
-  if (reply[1].find("kernary_unsound_row_body") != std::string::npos) {
+  if (reply[0] == "unsound" ||
+      (reply[0] == "error" && reply[1].find(protocol::unsound_row_marker) != std::string::npos)) {
     fail<CompileError>(
         "{}: {}:{}: a row body must make the same calls on its row whatever the values, so put "
-        "none "
-        "under a run-time condition. It can have eight reductions, one keep and one cumsum.",
+        "none under a run-time condition. It can have eight reductions, one keep and one cumsum.",
         program.op, program.sources->files().front().real_path.string(), program.line);
   }
   if (reply[0] != "ok") {
@@ -129,22 +130,45 @@ std::string Compiler::disassemble(const Artifact& artifact) {
   return std::move(reply[1]);
 }
 
-Driver::Driver()
-    : folder_(worker_folder()),
-      llvm_({folder_ / "kernary-llvm-worker", llvm_libraries(), DeviceType::cpu, ""}) {}
+Driver::Driver(std::size_t most_workers, Destination destination)
+    : folder_(worker_folder()), most_workers_(most_workers), destination_(destination) {}
+
+std::size_t Driver::default_workers() { return std::max(std::thread::hardware_concurrency(), 2U); }
+
+Compiler::Parts Driver::llvm_parts() const {
+  Compiler::Parts parts{folder_ / "kernary-llvm-worker", {}, DeviceType::cpu, ""};
+  for (const fs::path& library : llvm_libraries()) {
+    if (parts.libraries.emplace_back(find_shared_library(library)).empty()) {
+      parts.missing = library.string() + " is missing. Install LLVM and Clang 19, or use a bundle.";
+    }
+  }
+  return parts;
+}
+
+Compiler::Parts Driver::nvrtc_parts() const {
+  Compiler::Parts parts{folder_ / "kernary-nvrtc-worker", {}, DeviceType::cuda, ""};
+  const auto found_for = [&](std::optional<int> driver_version) {
+    try {
+      parts.libraries = find_nvrtc(driver_version);
+      parts.missing.clear();
+    } catch (const Error& error) {
+      parts.missing = error.what();
+    }
+    return parts.missing.empty();
+  };
+  if (!found_for(cuda_driver_version()) && destination_ == Destination::any_machine) {
+    found_for(std::nullopt);
+  }
+  return parts;
+}
 
 Compiler& Driver::compiler_for(DeviceType device) {
-  if (device != DeviceType::cuda) return llvm_;
-  std::call_once(nvrtc_sought_, [&] {
-    Compiler::Parts parts{folder_ / "kernary-nvrtc-worker", {}, DeviceType::cuda, ""};
-    try {
-      parts.libraries = find_nvrtc();
-    } catch (const Error& error) {
-      parts.lack = error.what();
-    }
-    nvrtc_.emplace(std::move(parts));
-  });
-  return *nvrtc_;
+  if (device == DeviceType::cuda) {
+    std::call_once(nvrtc_sought_, [&] { nvrtc_.emplace(nvrtc_parts(), most_workers_); });
+    return *nvrtc_;
+  }
+  std::call_once(llvm_sought_, [&] { llvm_.emplace(llvm_parts(), most_workers_); });
+  return *llvm_;
 }
 
 }  // namespace kernary

@@ -20,14 +20,15 @@ class Compiler {
     /// What the worker loads that bears on its output. It is given them as its arguments.
     std::vector<std::filesystem::path> libraries;
     DeviceType device;
-    std::string lack;  ///< Why there is no compiler, if something other than the worker is missing.
+    /// Why there is no compiler, if something other than the worker is missing.
+    std::string missing;
   };
 
-  explicit Compiler(Parts parts);
+  Compiler(Parts parts, std::size_t most_workers);
 
-  [[nodiscard]] const std::filesystem::path& worker() const { return parts_.worker; }
+  [[nodiscard]] const Parts& parts() const { return parts_; }
   /// A digest of the worker, its libraries, the prelude and Kernary's version. Nothing if the
-  /// worker is not installed.
+  /// worker or one of its libraries is not installed.
   const std::optional<std::string>& identity();
   /// The key that `compile` would give the artifact. Throws if the worker is not installed.
   std::string artifact_key(const Program& program);
@@ -50,14 +51,27 @@ class Compiler {
 /// The compiler for each kind of device. Safe to share.
 class Driver {
  public:
-  Driver();
+  /// Where the code will run. Only for this machine must NVRTC suit the installed CUDA driver.
+  enum class Destination : std::uint8_t { this_machine, any_machine };
+
+  /// `most_workers` bounds the compilers that run at once in the process.
+  explicit Driver(std::size_t most_workers = default_workers(),
+                  Destination destination = Destination::this_machine);
 
   Compiler& compiler_for(DeviceType device);
 
  private:
+  static std::size_t default_workers();
+  [[nodiscard]] Compiler::Parts llvm_parts() const;
+  [[nodiscard]] Compiler::Parts nvrtc_parts() const;
+
   std::filesystem::path folder_;
-  Compiler llvm_;
-  std::once_flag nvrtc_sought_;  ///< Only a CUDA miss pays for the search.
+  std::size_t most_workers_;
+  Destination destination_;
+  // Each is sought when it is first needed, so that a hit in a bundle pays for no search.
+  std::once_flag llvm_sought_;
+  std::optional<Compiler> llvm_;
+  std::once_flag nvrtc_sought_;
   std::optional<Compiler> nvrtc_;
 };
 

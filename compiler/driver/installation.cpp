@@ -13,6 +13,7 @@
 #include "cache/base/files.h"
 #include "cache/base/hash.h"
 #include "cache/base/immortal.h"
+#include "cache/base/text.h"
 
 namespace kernary {
 namespace {
@@ -76,6 +77,19 @@ fs::path worker_folder() {
   std::error_code ignored;
   const bool is_root = fs::is_directory(own_folder() / "libexec" / "kernary", ignored);
   return (is_root ? own_folder() : own_folder().parent_path()) / "libexec" / "kernary";
+}
+
+fs::path find_shared_library(const fs::path& expected) {
+  const std::string listed = fmt::format(
+      "{}:/usr/lib/x86_64-linux-gnu:/usr/lib/aarch64-linux-gnu:/usr/lib64:/usr/lib:/usr/local/lib",
+      environment("LD_LIBRARY_PATH").value_or(""));
+  std::error_code ignored;
+  if (fs::is_regular_file(expected, ignored)) return expected;
+  for (const fs::path folder : split(listed, ':')) {
+    fs::path found = folder / expected.filename();
+    if (fs::is_regular_file(found, ignored)) return found;
+  }
+  return {};
 }
 
 std::string binary_identity(const fs::path& path) {

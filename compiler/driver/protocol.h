@@ -9,12 +9,16 @@
 ///
 ///     request   "compile", target, main source, prelude, (path, content)...
 ///               "disassemble", target, image
-///     reply     "ok", result  |  "error", diagnostics
+///     reply     "ok", result  |  "error", diagnostics  |  "unsound", ""
 namespace kernary::protocol {
 
 inline constexpr int worker_descriptor = 3;
 /// What diagnostics call the main source.
 inline constexpr const char* main_path = "/generated.cpp";
+
+/// A function that nothing defines. A call to it survives optimisation only in a row body whose
+/// reductions depend on run-time values, and a worker then replies "unsound".
+inline constexpr const char* unsound_row_marker = "kernary_unsound_row_body";
 
 using Message = std::vector<std::string>;
 using Deadline = std::chrono::steady_clock::time_point;

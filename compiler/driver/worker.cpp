@@ -121,26 +121,4 @@ protocol::Message Worker::ask(const protocol::Message& request, std::chrono::sec
                      trim(std::string_view(said.data(), length)));
 }
 
-std::unique_ptr<Worker> WorkerPool::take() {
-  auto& [mutex, workers] = *idle_;
-  const std::scoped_lock lock(mutex);
-  while (!workers.empty()) {
-    std::unique_ptr<Worker> worker = std::move(workers.back());
-    workers.pop_back();
-    if (worker->is_usable()) return worker;
-  }
-  return std::make_unique<Worker>(command_);
-}
-
-protocol::Message WorkerPool::ask(const protocol::Message& request) {
-  const std::chrono::seconds limit = compile_time_limit();
-  auto& [mutex, workers] = *idle_;
-  std::unique_ptr<Worker> worker = take();
-  const ForkWindow window;
-  protocol::Message reply = worker->ask(request, limit);
-  const std::scoped_lock lock(mutex);
-  workers.push_back(std::move(worker));
-  return reply;
-}
-
 }  // namespace kernary

@@ -2,13 +2,13 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <chrono>
-#include <memory>
-#include <mutex>
+#include <cstddef>
+#include <string>
 #include <vector>
 
 #include "cache/base/files.h"
-#include "cache/base/fork.h"
 #include "compiler/driver/protocol.h"
 
 namespace kernary {
@@ -39,24 +39,29 @@ class Worker {
   Descriptor errors_;  ///< Its standard error.
 };
 
-/// Workers of one program: as many as there are threads asking at once. Safe to share.
+/// How long a worker may stay idle before it is ended.
+inline constexpr std::chrono::seconds worker_idle_limit{5};
+
+/// The workers of one program. They start when they are needed, and end with the pool or after
+/// `worker_idle_limit`. Safe to share between threads.
 class WorkerPool {
  public:
-  explicit WorkerPool(std::vector<std::string> command) : command_(std::move(command)) {}
+  /// `command` is the program's path, then its arguments. The pool starts a worker only while the
+  /// process has fewer than `most_workers`, counting those of every pool.
+  explicit WorkerPool(std::vector<std::string> command, std::size_t most_workers = 1)
+      : command_(std::move(command)), most_workers_(most_workers) {}
+  WorkerPool(const WorkerPool&) = delete;
+  WorkerPool& operator=(const WorkerPool&) = delete;
+  ~WorkerPool();
 
-  /// Waits for at most `compile_time_limit()`, and lets other threads fork meanwhile.
+  /// Waits for a worker, and then for at most `compile_time_limit()`. Other threads may fork
+  /// meanwhile.
   protocol::Message ask(const protocol::Message& request);
 
  private:
-  struct Idle {
-    std::mutex mutex;
-    std::vector<std::unique_ptr<Worker>> workers;
-  };
-
-  std::unique_ptr<Worker> take();
-
   std::vector<std::string> command_;
-  PerProcess<Idle> idle_;
+  std::size_t most_workers_;
+  std::atomic<bool> has_asked_ = false;
 };
 
 }  // namespace kernary

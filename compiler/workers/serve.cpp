@@ -35,6 +35,8 @@ int serve(const std::function<std::string(const protocol::Message&)>& answer) {
     protocol::Message reply;
     try {
       reply = {"ok", answer(*request)};
+    } catch (const UnsoundRowBody&) {
+      reply = {"unsound", ""};
     } catch (const std::exception& error) {
       reply = {"error", error.what()};
     }

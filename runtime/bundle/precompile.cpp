@@ -67,6 +67,7 @@ void build_all(std::vector<JobOutcome>& outcomes, Builder& builder, std::size_t 
   std::condition_variable finished;
   std::size_t done = 0;
   const auto work = [&](const std::stop_token& stop) {
+    const InterruptOnStop interrupt(stop);
     for (std::size_t i = next++; i < outcomes.size() && !stop.stop_requested(); i = next++) {
       build_one(outcomes[i], builder);
       const std::scoped_lock lock(mutex);
@@ -155,7 +156,7 @@ BundleSummary precompile(Manifest manifest, const fs::path& output,
   }
   const std::size_t jobs = options.jobs > 0 ? options.jobs : cpu::allowed_cores();
   const ForkShield shield;
-  Driver driver;
+  Driver driver(jobs, Driver::Destination::any_machine);
   LocalCache cache(settings.dir, settings.cache_size);
   Builder builder(driver, cache, {}, remote.get(), host_log(settings.log));
   build_all(outcomes, builder, jobs, options);

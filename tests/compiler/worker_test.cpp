@@ -1,3 +1,5 @@
+#include "compiler/driver/worker.h"
+
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -54,6 +56,29 @@ TEST_F(Workers, OneStartsOnTheFirstMissServesTheRestAndEndsWithItsCache) {
   }
   ASSERT_EQ(starts().size(), 1);
   EXPECT_TRUE(ends(starts()[0]));
+}
+
+TEST_F(Workers, ManyThreadsShareAFew) {
+  wrap_worker();
+  WorkerPool pool({worker_folder() / "kernary-llvm-worker"}, 2);
+  {
+    std::vector<std::jthread> threads(20);
+    for (std::jthread& thread : threads) {
+      thread = std::jthread([&] { EXPECT_EQ(pool.ask({"disassemble", "none"}).at(0), "error"); });
+    }
+  }
+  EXPECT_LE(starts().size(), 2);
+}
+
+TEST_F(Workers, AnIdleOneMakesRoomForAnotherPoolAndTheLastRetires) {
+  wrap_worker();
+  WorkerPool first({worker_folder() / "kernary-llvm-worker"}, 1);
+  WorkerPool second({worker_folder() / "kernary-llvm-worker"}, 1);
+  first.ask({"disassemble", "none"});
+  second.ask({"disassemble", "none"});
+  EXPECT_NE(::kill(starts().at(0), 0), 0);
+  EXPECT_TRUE(ends(starts().at(1)));
+  EXPECT_EQ(second.ask({"disassemble", "none"}).at(0), "error");
 }
 
 TEST_F(Workers, ACrashCostsOneError) {

@@ -42,6 +42,30 @@ TEST_F(Command, RunReadsEitherMemoryOrderAndByteOrder) {
   }
 }
 
+TEST_F(Command, RunReadsPrintsAndWritesUnsignedIntegers) {
+  for (const auto& [file, values] : {std::pair("u16.npy", "[0, 0, 0]"),
+                                     {"u32.npy", "[1, 4294967295]"},
+                                     {"u64.npy", "[1, 18446744073709551615]"}}) {
+    const std::string call = "mul(" + std::string(file) + ", 1)";
+    EXPECT_THAT(kernary({"run", call}).out, HasSubstr(values));
+    ASSERT_EQ(kernary({"run", call, "-o", "copy.npy"}).status, 0);
+    EXPECT_EQ(read("copy.npy"), read(file));
+  }
+}
+
+TEST_F(Command, RunSeedsAndWidensEightBitFloatsAsKernelsConvertThem) {
+  for (const std::string dtype : {"f8e4m3", "f8e5m2"}) {
+    const std::string tensor = dtype + "[500]";
+    ASSERT_EQ(kernary({"run", "copy(" + tensor + ", dtype=f32)", "-o", "wide.npy"}).status, 0);
+    EXPECT_THAT(kernary({"run", "copy(" + tensor + ")", "-o", "same.npy"}).err,
+                HasSubstr("holds f32"));
+    const std::vector<double> values = values_in("same.npy");
+    EXPECT_EQ(values, values_in("wide.npy"));
+    EXPECT_TRUE(std::ranges::min(values) < -1 && std::ranges::max(values) > 1 &&
+                std::ranges::max(values) <= 2);
+  }
+}
+
 TEST_F(Command, RunChangesNoFileButItsOutput) {
   fs::copy("f32.npy", "my file, (1).npy");
   ASSERT_EQ(
@@ -76,6 +100,7 @@ TEST_F(Command, RunUnderErrorExitsOneOnAMiss) {
 TEST_F(Command, BadInputExitsTwoAndChangesNothing) {
   write("cut.npy", read("f32.npy").substr(0, 140));
   write("stub.npy", read("f32.npy").substr(0, 40));
+  write("strings.npy", read("f32.npy").replace(read("f32.npy").find("<f4"), 3, "<U4"));
   write("text.npy", "1,2,3\n4,5,6\n");
   write("broken.cpp",
         "#pragma kernary elementwise broken(Tensor x)\nfloat broken(float x) { return y; }");
@@ -97,7 +122,7 @@ TEST_F(Command, BadInputExitsTwoAndChangesNothing) {
       {"neg(cut.npy)", "cut.npy: it is cut off"},
       {"neg(stub.npy)", "cut off in its header"},
       {"neg(text.npy)", "not a .npy file"},
-      {"neg(u16.npy)", "'<u2' is not supported"},
+      {"neg(strings.npy)", "'<U4' is not supported"},
       {"neg(absent.npy)", "absent.npy: No such file"},
       {"neg(f32[2]@meta)", "no values"},
       {"broken(f32.npy)", "broken.cpp:2:"},

@@ -4,11 +4,15 @@
 #include <kernary/kernary.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <fstream>
 #include <iostream>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <sstream>
+#include <thread>
 
+#include "compiler/driver/worker.h"
 #include "tools/bench/bench.h"
 
 namespace kernary::bench {
@@ -127,6 +131,51 @@ void precompile_100000_beside_10000(benchmark::State& state) {
   }
 }
 BENCHMARK(precompile_100000_beside_10000)
+    ->UseManualTime()
+    ->Iterations(1)
+    ->Unit(benchmark::kMillisecond);
+
+/// The processes that this one has started, and that have not ended.
+std::size_t count_children() {
+  std::size_t count = 0;
+  for (const auto& task : fs::directory_iterator("/proc/self/task")) {
+    std::ifstream children(task.path() / "children");
+    count += std::distance(std::istream_iterator<pid_t>(children), {});
+  }
+  return count;
+}
+
+/// Each thread misses on a kernel of its own, all at once. The time is that of one miss.
+void workers_for_missing_threads(benchmark::State& state) {
+  std::ofstream("g.cpp") << "#pragma kernary elementwise g(Tensor x, int k)\n"
+                            "template <class T> T g(T x, i64 k) { return x + k; }\n";
+  const std::int64_t misses = state.range(0);
+  const Cache cache({.dir = fmt::format("workers-{}", misses), .kernels = {"g.cpp"}});
+  for ([[maybe_unused]] auto _ : state) {
+    std::atomic<std::int64_t> done = 0;
+    std::size_t most = 0;
+    const auto start = std::chrono::steady_clock::now();
+    std::vector<std::jthread> threads;
+    threads.reserve(misses);
+    for (std::int64_t k = 0; k < misses; ++k) {
+      threads.emplace_back([&, k] {
+        cache.preload(fmt::format("g(f32[256], {})", k));
+        ++done;
+      });
+    }
+    for (; done < misses; std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+      most = std::max(most, count_children());
+    }
+    const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
+    state.SetIterationTime(took.count() / static_cast<double>(misses));
+    state.counters["most_workers"] = static_cast<double>(most);
+    std::this_thread::sleep_for(worker_idle_limit + std::chrono::seconds(1));
+    state.counters["workers_once_idle"] = static_cast<double>(count_children());
+  }
+}
+BENCHMARK(workers_for_missing_threads)
+    ->Arg(10)
+    ->Arg(100)
     ->UseManualTime()
     ->Iterations(1)
     ->Unit(benchmark::kMillisecond);

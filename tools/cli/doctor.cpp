@@ -47,7 +47,9 @@ std::string try_compiler(std::string_view call, Target target) {
   Compiler& compiler = driver.compiler_for(target.device_type());
   const Artifact artifact =
       compiler.compile(make_variants(op, plan, target).back().programs.front());
-  return fmt::format("{} works; its identity is {}", compiler.worker().string(),
+  const auto& [worker, libraries, device, missing] = compiler.parts();
+  return fmt::format("{} works{}; its identity is {}", worker.string(),
+                     libraries.empty() ? "" : " with " + libraries.front().string(),
                      abbreviated(artifact.compiler));
 }
 

@@ -27,56 +27,76 @@ void store(char* address, T value) {
   std::memcpy(address, &value, sizeof value);
 }
 
-/// The value must be 0, or a normal number that every float dtype holds exactly.
+#ifdef __aarch64__
+using Half = __fp16;  // GCC 12 has no _Float16 there.
+#else
+using Half = _Float16;
+#endif
+
+float from_half_bits(unsigned bits) {
+  return std::bit_cast<Half>(static_cast<std::uint16_t>(bits));
+}
+unsigned half_bits(float value) { return std::bit_cast<std::uint16_t>(static_cast<Half>(value)); }
+
+// bf16 is the top half of an f32, and f8e5m2 of an f16. f8e4m3 has one exponent bit fewer, so its
+// bits in an f16 stand for a number 256 times smaller.
+constexpr float e4m3_scale = 256;
+
+/// Drops the bits that do not fit. The value must be within the dtype's range.
 void store_float(char* address, DType dtype, float value) {
-  const auto bits = std::bit_cast<std::uint32_t>(value);
-  if (dtype == DType::f64) return store<double>(address, value);
-  if (dtype == DType::f32) return store(address, value);
-  if (dtype == DType::bf16 || value == 0) return store<std::uint16_t>(address, bits >> 16);
-  const std::uint32_t magnitude = ((bits & 0x7FFF'FFFF) - ((127 - 15) << 23)) >> 13;
-  store<std::uint16_t>(address, ((bits >> 16) & 0x8000) | magnitude);
-}
-
-float from_half(std::uint16_t bits) {
-  const int exponent = (bits >> 10) & 31;
-  const int fraction = bits & 1023;
-  float magnitude =
-      std::ldexp(static_cast<float>(exponent == 0 ? 2 * fraction : 1024 + fraction), exponent - 25);
-  if (exponent == 31) magnitude = fraction == 0 ? INFINITY : NAN;
-  return (bits & 0x8000) != 0 ? -magnitude : magnitude;
-}
-
-std::string text_of(const char* address, DType dtype) {
   switch (dtype) {
-    case DType::boolean:
-      return *address != 0 ? "true" : "false";
-    case DType::u8:
-      return std::to_string(load<std::uint8_t>(address));
-    case DType::i8:
-      return std::to_string(load<std::int8_t>(address));
-    case DType::i16:
-      return std::to_string(load<std::int16_t>(address));
-    case DType::i32:
-      return std::to_string(load<std::int32_t>(address));
-    case DType::i64:
-      return std::to_string(load<std::int64_t>(address));
-    case DType::f16:
-      return fmt::format("{:g}", from_half(load<std::uint16_t>(address)));
-    case DType::bf16:
-      return fmt::format("{:g}",
-                         std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16));
-    case DType::f32:
-      return fmt::format("{:g}", load<float>(address));
     case DType::f64:
-      return fmt::format("{:g}", load<double>(address));
+      return store<double>(address, value);
+    case DType::f16:
+      return store(address, static_cast<Half>(value));
+    case DType::bf16:
+      return store<std::uint16_t>(address, std::bit_cast<std::uint32_t>(value) >> 16);
+    case DType::f8e5m2:
+      return store<std::uint8_t>(address, half_bits(value) >> 8);
+    case DType::f8e4m3:
+      return store<std::uint8_t>(
+          address, (half_bits(std::abs(value) / e4m3_scale) >> 7) | (value < 0 ? 0x80U : 0U));
     default:
-      const std::string imaginary = text_of(address + (size_of(dtype) / 2), real_part(dtype));
-      return text_of(address, real_part(dtype)) + (imaginary[0] == '-' ? "" : "+") + imaginary +
-             "j";
+      return store(address, value);
   }
 }
 
+std::string integer_text(const char* address, DType dtype) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, address, size_of(dtype));
+  if (!info(dtype).is_signed) return std::to_string(bits);
+  const std::size_t spare = 64 - (8 * size_of(dtype));
+  return std::to_string(static_cast<std::int64_t>(bits << spare) >> spare);
+}
+
+std::string text_of(const char* address, DType dtype) {
+  if (dtype == DType::boolean) return *address != 0 ? "true" : "false";
+  if (kind_of(dtype) == Kind::integer) return integer_text(address, dtype);
+  if (kind_of(dtype) == Kind::floating) return fmt::format("{:g}", load_float(address, dtype));
+  const std::string imaginary = text_of(address + (size_of(dtype) / 2), real_part(dtype));
+  return text_of(address, real_part(dtype)) + (imaginary[0] == '-' ? "" : "+") + imaginary + "j";
+}
+
 }  // namespace
+
+double load_float(const char* address, DType dtype) {
+  const unsigned byte = load<std::uint8_t>(address);
+  switch (dtype) {
+    case DType::f64:
+      return load<double>(address);
+    case DType::f16:
+      return from_half_bits(load<std::uint16_t>(address));
+    case DType::bf16:
+      return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(address)} << 16);
+    case DType::f8e5m2:
+      return from_half_bits(byte << 8);
+    case DType::f8e4m3:
+      if ((byte & 0x7FU) == 0x7F) return NAN;
+      return from_half_bits(((byte & 0x80U) << 8) | ((byte & 0x7FU) << 7)) * e4m3_scale;
+    default:
+      return load<float>(address);
+  }
+}
 
 void for_each_element(const TensorView& tensor, const std::function<void(char*)>& visit,
                       std::int64_t limit) {
@@ -100,7 +120,7 @@ Tensor allocate_on_host(const TensorMeta& meta) {
   const Extent extent = extent_of(meta);
   const std::int64_t installed = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   if (meta.numel() > installed / static_cast<std::int64_t>(size_of(meta.dtype()))) {
-    fail("{} is larger than this machine's memory", to_string(meta));
+    fail(ErrorCode::out_of_memory, "{} is larger than this machine's memory", to_string(meta));
   }
   std::shared_ptr<void> memory = cpu::allocate(extent.end - extent.begin);
   const TensorView view(static_cast<char*>(memory.get()) - extent.begin, meta);

@@ -14,6 +14,9 @@ namespace kernary::cli {
 void for_each_element(const TensorView& tensor, const std::function<void(char*)>& visit,
                       std::int64_t limit = INT64_MAX);
 
+/// The value of an element of any floating dtype.
+double load_float(const char* address, DType dtype);
+
 /// Uninitialised CPU memory for a tensor of any strides and device. Null on the meta device.
 Tensor allocate_on_host(const TensorMeta& meta);
 

@@ -127,9 +127,10 @@ class CommandLine {
     build.add_option("MANIFEST", build_.manifest, "JSON, or text with one guard a line")
         ->required();
     build.add_option("-o,--output", build_.output, "The bundle")->required()->type_name("BUNDLE");
-    repeatable(build, "--target", build_.precompile.targets, "TARGET",
-               "native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, sm_XX or compute_XX. Replaces "
-               "the manifest's");
+    repeatable(
+        build, "--target", build_.precompile.targets, "TARGET",
+        "native, x86-64-v2, x86-64-v3, x86-64-v4, aarch64, sm_XX, sm_90a or compute_XX. Replaces "
+        "the manifest's");
     repeatable(build, "--ignore", build_.precompile.ignore, "FIELD",
                "Accept any requires_grad, keys or strides");
     build

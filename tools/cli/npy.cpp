@@ -18,7 +18,7 @@ constexpr std::string_view magic = "\x93NUMPY";
 
 /// NumPy's name for a dtype, without the byte order: "f4".
 std::string type_code(DType dtype) {
-  const char letter = dtype == DType::u8 ? 'u' : to_string(kind_of(dtype)).front();
+  const char letter = info(dtype).library_name.front();
   return fmt::format("{}{}", letter, size_of(dtype));
 }
 
@@ -29,15 +29,14 @@ struct Header {
 
 DType dtype_from(const std::string& description) {
   const bool has_order = description.find_first_of("<>|=") == 0;
+  DTypeSet known;
   for (const DTypeInfo& row : dtype_table) {
-    const DType dtype = row.dtype;
-    if (dtype > DType::c128) continue;
-    if (dtype != DType::bf16 && description.substr(has_order ? 1 : 0) == type_code(dtype)) {
-      return dtype;
-    }
+    if (npy_dtype(row.dtype) != row.dtype) continue;
+    if (description.substr(has_order ? 1 : 0) == type_code(row.dtype)) return row.dtype;
+    known |= DTypeSet(row.dtype);
   }
   fail("its dtype '{}' is not supported; the dtypes are {}", printable(description),
-       to_string(DTypeSet::arithmetic()));
+       to_string(known));
 }
 
 Header parse_header(std::string_view text) {
@@ -81,7 +80,7 @@ Header parse_header(std::string_view text) {
 Header read_header(std::ifstream& file, const fs::path& path) {
   // Before it is opened, which for a pipe would wait.
   if (std::error_code ignored; fs::is_other(path, ignored) || fs::is_directory(path, ignored)) {
-    fail("cannot read {}: it is not a regular file", path.string());
+    fail(ErrorCode::io, "cannot read {}: it is not a regular file", path.string());
   }
   file.open(path, std::ios::binary);
   if (!file) fail_on_file("read", path);
@@ -119,7 +118,7 @@ Header read_header(std::ifstream& file, const fs::path& path) {
     }
     return header;
   } catch (const Error& error) {
-    fail("cannot read {}: {}", path.string(), error.what());
+    fail_within("cannot read " + path.string(), error);
   }
 }
 
@@ -147,6 +146,10 @@ bool is_dense(const TensorMeta& meta, bool fortran_order) {
 
 }  // namespace
 
+DType npy_dtype(DType dtype) {
+  return dtype == DType::bf16 || !info(dtype).has_arithmetic ? DType::f32 : dtype;
+}
+
 Tensor read_npy(const fs::path& path) {
   std::ifstream file;
   const auto [meta, big_endian] = read_header(file, path);
@@ -173,17 +176,21 @@ void fill_in_from_files(Guard& call) {
 }
 
 void write_npy(Replacement& file, const TensorView& tensor) {
-  const bool widens = tensor.dtype() == DType::bf16;
+  const bool widens = npy_dtype(tensor.dtype()) != tensor.dtype();
   const std::size_t bytes = size_of(tensor.dtype());
   for (const bool fortran_order : {false, true}) {
     if (widens || !is_dense(tensor, fortran_order)) continue;
     file.write(header_for(tensor.dtype(), tensor, fortran_order));
     return file.write({static_cast<const char*>(tensor.data()), tensor.numel() * bytes});
   }
-  std::string content = header_for(widens ? DType::f32 : tensor.dtype(), tensor, false);
+  std::string content = header_for(npy_dtype(tensor.dtype()), tensor, false);
   for_each_element(tensor, [&](const char* element) {
-    if (widens) content.append(2, '\0');
-    content.append(element, bytes);
+    if (widens) {
+      const auto value = static_cast<float>(load_float(element, tensor.dtype()));
+      content.append(reinterpret_cast<const char*>(&value), sizeof value);
+    } else {
+      content.append(element, bytes);
+    }
   });
   file.write(content);
 }

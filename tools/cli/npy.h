@@ -15,7 +15,10 @@ Tensor read_npy(const std::filesystem::path& path);
 /// Gives each tensor that names a file the dtype, sizes and strides of that file.
 void fill_in_from_files(Guard& call);
 
-/// The tensor must be in CPU memory. NumPy has no bf16, so that is written as f32.
+/// The dtype itself if NumPy has it. Else f32, which holds each of its values.
+DType npy_dtype(DType dtype);
+
+/// The tensor must be in CPU memory. It is written as its `npy_dtype`.
 void write_npy(Replacement& file, const TensorView& tensor);
 
 }  // namespace kernary::cli

@@ -1,6 +1,3 @@
-#include <unistd.h>
-
-#include <csignal>
 #include <map>
 
 #include "cache/base/environment.h"
@@ -72,17 +69,6 @@ class Inputs {
   std::vector<std::int64_t> values_;
 };
 
-/// A library cannot take over a signal, but the command can.
-void report_integer_traps() {
-  static_cast<void>(std::signal(SIGFPE, [](int) {
-    constexpr std::string_view message =
-        "kernary: the kernel divided an integer by zero; have its body check, and declare "
-        "fails(...)\n";
-    static_cast<void>(write_all(STDERR_FILENO, message));
-    ::_exit(static_cast<int>(Exit::failure));
-  }));
-}
-
 void require_values(const Guard& call) {
   for (const NamedValue& argument : call.arguments) {
     const auto* number = argument.value.as<Number>();
@@ -120,8 +106,10 @@ std::string deliver(std::span<const Tensor> results, std::span<const fs::path> p
       Replacement file(paths[i]);
       write_npy(file, result);
       file.commit();
-      if (result.dtype() == DType::bf16)
-        print_diagnostic("NumPy has no bf16, so the file holds f32");
+      if (npy_dtype(result.dtype()) != result.dtype()) {
+        print_diagnostic(
+            fmt::format("NumPy has no {}, so the file holds f32", to_string(result.dtype())));
+      }
       text += " in " + paths[i].string();
     } else if (result.device().type != DeviceType::meta) {
       text += "\n" + first_values(result, 8);
@@ -146,7 +134,6 @@ Exit run(const Common& common, const RunOptions& options) {
   const Inputs inputs(written, call, options.seed);
 
   const Engine::Served served = engine.serve(op, call, Engine::WaitPolicy::wait).value();
-  report_integer_traps();
   const std::vector<Tensor> results = served.launch_plan().run_all(inputs.values(), engine.host());
   const std::string delivered = deliver(results, options.outputs);
 

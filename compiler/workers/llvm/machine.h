@@ -15,7 +15,7 @@ struct Machine {
   std::vector<std::string> options;
 
   /// Throws if the name is not that of a CPU target.
-  static Machine named(const std::string& target);
+  static Machine named(const std::string& name);
 };
 
 }  // namespace kernary::worker

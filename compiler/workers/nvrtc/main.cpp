@@ -10,6 +10,7 @@
 
 #include "cache/base/text.h"
 #include "cache/types/target.h"
+#include "compiler/driver/nvrtc_search.h"
 #include "compiler/workers/serve.h"
 
 namespace kernary {
@@ -26,6 +27,9 @@ class Nvrtc {
       if (library_ == nullptr) fail("cannot load NVRTC: {}", ::dlerror());
     }
     call("nvrtcVersion", &major_, &minor_);
+    if ((1000 * major_) + (10 * minor_) < oldest_nvrtc) {
+      fail("NVRTC {}.{} is too old: Kernary needs NVRTC 12.3 or later", major_, minor_);
+    }
     int count = 0;
     call("nvrtcGetNumSupportedArchs", &count);
     levels_.resize(count);
@@ -60,13 +64,19 @@ class Nvrtc {
                            [](const std::string& each) { return each.c_str(); });
     if (try_call("nvrtcCompileProgram", program, static_cast<int>(words.size()), words.data()) !=
         0) {
-      fail("{}", text_of("nvrtcGetProgramLog", program));
+      fail("{}", unless_unsound(text_of("nvrtcGetProgramLog", program)));
     }
-    return target.family() == Target::Family::ptx ? text_of("nvrtcGetPTX", program)
+    return target.family() == Target::Family::ptx ? unless_unsound(text_of("nvrtcGetPTX", program))
                                                   : fetch("nvrtcGetCUBIN", program);
   }
 
  private:
+  /// The marker is named in the assembler's complaint, or in PTX, which is linked only when loaded.
+  static std::string unless_unsound(std::string text) {
+    if (text.find(protocol::unsound_row_marker) != std::string::npos) throw UnsoundRowBody();
+    return text;
+  }
+
   [[nodiscard]] std::vector<std::string> options_for(Target target) const {
     // As on the CPU: nothing is fused unless the source asks, and no file on disk is read.
     std::vector<std::string> options = {"--gpu-architecture=" + target.name(),
@@ -84,7 +94,7 @@ class Nvrtc {
   template <class... Arguments>
   int try_call(const std::string& name, Arguments... arguments) const {
     void* function = ::dlsym(library_, name.c_str());
-    if (function == nullptr) fail("this NVRTC has no {}; Kernary needs NVRTC 12 or later", name);
+    if (function == nullptr) fail("this NVRTC has no {}; Kernary needs NVRTC 12.3 or later", name);
     return reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
   }
 
