@@ -186,6 +186,25 @@ void replace_file(const fs::path& path, std::string_view content) {
 
 void require_writable(const fs::path& path) { const Replacement probe(path); }
 
+void require_creatable(const fs::path& path) {
+  const fs::path file = link_target(path);
+  fs::path folder = file.parent_path();
+  std::error_code ignored;
+  if (!file.has_filename() || folder.empty() || fs::exists(folder, ignored)) {
+    return require_writable(path);
+  }
+  while (folder.has_relative_path() && !fs::exists(folder, ignored)) folder = folder.parent_path();
+  if (::access((folder / ".").c_str(), W_OK) != 0) fail_on_file("write", path);
+}
+
+fs::path make_folder_for(const fs::path& file) {
+  fs::path folder = link_target(file).parent_path();
+  std::error_code error;
+  if (!folder.empty()) fs::create_directories(folder, error);
+  if (error) fail(ErrorCode::io, "cannot create {}: {}", folder.string(), error.message());
+  return folder;
+}
+
 void refuse_to_overwrite(const fs::path& input, const fs::path& output) {
   std::error_code ignored;
   if (fs::equivalent(input, output, ignored)) {

@@ -86,6 +86,12 @@ void replace_file(const std::filesystem::path& path, std::string_view content);
 /// Throws now if a `Replacement` of the file would fail later. Changes nothing.
 void require_writable(const std::filesystem::path& path);
 
+/// As `require_writable`, for a file whose folder `make_folder_for` will create.
+void require_creatable(const std::filesystem::path& path);
+
+/// Creates the folder in which the file's content will stand, and returns it.
+std::filesystem::path make_folder_for(const std::filesystem::path& file);
+
 /// Throws if writing the output would destroy the input.
 void refuse_to_overwrite(const std::filesystem::path& input, const std::filesystem::path& output);
 

@@ -50,7 +50,8 @@ std::optional<std::int64_t> parse_integer(std::string_view text) {
 
 std::string suggestion(std::string_view word, const std::vector<std::string_view>& candidates) {
   std::string_view nearest;
-  std::size_t limit = 2 + (word.size() / 4);
+  // One slip for each three letters, so that `topk` does not suggest `copy`.
+  std::size_t limit = word.size() < 2 ? 1 : 1 + std::max<std::size_t>(word.size() / 3, 1);
   for (const std::string_view candidate : candidates) {
     if (word.size() >= candidate.size() + limit) continue;
     if (const std::size_t distance = edit_distance(word, candidate); distance < limit) {

@@ -22,17 +22,18 @@ struct CpuTargetRow {
   Target::Family family;
   int level;
   FeatureSet features;
+  std::string_view machines;
   bool is_experimental = false;  ///< Its code has not been run on hardware.
 };
 
 // clang-format off
 constexpr auto cpu_target_table = std::to_array<CpuTargetRow>({
-    {"x86-64-v2",      Target::Family::x86_64,  2, x86_v2},
-    {"x86-64-v3",      Target::Family::x86_64,  3, x86_v3},
-    {"x86-64-v4",      Target::Family::x86_64,  4, x86_v4},
-    {"x86-64-v4-bf16", Target::Family::x86_64,  4, x86_bf16, true},
-    {"x86-64-v4-amx",  Target::Family::x86_64,  4, x86_amx,  true},
-    {"aarch64",        Target::Family::aarch64, 0, {Feature::neon}},
+    {"x86-64-v2",      Target::Family::x86_64,  2, x86_v2,   "x86-64 CPUs with SSE4.2"},
+    {"x86-64-v3",      Target::Family::x86_64,  3, x86_v3,   "x86-64 CPUs with AVX2"},
+    {"x86-64-v4",      Target::Family::x86_64,  4, x86_v4,   "x86-64 CPUs with AVX-512"},
+    {"x86-64-v4-bf16", Target::Family::x86_64,  4, x86_bf16, "x86-64 CPUs with AVX-512 BF16", true},
+    {"x86-64-v4-amx",  Target::Family::x86_64,  4, x86_amx,  "x86-64 CPUs with AMX", true},
+    {"aarch64",        Target::Family::aarch64, 0, {Feature::neon}, "64-bit Arm CPUs"},
 });
 // clang-format on
 
@@ -132,6 +133,19 @@ std::string Target::name() const {
 
 DeviceType Target::device_type() const {
   return family_ == Family::cubin || family_ == Family::ptx ? DeviceType::cuda : DeviceType::cpu;
+}
+
+std::string Target::machines() const {
+  if (device_type() == DeviceType::cpu) {
+    const CpuTargetRow& row = row_of(*this);
+    return fmt::format(
+        "{}{}", row.machines,
+        row.is_experimental ? fmt::format(", under {}={}", cap_variable, row.name) : "");
+  }
+  const std::string later =
+      family_ == Family::ptx ? " or later" : fmt::format(" or a later {}.x", level_ / 10);
+  return fmt::format("GPUs of compute capability {}.{}{}", level_ / 10, level_ % 10,
+                     features_.has(Feature::gpu_specific) ? "" : later);
 }
 
 bool Target::can_run(Target code) const {

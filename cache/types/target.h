@@ -38,6 +38,8 @@ class Target {
   [[nodiscard]] FeatureSet features() const { return features_; }
   [[nodiscard]] DeviceType device_type() const;
 
+  /// The machines that can run its code, for people: "x86-64 CPUs with AVX2".
+  [[nodiscard]] std::string machines() const;
   /// Whether a machine of this kind can run code that was built for `code`.
   [[nodiscard]] bool can_run(Target code) const;
   /// Among the targets that one machine can run, a higher number is the better choice.

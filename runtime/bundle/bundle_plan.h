@@ -4,10 +4,11 @@
 
 #include <map>
 #include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "cache/store/records.h"
 #include "compiler/codegen/program.h"
 #include "runtime/bundle/manifest.h"
 #include "runtime/bundle/ops_by_name.h"
@@ -34,7 +35,7 @@ struct BundlePlan {
 /// its targets, and must outlive the plan.
 BundlePlan plan_bundle(const Manifest& manifest, OpsByName& ops, Problems& problems);
 
-/// Drops the jobs and entries of the other shards.
-void keep_shard(BundlePlan& plan, Shard shard);
+/// Drops the jobs and entries of the other shards. Returns nothing for the shard 1/1.
+std::optional<ShardRecord> keep_shard(BundlePlan& plan, Shard shard);
 
 }  // namespace kernary

@@ -1,216 +1,255 @@
+// The planner is the judge of what an op needs. Sizes are turned into symbols a few at a time, the
+// fewest first, and each change that the planner accepts is kept.
+
 #include "runtime/bundle/generalization.h"
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <map>
-#include <set>
 
+#include "cache/base/interruption.h"
 #include "cache/base/text.h"
 #include "cache/guard/match.h"
-#include "cache/guard/notation.h"
+#include "compiler/codegen/program.h"
 #include "compiler/plan/layout.h"
-#include "compiler/plan/plan.h"
 
 namespace kernary {
 namespace {
 
-using CallGroup = std::vector<const Call*>;
-/// One size or stride, in each call of a group.
-using Column = std::vector<std::int64_t>;
+/// Every subset of this many equal sizes is tried. Of more, only the likely ones are.
+constexpr std::size_t most_sizes_to_split = 6;
+/// A call with more sizes, such as a long list of tensors, is not tried one size at a time.
+constexpr std::size_t most_sizes_to_try = 256;
 
-std::vector<const TensorPattern*> tensors_of(const Call& call) {
-  std::vector<const TensorPattern*> tensors;
-  for_each_tensor(call.guard(), [&](const std::string&, const TensorPattern& tensor) {
-    tensors.push_back(&tensor);
+/// The strides of a tensor like `seen` that has other sizes. Dense dimensions stay dense, and
+/// broadcast ones stay broadcast, because kernels are built for that. Any other stride is free.
+std::vector<Product> free_strides(const TensorPattern& seen, const std::vector<Product>& sizes,
+                                  std::size_t& wildcards) {
+  std::vector<Product> strides = contiguous_strides(sizes);
+  if (seen.strides == contiguous_strides(seen.sizes) || product_of(seen.sizes) == 0) return strides;
+  Order order = row_major(sizes.size());
+  std::ranges::stable_sort(order, {}, [&](std::size_t dim) {
+    return std::pair(std::abs(seen.strides[dim].factor()), seen.sizes[dim] != 1);
   });
-  return tensors;
-}
-
-/// Everything about a call but its sizes and strides.
-std::string kind_of_call(const Call& call) {
-  Guard blank = call.guard();
-  for_each_tensor(blank, [](const std::string&, TensorPattern& tensor) {
-    std::ranges::fill(tensor.sizes, 1);
-    std::ranges::fill(tensor.strides, 1);
-  });
-  return to_string(blank);
-}
-
-/// Each tensor's dimensions in memory order, with what would change its kernel: which are
-/// broadcast, and whether the innermost is dense. A size of 0 or 1 hides a dimension's stride.
-struct CallLayout {
-  std::size_t hidden = 0;  // First, so that the shapes which show the most come first.
-  std::vector<std::string> layouts;
-
-  explicit CallLayout(const Call& call) {
-    for (const TensorPattern* tensor : tensors_of(call)) {
-      const bool empty = std::ranges::count(tensor->sizes, Product(0)) != 0;
-      std::string& layout = layouts.emplace_back();
-      for (const std::size_t dim : memory_order(tensor->strides)) {
-        const std::int64_t stride = tensor->strides[dim].factor();
-        if (empty || tensor->sizes[dim] == 1) {
-          ++hidden;
-        } else {
-          layout += fmt::format("{}{}", dim, stride == 0 ? 'b' : stride == 1 ? 'd' : 's');
-        }
-      }
-      for (const Product& size : tensor->sizes) layout += size == 1 ? '1' : 'n';
+  Product dense = 1;
+  std::optional<Product> dense_as_seen = 1;
+  for (const std::size_t dim : order) {
+    if (sizes[dim] == 1) continue;  // Its stride addresses nothing.
+    if (seen.strides[dim] == 0) {
+      strides[dim] = 0;
+    } else if (seen.strides[dim] == dense_as_seen) {
+      strides[dim] = std::exchange(dense, dense * sizes[dim]);
+      dense_as_seen = *dense_as_seen * seen.sizes[dim];
+    } else {
+      strides[dim] = Product::symbol(wildcard_name(wildcards++));
+      if (seen.sizes[dim] != 1) dense_as_seen.reset();
     }
   }
-  bool operator<(const CallLayout& other) const {
-    return std::tie(hidden, layouts) < std::tie(other.hidden, other.layouts);
-  }
-};
+  return strides;
+}
 
-/// The tightest guard of a simple form that a group might match.
 class Generalizer {
  public:
-  /// A size in `lengths` gets a symbol even if it does not vary.
-  explicit Generalizer(const CallGroup& group, const std::set<std::int64_t>& lengths = {})
-      : guard_(group.front()->guard()) {
-    for (const Call* call : group) calls_.push_back(tensors_of(*call));
-    std::size_t position = 0;
-    for_each_tensor(guard_, [&](const std::string&, TensorPattern& tensor) {
+  Generalizer(const OpDefinition& op, const Call& call)
+      : op_(op), call_(call), overload_(op.overloads()[op.bind(call.guard()).overload]) {
+    for_each_tensor(call.guard(), [&](const std::string& argument, const TensorPattern& tensor) {
       for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
-        tensor.sizes[dim] = size_of(position, dim, lengths);
+        by_value_[tensor.sizes[dim].factor()].push_back(sizes_.size());
+        sizes_.push_back({argument, dim, tensor.sizes.size() - dim, tensor.sizes[dim].factor()});
       }
-      ++position;
-    });
-    position = 0;
-    for_each_tensor(guard_, [&](const std::string&, TensorPattern& tensor) {
-      if (group.size() > 1 || !symbols_.empty()) choose_strides(position, tensor);
-      ++position;
     });
   }
 
-  [[nodiscard]] std::size_t free_strides() const { return wildcards_; }
-
-  /// Adds the other values of each size that was 1 in some call, as a sequence's length is.
-  void add_lengths(std::set<std::int64_t>& lengths) const {
-    for (const auto& [name, column] : symbols_) {
-      if (std::ranges::count(column, 1) == 0) continue;
-      for (const std::int64_t size : column) {
-        if (size > 1) lengths.insert(size);
+  std::vector<GeneralGuard> run() && {
+    Labels labels(sizes_.size());
+    if (!is_served(labels)) return {{call_.guard(), fixed_sizes(labels)}};
+    if (sizes_.size() > most_sizes_to_try) {
+      for (const auto& [value, equal] : by_value_) {
+        for (const std::size_t size : equal) labels[size] = value == 1 ? 0 : equal.front() + 1;
       }
+      return {result(is_served(labels) ? labels : Labels(sizes_.size()))};
     }
-  }
-
-  [[nodiscard]] GeneralGuard result() const {
-    std::vector<std::string> parts;
-    if (calls_.size() > 1) parts.push_back(fmt::format("{} calls", calls_.size()));
-    for (const auto& [name, column] : symbols_) {
-      const auto [low, high] = std::ranges::minmax(column);
-      parts.push_back(fmt::format("{} from {} to {}", name, low, high));
+    for (const auto& [value, equal] : by_value_) {
+      if (value != 1) free_sizes(equal, labels);
     }
-    return {guard_, fmt::format("{}", fmt::join(parts, ", "))};
+    Sizes ones = by_value_[1];
+    Labels first_varies = labels;
+    free_sizes(ones, first_varies);
+    const Labels all_vary = with_ones_joined(first_varies);
+    if (all_vary == first_varies) return {result(all_vary)};
+    std::ranges::reverse(ones);
+    free_sizes(ones, labels);
+    return {result(all_vary), result(first_varies), result(labels)};
   }
 
  private:
-  Product size_of(std::size_t position, std::size_t dim, const std::set<std::int64_t>& lengths) {
-    Column column;
-    for (const auto& tensors : calls_) column.push_back(tensors[position]->sizes[dim].factor());
-    const bool varies = std::ranges::count(column, column.front()) != std::ssize(column);
-    if (!varies && !lengths.contains(column.front())) return column.front();
-    const std::size_t number = symbols_.size();
-    const std::string letter(1, static_cast<char>('A' + (number % 26)));
-    const auto [known, is_new] =
-        names_.try_emplace(column, number < 26 ? letter : letter + std::to_string(number / 26));
-    if (is_new) symbols_.emplace(known->second, std::move(column));
-    return Product::symbol(known->second);
-  }
+  struct Size {
+    std::string argument;
+    std::size_t dim;
+    std::size_t from_end;
+    std::int64_t value;
+  };
+  /// Places in `sizes_`.
+  using Sizes = std::vector<std::size_t>;
+  /// For each size, 0 if it is a number. Those with one label share a symbol.
+  using Labels = std::vector<std::size_t>;
 
-  /// The whole number that the stride is times `unit` in every call where it counts, if any.
-  [[nodiscard]] std::optional<std::int64_t> multiple(std::size_t position, std::size_t dim,
-                                                     const Product& unit) const {
-    std::optional<std::int64_t> ratio;
-    for (std::size_t call = 0; call < calls_.size(); ++call) {
-      const TensorPattern& tensor = *calls_[call][position];
-      if (tensor.sizes[dim] == 1 || std::ranges::count(tensor.sizes, Product(0)) != 0) continue;
-      Symbols values;
-      for (const std::string& name : unit.symbols()) values.set(name, symbols_.at(name)[call]);
-      const std::int64_t divisor = Expr(unit).evaluate(values);
-      const std::int64_t stride = tensor.strides[dim].factor();
-      if (stride % divisor != 0 || ratio.value_or(stride / divisor) != stride / divisor) {
-        return std::nullopt;
+  /// The subsets of some equal sizes that might share a symbol, the smallest first.
+  [[nodiscard]] std::vector<Sizes> subsets_of(const Sizes& equal) const {
+    std::vector<Sizes> subsets;
+    if (equal.size() <= most_sizes_to_split) {
+      for (unsigned mask = 1; mask < (1U << equal.size()); ++mask) {
+        Sizes& subset = subsets.emplace_back();
+        for (unsigned rest = mask; rest != 0; rest &= rest - 1) {
+          subset.push_back(equal[std::countr_zero(rest)]);
+        }
       }
-      ratio = stride / divisor;
-    }
-    return ratio.value_or(1);
-  }
-
-  void choose_strides(std::size_t position, TensorPattern& tensor) {
-    const std::vector<Product> contiguous = contiguous_strides(tensor.sizes);
-    Product finer = 1;  // The elements in the dimensions inside this one.
-    for (const std::size_t dim : memory_order(calls_.front()[position]->strides)) {
-      std::optional<Product> stride;
-      if (multiple(position, dim, contiguous[dim]) == 1) stride = contiguous[dim];
-      for (const Product& unit : {Product(1), finer}) {
-        const auto ratio = multiple(position, dim, unit);
-        if (!stride && ratio) stride = unit * *ratio;
+    } else {
+      std::map<std::size_t, Sizes> aligned;
+      std::map<std::size_t, Sizes> leading;
+      for (const std::size_t size : equal) {
+        subsets.push_back({size});
+        aligned[sizes_[size].from_end].push_back(size);
+        leading[sizes_[size].dim].push_back(size);
       }
-      tensor.strides[dim] = stride ? *stride : Product::symbol(wildcard_name(wildcards_++));
-      if (tensor.strides[dim] != 0 && tensor.sizes[dim] != 0) finer = finer * tensor.sizes[dim];
+      for (const auto* groups : {&aligned, &leading}) {
+        for (const auto& [place, group] : *groups) subsets.push_back(group);
+      }
+      subsets.push_back(equal);
+    }
+    std::ranges::stable_sort(subsets, {}, &Sizes::size);
+    return subsets;
+  }
+
+  void free_sizes(const Sizes& equal, Labels& labels) const {
+    for (Sizes subset : subsets_of(equal)) {
+      const std::size_t taken = std::erase_if(subset, [&](auto size) { return labels[size] != 0; });
+      // A small subset that has lost a member has been tried as what is left.
+      if (subset.empty() || (taken != 0 && equal.size() <= most_sizes_to_split)) continue;
+      Labels trial = labels;
+      for (const std::size_t size : subset) trial[size] = subset.front() + 1;
+      if (is_served(trial, subset.front())) labels = std::move(trial);
     }
   }
 
-  Guard guard_;
-  std::vector<std::vector<const TensorPattern*>> calls_;
-  std::map<std::string, Column> symbols_;
-  std::map<Column, std::string> names_;  ///< The same, the other way round.
-  std::size_t wildcards_ = 0;
+  /// Reads each broadcast against a size of 1 as a batch of one.
+  [[nodiscard]] Labels with_ones_joined(Labels labels) const {
+    const Sizes& ones = by_value_.at(1);
+    for (const std::size_t size : ones) {
+      for (const std::size_t other : ones) {
+        if (labels[size] != 0 || labels[other] != other + 1) continue;
+        labels[size] = labels[other];
+        if (!is_served(labels, size)) labels[size] = 0;
+      }
+    }
+    return labels;
+  }
+
+  [[nodiscard]] Guard guard_for(const Labels& labels, std::vector<Product>& symbols) const {
+    Guard guard = call_.guard();
+    std::map<std::size_t, std::size_t> numbers;
+    std::size_t wildcards = 0;
+    for_each_tensor(guard, [&](const std::string&, TensorPattern& tensor) {
+      std::vector<Product> sizes = tensor.sizes;
+      for (Product& size : sizes) {
+        if (const std::size_t label = labels[symbols.size()]; label != 0) {
+          const std::size_t number = numbers.try_emplace(label, numbers.size()).first->second;
+          const std::string letter(1, static_cast<char>('A' + (number % 26)));
+          size = Product::symbol(number < 26 ? letter : letter + std::to_string(number / 26));
+        }
+        symbols.push_back(size);
+      }
+      tensor.strides = free_strides(tensor, sizes, wildcards);
+      tensor.sizes = std::move(sizes);
+    });
+    return has_symbols(guard) ? guard : call_.guard();
+  }
+
+  /// Whether the op can serve the guard, and if a size is named, with another value of it.
+  [[nodiscard]] bool is_served(const Labels& labels, std::optional<std::size_t> size = {}) const {
+    throw_if_interrupted();
+    try {
+      std::vector<Product> sizes;
+      const Binding binding = op_.bind(guard_for(labels, sizes));
+      const Guard& guard = binding.guard;
+      const std::optional<Symbols> values = match(guard, call_);
+      if (!values || &op_.overloads()[binding.overload] != &overload_) return false;
+      const Plan plan = make_plan(overload_, guard);
+      if (plan.recipe.outputs.empty()) return false;  // A graph whose text is not loaded.
+      if (size && !can_vary(plan.recipe, guard, *values, sizes[*size].symbols().front())) {
+        return false;
+      }
+      // Some needs show only when the code is written.
+      if (plan.device != DeviceType::meta) {
+        make_variants(op_, plan,
+                      plan.device == DeviceType::cuda ? Target::parse("sm_80") : Target::native());
+      }
+      return true;
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error&) {
+      return false;
+    }
+  }
+
+  /// A planner may accept a symbol, and then have each call checked for the one value that works.
+  static bool can_vary(const Recipe& recipe, const Guard& guard, const Symbols& seen,
+                       const std::string& symbol) {
+    const std::int64_t value = *seen.find(symbol);
+    return std::ranges::any_of(
+        std::array{value + 1, value - 1, 2 * value}, [&](std::int64_t other) {
+          Symbols values;
+          for (const std::string_view name : symbols_of(guard)) {
+            const std::int64_t* known = seen.find(name);
+            values.set(name, name == symbol ? other : known != nullptr ? *known : 1);
+          }
+          return other > 0 && std::ranges::all_of(recipe.checks, [&](const Recipe::Check& check) {
+                   return check.condition.evaluate(values) != 0;
+                 });
+        });
+  }
+
+  [[nodiscard]] std::vector<std::string> fixed_sizes(const Labels& labels) const {
+    const bool broadcasts =
+        overload_.form != Declaration::Form::general && overload_.form != Declaration::Form::graph;
+    std::vector<std::string> fixed;
+    for (std::size_t i = 0; i < sizes_.size(); ++i) {
+      const auto& [argument, dim, from_end, value] = sizes_[i];
+      if (labels[i] != 0 || (value == 1 && broadcasts)) continue;
+      fixed.push_back(fmt::format("{}: sizes[{}] is {}", argument, dim, value));
+    }
+    return fixed;
+  }
+
+  [[nodiscard]] GeneralGuard result(const Labels& labels) const {
+    std::vector<Product> sizes;
+    return {op_.bind(guard_for(labels, sizes)).guard, fixed_sizes(labels)};
+  }
+
+  const OpDefinition& op_;
+  const Call& call_;
+  const Declaration& overload_;
+  std::vector<Size> sizes_;  ///< Of all the tensors, in order.
+  std::map<std::int64_t, Sizes> by_value_;
 };
-
-bool can_serve(const Guard& guard, const CallGroup& group, OpsByName& ops) {
-  try {
-    const OpDefinition& op = ops[guard.op];
-    make_plan(op.overloads()[op.bind(guard).overload], guard);
-  } catch (const Error&) {
-    return false;
-  }
-  return std::ranges::all_of(group,
-                             [&](const Call* call) { return match(guard, *call).has_value(); });
-}
-
-/// Joins the calls to the first group that can take them with no loss of a known stride.
-void add_to_groups(const CallGroup& calls, std::vector<CallGroup>& groups, OpsByName& ops) {
-  for (CallGroup& group : groups) {
-    CallGroup joined = group;
-    joined.insert(joined.end(), calls.begin(), calls.end());
-    const Generalizer both(joined);
-    if (both.free_strides() <=
-            std::min(Generalizer(group).free_strides(), Generalizer(calls).free_strides()) &&
-        can_serve(both.result().guard, joined, ops)) {
-      group = std::move(joined);
-      return;
-    }
-  }
-  if (can_serve(Generalizer(calls).result().guard, calls, ops)) {
-    groups.push_back(calls);
-  } else {
-    for (const Call* call : calls) groups.push_back({call});
-  }
-}
 
 }  // namespace
 
-std::vector<GeneralGuard> generalize_calls(const std::vector<Call>& calls, OpsByName& ops) {
-  std::map<std::string, std::map<CallLayout, CallGroup>> kinds;
-  for (const Call& call : calls) kinds[kind_of_call(call)][CallLayout(call)].push_back(&call);
-  std::vector<CallGroup> all;
-  for (const auto& [kind, shapes] : kinds) {
-    std::vector<CallGroup> groups;
-    for (const auto& [shape, alike] : shapes) add_to_groups(alike, groups, ops);
-    all.insert(all.end(), groups.begin(), groups.end());
-  }
-  // A run makes some calls only once, such as those on its prompt. The others show what varies.
-  std::set<std::int64_t> lengths;
-  for (const CallGroup& group : all) Generalizer(group).add_lengths(lengths);
-  std::vector<GeneralGuard> guards;
-  for (const CallGroup& group : all) {
-    const bool widens =
-        group.size() == 1 && can_serve(Generalizer(group, lengths).result().guard, group, ops);
-    guards.push_back((widens ? Generalizer(group, lengths) : Generalizer(group)).result());
-  }
-  return guards;
+std::vector<GeneralGuard> generalize_call(const OpDefinition& op, const Call& call) {
+  return Generalizer(op, call).run();
+}
+
+std::size_t count_free_strides(const Guard& guard) {
+  return std::ranges::count_if(symbols_of(guard), is_wildcard);
+}
+
+std::size_t count_free_strides(const Call& call) {
+  std::size_t wildcards = 0;
+  for_each_tensor(call.guard(), [&](const std::string&, const TensorPattern& tensor) {
+    free_strides(tensor, tensor.sizes, wildcards);
+  });
+  return wildcards;
 }
 
 }  // namespace kernary

@@ -4,18 +4,23 @@
 #include <vector>
 
 #include "cache/guard/guard.h"
-#include "runtime/bundle/ops_by_name.h"
+#include "compiler/frontend/op_definition.h"
 
 namespace kernary {
 
-/// A guard, and a few words on the calls that it stands for.
+/// A guard that was made from a call.
 struct GeneralGuard {
   Guard guard;
-  std::string remark;
+  std::vector<std::string> fixed;  ///< The sizes that stayed numbers, as "self: sizes[1] is 768".
 };
 
-/// A few guards that together match all the calls, which must be valid and distinct. Sizes that
-/// vary become symbols, and those that vary together become one.
-std::vector<GeneralGuard> generalize_calls(const std::vector<Call>& calls, OpsByName& ops);
+/// Guards that match the call, with a symbol for each size that the op does not need as a number.
+/// Two sizes share a symbol only if the op needs them to be equal. A size of 1 may be a broadcast
+/// or a batch of one, so there is a guard for each reading. The call must be valid.
+std::vector<GeneralGuard> generalize_call(const OpDefinition& op, const Call& call);
+
+/// How many of the guard's strides are `*`, or for a call, would be once it is generalised.
+std::size_t count_free_strides(const Guard& guard);
+std::size_t count_free_strides(const Call& call);
 
 }  // namespace kernary

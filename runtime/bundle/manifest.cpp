@@ -1,11 +1,35 @@
 #include "runtime/bundle/manifest.h"
 
+#include <set>
+
 #include "cache/base/files.h"
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
 #include "cache/types/key_rules.h"
 
 namespace kernary {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kernels_directive = "#kernels ";
+
+/// A line that names no file is an ordinary comment.
+void read_kernels_directives(std::string_view text, const fs::path& folder, Manifest& manifest) {
+  std::set<fs::path> seen;
+  for (std::size_t at = 0; (at = text.find(kernels_directive, at)) != std::string_view::npos;) {
+    const bool starts_line = at == 0 || text[at - 1] == '\n';
+    at += kernels_directive.size();
+    if (!starts_line) continue;
+    const std::string_view name = trim(text.substr(at, text.find('\n', at) - at));
+    std::error_code ignored;
+    if (name.empty() || !fs::exists(folder / name, ignored) || !seen.emplace(name).second) continue;
+    limits::kernel_files.check(seen.size());
+    manifest.kernels.push_back(folder / name);
+  }
+}
+
+}  // namespace
 
 void IgnoredFields::add(std::string_view field) {
   if (field == "requires_grad") {
@@ -48,6 +72,7 @@ Manifest parse_manifest(std::string text, std::string name, const std::filesyste
     for (const Line& line : lines_of(text)) {
       manifest.calls.push_back({std::string(line.text), line.number});
     }
+    read_kernels_directives(text, folder, manifest);
   } catch (const Error& error) {
     fail_within(manifest.name, error);
   }
@@ -69,10 +94,20 @@ Manifest manifest_of(std::span<const std::string> guards) {
   return manifest;
 }
 
-std::string to_text(const Manifest& manifest) {
-  return join(manifest.calls, "\n", [](const Manifest::Item& item) {
-    return item.comment.empty() ? item.text : fmt::format("{}  # {}", item.text, item.comment);
-  });
+std::string to_text(const Manifest& manifest, const fs::path& folder) {
+  std::string directives;
+  for (const fs::path& kernels : manifest.kernels) {
+    const std::string path =
+        folder.empty() ? fs::absolute(kernels) : fs::proximate(kernels, folder);
+    if (printable(path) != path || trim(path) != path) {
+      fail("a line of text cannot hold the path {}", printable(path));
+    }
+    directives += fmt::format("{}{}\n", kernels_directive, path);
+  }
+  return directives + join(manifest.calls, "\n", [](const Manifest::Item& item) {
+           return item.comment.empty() ? item.text
+                                       : fmt::format("{}  # {}", item.text, item.comment);
+         });
 }
 
 std::string location_of(const Manifest& manifest, const Manifest::Item& item) {

@@ -10,9 +10,11 @@
 #include "cache/base/start_thread.h"
 #include "cache/base/text.h"
 #include "cache/store/bundle_writer.h"
+#include "cache/store/weights_file.h"
 #include "runtime/backends/cpu/cores.h"
 #include "runtime/bundle/bundle_plan.h"
 #include "runtime/bundle/depfile.h"
+#include "runtime/bundle/summary.h"
 #include "runtime/jit/builder.h"
 
 namespace kernary {
@@ -33,10 +35,7 @@ void apply_options(const PrecompileOptions& options, Manifest& manifest) {
 std::set<fs::path> inputs_of(const Manifest& manifest, const OpsByName& ops) {
   std::set<fs::path> inputs(manifest.kernels.begin(), manifest.kernels.end());
   if (!manifest.file.empty()) inputs.insert(manifest.file);
-  for (const auto& [name, op] : ops.used()) {
-    if (op.is_built_in()) continue;
-    for (const Sources::File& file : op.sources()->files()) inputs.insert(file.real_path);
-  }
+  for (const auto& [name, op] : ops.used()) inputs.merge(op.input_files());
   return inputs;
 }
 
@@ -110,7 +109,7 @@ void report_failures(const std::vector<JobOutcome>& outcomes, const Manifest& ma
 }
 
 BundleContents assemble(std::vector<BundlePlan::PendingEntry> entries, const OpsByName& ops,
-                        const std::vector<JobOutcome>& outcomes) {
+                        const std::vector<JobOutcome>& outcomes, const fs::path& folder) {
   BundleContents contents;
   std::map<std::string_view, const Artifact*> by_program;
   for (const auto& [name, op] : ops.used()) contents.ops.emplace(name, op.record());
@@ -119,9 +118,14 @@ BundleContents assemble(std::vector<BundlePlan::PendingEntry> entries, const Ops
     by_program.emplace(outcome.artifact->program, outcome.artifact.get());
   }
   contents.entries.reserve(entries.size());
-  for (auto& [entry, programs, weights] : entries) {
-    for (const std::string& program : programs) attach(entry, *by_program.at(program));
-    contents.entries.push_back(std::move(entry));
+  for (BundlePlan::PendingEntry& pending : entries) {
+    for (const auto& program : pending.programs)
+      pending.entry.add_artifact(*by_program.at(program));
+    contents.entries.push_back(std::move(pending.entry));
+    const PackedWeights* weights = pending.weights.get();
+    if (weights == nullptr || contents.weights.contains(weights->key())) continue;
+    const auto pack = [weights](const ByteSink& sink) { weights->write(sink); };
+    contents.weights.emplace(weights->key(), write_weights(folder, weights->key(), pack));
   }
   return contents;
 }
@@ -133,15 +137,15 @@ BundleSummary precompile(Manifest manifest, const fs::path& output,
   apply_options(options, manifest);
   const CacheOptions& settings = options.cache;
   const std::optional<SecretKey> signer = SecretKey::from_options(settings.sign);
-  const auto remote =
-      Remote::from_options(settings.remote, Trust::from_options(settings.trust), signer);
-  require_writable(output);
-  if (!options.depfile.empty()) require_writable(options.depfile);
+  const Trust trust = Trust::from_options(settings.trust);
+  const auto remote = Remote::from_options(settings.remote, trust, signer, settings.allow_unsigned);
+  require_creatable(output);
+  if (!options.depfile.empty()) require_creatable(options.depfile);
 
   OpsByName ops(Catalog(manifest.kernels, {}));
   Problems problems;
   BundlePlan plan = plan_bundle(manifest, ops, problems);
-  keep_shard(plan, options.shard);
+  const std::optional<ShardRecord> shard = keep_shard(plan, options.shard);
   const std::set<fs::path> inputs = inputs_of(manifest, ops);
   for (const fs::path& written : {output, options.depfile}) {
     refuse_to_overwrite(settings.sign, written);
@@ -157,7 +161,7 @@ BundleSummary precompile(Manifest manifest, const fs::path& output,
   const std::size_t jobs = options.jobs > 0 ? options.jobs : cpu::allowed_cores();
   const ForkShield shield;
   Driver driver(jobs, Driver::Destination::any_machine);
-  LocalCache cache(settings.dir, settings.cache_size);
+  LocalCache cache(settings.dir, settings.cache_size, trust.with(signer));
   Builder builder(driver, cache, {}, remote.get(), host_log(settings.log));
   build_all(outcomes, builder, jobs, options);
   report_failures(outcomes, manifest, problems);
@@ -166,10 +170,16 @@ BundleSummary precompile(Manifest manifest, const fs::path& output,
   for (const JobOutcome& outcome : outcomes) {
     if (remote) remote->upload(outcome.artifact);
   }
-  const BundleSize size =
-      write_bundle(output, assemble(std::move(plan.entries), ops, outcomes), signer);
-  if (!rule.empty()) replace_file(options.depfile, rule);
-  return {size.entries, size.artifacts, builder.compiles()};
+  BundleContents contents =
+      assemble(std::move(plan.entries), ops, outcomes, make_folder_for(output));
+  contents.shard = shard;
+  BundleSummary summary = write_and_summarize(output, std::move(contents), signer);
+  summary.compiles = builder.compiles();
+  if (!rule.empty()) {
+    make_folder_for(options.depfile);
+    replace_file(options.depfile, rule);
+  }
+  return summary;
 }
 
 }  // namespace kernary

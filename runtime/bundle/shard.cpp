@@ -1,6 +1,7 @@
 #include <map>
 #include <set>
 
+#include "cache/base/hash.h"
 #include "cache/base/text.h"
 #include "runtime/bundle/bundle_plan.h"
 
@@ -41,8 +42,8 @@ std::set<std::string> programs_of_shard(const BundlePlan& plan, Shard shard) {
   ProgramGroups groups(plan);
   std::map<std::string_view, std::vector<std::string>> members;
   for (const auto& [digest, job] : plan.jobs) members[groups.group_of(digest)].push_back(digest);
-  std::set<std::pair<std::size_t, std::size_t>>
-      loads;  // A count of programs, and a shard's number.
+  // Each is a count of programs, and a shard's number.
+  std::set<std::pair<std::size_t, std::size_t>> loads;
   while (loads.size() < std::min(shard.count, members.size())) loads.emplace(0, loads.size() + 1);
   std::set<std::string> kept;
   for (const auto& [group, programs] : members) {
@@ -51,6 +52,17 @@ std::set<std::string> programs_of_shard(const BundlePlan& plan, Shard shard) {
     if (number == shard.number) kept.insert(programs.begin(), programs.end());
   }
   return kept;
+}
+
+/// Two builds have the same digest only if their shards of one number are the same.
+std::string digest_of_build(const BundlePlan& plan, Shard shard) {
+  Hasher hasher;
+  hasher.add(static_cast<std::int64_t>(shard.count));
+  for (const auto& [entry, programs, weights] : plan.entries) {
+    hasher.add(entry.guard).add(entry.source).add(entry.recipe);
+    for (const std::string& program : programs) hasher.add(program);
+  }
+  return hasher.digest();
 }
 
 }  // namespace
@@ -65,15 +77,20 @@ Shard Shard::parse(std::string_view text) {
   return {static_cast<std::size_t>(*number), static_cast<std::size_t>(*count)};
 }
 
-void keep_shard(BundlePlan& plan, Shard shard) {
+std::optional<ShardRecord> keep_shard(BundlePlan& plan, Shard shard) {
   if (shard.number < 1 || shard.number > shard.count) {
     fail("a shard is I/N with I from 1 to N, and not {}/{}", shard.number, shard.count);
   }
+  if (shard.count == 1) return std::nullopt;
+  ShardRecord record{.number = static_cast<std::int64_t>(shard.number),
+                     .count = static_cast<std::int64_t>(shard.count),
+                     .build = digest_of_build(plan, shard)};
   const std::set<std::string> kept = programs_of_shard(plan, shard);
   std::erase_if(plan.jobs, [&](const auto& job) { return !kept.contains(job.first); });
   std::erase_if(plan.entries, [&](const BundlePlan::PendingEntry& entry) {
     return entry.programs.empty() ? shard.number != 1 : !kept.contains(entry.programs.front());
   });
+  return record;
 }
 
 }  // namespace kernary

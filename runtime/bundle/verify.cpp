@@ -1,5 +1,6 @@
 #include <kernary/bundle.h>
 
+#include <algorithm>
 #include <set>
 
 #include "cache/base/fork.h"
@@ -27,9 +28,17 @@ Verification verify_bundle(const std::filesystem::path& bundle, const CacheOptio
   const Trust trust = Trust::from_options(options.trust);
   const ForkShield shield;
   try {
-    auto [findings, signer] = find_damage(*Store::open_bundle(bundle, trust));
+    const auto store = Store::open_bundle(bundle, trust);
+    auto [findings, signer] = find_damage(*store);
     Verification result{.damage = std::move(findings)};
+    if (!result.ok()) return result;
     if (signer) result.signer = signer->text();
+    result.targets = store->targets();
+    std::ranges::sort(result.targets);
+    if (const auto shard = store->shard()) {
+      result.shard = {static_cast<std::size_t>(shard->number),
+                      static_cast<std::size_t>(shard->count)};
+    }
     return result;
   } catch (const sqlite::Failure& failure) {
     if (failure.cause() != sqlite::Failure::Cause::corrupt) throw;

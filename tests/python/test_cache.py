@@ -117,10 +117,10 @@ def test_a_recording_generalizes_to_other_sizes(tmp_path):
     np.testing.assert_array_equal(shipped.op("triple")(np.ones((50, 8))), np.full((50, 8), 3))
 
 
-def test_a_call_made_once_gets_a_symbol_for_a_length_that_varied_in_others(tmp_path):
+def test_sizes_that_never_varied_get_symbols_too(tmp_path):
     calls = tmp_path / "calls"
     calls.write_text("neg(f32[5,8])\nneg(f32[1,8])\nabs(f32[8,5])\nexp(f32[7])")
-    assert kernary.generalize(calls)["calls"] == ["abs(f32[8,A])", "exp(f32[7])", "neg(f32[A,8])"]
+    assert kernary.generalize(calls)["calls"] == ["abs(f32[A,B])", "exp(f32[A])", "neg(f32[A,B])"]
 
 
 def test_precompile_takes_a_file_and_targets(tmp_path):

@@ -32,7 +32,7 @@ class BundleApi : public Sandbox {
 
 TEST_F(BundleApi, GoesFromRecordingsToAVerifiedBundle) {
   const Manifest recording = guards({"neg(f32[2])", "neg(f32[5])", "neg( f32[5] )"});
-  const auto [manifest, calls] = generalize({&recording, 1});
+  const auto [manifest, calls, fixed] = generalize({&recording, 1});
   EXPECT_EQ(calls, 2);
   EXPECT_EQ(to_text(manifest), "neg(f32[A])  # 2 calls, A from 2 to 5");
   const BundleSummary built = precompile(parse_manifest(to_json(manifest)), "a");
@@ -53,7 +53,7 @@ TEST_F(BundleApi, ErrorsHaveCodes) {
   write("f.cpp", "#pragma kernary elementwise f(Tensor x)\nfloat f(float x) { return y; }");
   EXPECT_EQ(code_of([] { read_manifest("absent"); }), ErrorCode::io);
   EXPECT_EQ(code_of([] { parse_manifest("{"); }), ErrorCode::invalid_argument);
-  EXPECT_EQ(code_of([] { precompile(guards({"neg(f32[2])"}), "no/b"); }), ErrorCode::io);
+  EXPECT_EQ(code_of([] { precompile(guards({"neg(f32[2])"}), "f.cpp/no/b"); }), ErrorCode::io);
   EXPECT_EQ(code_of([] { precompile(guards({"nope()"}), "b"); }), ErrorCode::invalid_argument);
   EXPECT_THAT([] { precompile(guards({"f(f32[2])"}), "b", {.cache = {.kernels = {"f.cpp"}}}); },
               Fails<CompileError>("manifest:1: ", "f.cpp:2:"));

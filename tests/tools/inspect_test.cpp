@@ -26,6 +26,32 @@ TEST_F(Inspect, LsShowAndStatsDescribeABundle) {
   EXPECT_EQ(kernary({"ls"}).out, "");
 }
 
+TEST_F(Inspect, ShowPrintsTheScheduleOfACallForAnyTarget) {
+  const std::string call = "neg(f32[300,400]{strides=[1,300]}, out=f32[300,400])";
+  EXPECT_EQ(kernary({"show", call, "--on-miss", "error"}).status, 1);
+  EXPECT_THAT(kernary({"show", call}).out,
+              AllOf(HasSubstr("schedule  tiles("), HasSubstr("launches  1")));
+  const std::string other =
+      Target::native().family() == Target::Family::x86_64 ? "aarch64" : "x86-64-v3";
+  bundle("abs(f32[N])", "b", {"--target", other});
+  EXPECT_EQ(kernary({"show", "abs(f32[3])", "--bundle", "b", "--json"}).json()["target"], other);
+  EXPECT_EQ(kernary({"show", "abs(f64[3])", "--bundle", "b"}).status, 1);
+}
+
+TEST_F(Inspect, PrecompileAndVerifySayWhichMachinesABundleServes) {
+  write("m.txt", "neg(f32[N])");
+  const auto names_them = AllOf(HasSubstr("with AVX-512"), Not(HasSubstr("AVX2")));
+  EXPECT_THAT(kernary({"precompile", "m.txt", "-o", "new/b", "--target", "x86-64-v4"}).out,
+              names_them);
+  EXPECT_THAT(kernary({"verify", "new/b"}).out, names_them);
+}
+
+TEST_F(Inspect, OnlyPlausibleNamesAreSuggested) {
+  EXPECT_THAT(kernary({"explain", "topk(f32[2])"}).err,
+              AllOf(HasSubstr("unknown op"), Not(HasSubstr("did you mean"))));
+  EXPECT_THAT(kernary({"explain", "sotfmx(f32[2])"}).err, HasSubstr("did you mean 'softmax'"));
+}
+
 TEST_F(Inspect, OpsListsBuiltInsAndUsersOps) {
   write("f.h", "#pragma kernary elementwise mine(Tensor x)");
   EXPECT_THAT(kernary({"ops", "--kernels", "f.h"}).out,

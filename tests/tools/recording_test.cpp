@@ -48,25 +48,54 @@ TEST_F(Recording, FromManyProcessesBuildsABundleThatCoversIt) {
               AllOf(::testing::SizeIs(8), testing::IsCoveredBy(bundle(read("calls")))));
 }
 
-TEST_F(Recording, GeneralizesTheSizesThatVaried) {
-  EXPECT_THAT(
-      generalized(
-          "add(f32[1,768], f32[768])\nadd(f32[8,768], f32[768])\nadd(f32[0,768], f32[768])\n"
-          "mul(f16[2,3], f16[2,3])\nmul(f16[4,5], f16[4,5])\nneg(i8[7])\nneg(i8[7])"),
-      ElementsAre("add(f32[A,768], f32[768], alpha=1)", "mul(f16[A,B], f16[A,B])", "neg(i8[7])"));
+TEST_F(Recording, GeneralizesEverySizeAndTiesOnlyThoseThatMustBeEqual) {
+  EXPECT_THAT(generalized("add(f32[1,768], f32[768])\nadd(f32[8,768], f32[768])\n"
+                          "add(f32[0,768], f32[768])\nmul(f16[3,3], f16[3,3])\nneg(i8[7])\n"
+                          "matmul(f32[8,8], f32[8,8])"),
+              ElementsAre("add(f32[A,B], f32[B], alpha=1)", "matmul(f32[A,B], f32[B,C])",
+                          "mul(f16[A,B], f16[A,B])", "neg(i8[A])"));
+}
+
+TEST_F(Recording, OfOneRequestCoversOtherBatchSizesAndLengths) {
+  const auto request = [](int batch, int length) {
+    return fmt::format(R"(
+        mul(f32[{0},{1},12]@meta, f32[1,{1},12]@meta)
+        sub(f32[{0},{1},12]@meta, f32[{0},{1},12]@meta)
+        add(f32[{0},3,{1},{1}]@meta, f32[{0},1,1,{1}]@meta)
+        neg(f32[{0},3,{1},4]@meta{{strides=[{2},4,12,1]}})
+        tanh(f32[{0},12]@meta{{strides=[{2},1]}})
+        layer_norm(f32[{0},{1},12]@meta, [12]))",
+                       batch, length, 12 * length);
+  };
+  write("calls", request(1, 3));
+  EXPECT_THAT(kernary({"generalize", "calls", "-o", "m.txt"}).out,
+              AllOf(HasSubstr("fixed in layer_norm(f32[A,B,12]"), HasSubstr("sizes[2] is 12")));
+  write("unseen", request(1, 1) + request(5, 1) + request(1, 9) + request(4, 7));
+  EXPECT_THAT(testing::read_calls("unseen"), testing::IsCoveredBy(bundle(read("m.txt"))));
+}
+
+TEST_F(Recording, CanNameItsKernelFiles) {
+  write("logs/ops/f.cpp",
+        "#pragma kernary elementwise f(Tensor x)\nfloat f(float x) { return x; }");
+  write("logs/calls", "#kernels of today\n#kernels ops\nf(f32[2]@meta)\n#kernels ops\n");
+  EXPECT_EQ(kernary({"precompile", "logs/calls", "-o", "b"}).status, 0);
+  EXPECT_EQ(kernary({"generalize", "logs/calls", "-o", "m.txt"}).status, 0);
+  EXPECT_THAT(read("m.txt"), ::testing::StartsWith("#kernels logs/ops\nf(f32[A]@meta)"));
+  write("elsewhere/m.txt", kernary({"generalize", "logs/calls"}).out);
+  EXPECT_EQ(kernary({"precompile", "elsewhere/m.txt", "-o", "b"}).status, 0);
 }
 
 TEST_F(Recording, GeneralizesEachLayoutAndBroadcastApart) {
-  EXPECT_THAT(generalized("neg(f32[2,3])\nneg(f32[4,5])\nneg(f32[1,5]{strides=[9,1]})\n"
+  EXPECT_THAT(generalized("neg(f32[2,3])\nneg(f32[4,5])\nneg(f32[1,5])\n"
                           "neg(f32[2,3]{strides=[1,2]})\nneg(f32[4,5]{strides=[1,4]})"),
               ::testing::UnorderedElementsAre("neg(f32[A,B])", "neg(f32[A,B]{strides=[1,A]})"));
   EXPECT_THAT(generalized("mul(f32[2], f32[2])\nmul(f32[3], f32[3])\nmul(f32[2], "
                           "f32[1])\nmul(f32[3], f32[1])\nmul(f32[1], f32[1])"),
               ::testing::UnorderedElementsAre("mul(f32[A], f32[A])", "mul(f32[A], f32[1])"));
   EXPECT_THAT(generalized("neg(f32[2,3]{strides=[64,1]})\nneg(f32[4,5]{strides=[64,1]})"),
-              ElementsAre("neg(f32[A,B]{strides=[64,1]})"));
-  EXPECT_THAT(generalized("neg(f32[2,3]{strides=[7,1]})\nneg(f32[4,5]{strides=[64,1]})"),
               ElementsAre("neg(f32[A,B]{strides=[*,1]})"));
+  EXPECT_THAT(generalized("neg(f32[2,3]{strides=[7,1]})\nneg(f32[4,5])"),
+              ElementsAre("neg(f32[A,B]{strides=[*,1]})", "neg(f32[A,B])"));
 }
 
 TEST_F(Recording, AnyGeneralizationCoversWhatItCameFrom) {

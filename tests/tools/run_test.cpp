@@ -43,7 +43,7 @@ TEST_F(Command, RunReadsEitherMemoryOrderAndByteOrder) {
 }
 
 TEST_F(Command, RunReadsPrintsAndWritesUnsignedIntegers) {
-  for (const auto& [file, values] : {std::pair("u16.npy", "[0, 0, 0]"),
+  for (const auto& [file, values] : {std::pair("u16.npy", "[1, 2, 3, 4, 5, 6]"),
                                      {"u32.npy", "[1, 4294967295]"},
                                      {"u64.npy", "[1, 18446744073709551615]"}}) {
     const std::string call = "mul(" + std::string(file) + ", 1)";

@@ -5,6 +5,7 @@
 
 #include "cache/base/files.h"
 #include "cache/base/text.h"
+#include "cache/types/target.h"
 #include "tools/cli/commands.h"
 #include "tools/cli/output.h"
 #include "tools/cli/progress.h"
@@ -20,21 +21,34 @@ Manifest manifest_from(const fs::path& path) {
                         path);
 }
 
+void print_targets(const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (const auto target = Target::find(name)) {
+      say(fmt::format("  {} serves {}", name, target->machines()));
+    }
+  }
+}
+
 void report_bundle(const Common& common, const fs::path& path, const BundleSummary& summary,
                    bool with_compiles) {
   if (common.json) {
     Json json = {{"entries", summary.entries}, {"artifacts", summary.artifacts}};
     if (with_compiles) json["compiles"] = summary.compiles;
+    json["targets"] = summary.targets;
+    json["weights"] = Json::array();
     for (const fs::path& weights : summary.weights) json["weights"].push_back(weights.string());
     return say_json(json);
   }
   say(fmt::format("{}: {}, {}{}", path.string(), counted(summary.entries, "entry", "entries"),
                   counted(summary.artifacts, "artifact", "artifacts"),
                   with_compiles ? fmt::format(" ({} compiled)", summary.compiles) : ""));
+  print_targets(summary.targets);
   for (const fs::path& weights : summary.weights) {
-    say(weights.string() + ": weights, to ship beside it");
+    say(weights.string() + ": its weights; ship them in the same folder");
   }
 }
+
+std::string text_of(Shard shard) { return fmt::format("{}/{}", shard.number, shard.count); }
 
 Json json_of_verification(const Verification& result) {
   Json uncovered = Json::array();
@@ -53,7 +67,9 @@ Json json_of_verification(const Verification& result) {
           {"gaps", gaps},
           {"unused", result.unused},
           {"damage", result.damage},
-          {"signer", result.signer ? Json(*result.signer) : Json()}};
+          {"signer", result.signer ? Json(*result.signer) : Json()},
+          {"targets", result.targets},
+          {"shard", result.shard ? Json(text_of(*result.shard)) : Json()}};
 }
 
 void print_verification(const fs::path& bundle, const Verification& result) {
@@ -68,6 +84,8 @@ void print_verification(const fs::path& bundle, const Verification& result) {
                            counted(result.checked, "call", "calls"));
   }
   say(fmt::format("{} {}", bundle.string(), verdict));
+  print_targets(result.targets);
+  if (result.shard) say(fmt::format("  It is only the shard {}.", text_of(*result.shard)));
 }
 
 }  // namespace
@@ -91,11 +109,12 @@ Exit generalize_recordings(const Common& common, const CombineOptions& options) 
     refuse_to_overwrite(input, options.output);
     recordings.push_back(manifest_from(input));
   }
-  const auto [manifest, calls] = generalize(recordings, common.cache);
-  const fs::path folder = options.output.parent_path();
+  const auto [manifest, calls, fixed] = generalize(recordings, common.cache);
+  const fs::path folder = options.output.parent_path() / ".";
   if (!options.output.empty()) {
     const bool is_json = options.output.extension() == ".json";
-    replace_file(options.output, (is_json ? to_json(manifest, folder) : to_text(manifest)) + "\n");
+    replace_file(options.output,
+                 (is_json ? to_json(manifest, folder) : to_text(manifest, folder)) + "\n");
   }
   if (common.json) {
     say_json(Json::parse(to_json(manifest, folder)));
@@ -105,6 +124,9 @@ Exit generalize_recordings(const Common& common, const CombineOptions& options) 
     say(fmt::format("{}: {} for {}", options.output.string(),
                     counted(manifest.calls.size(), "guard", "guards"),
                     counted(calls, "call", "calls")));
+    for (const auto& [guard, sizes] : fixed) {
+      say(fmt::format("fixed in {}\n  {}", guard, fmt::join(sizes, "\n  ")));
+    }
   }
   return Exit::yes;
 }

@@ -24,7 +24,7 @@ struct Check {
   std::string name;
   bool ok = true;
   std::string detail;
-  std::string advice;  ///< What to do about a lack.
+  std::string advice;  ///< What to do about a problem.
 };
 
 /// `examine` returns what it found, or throws what is lacking.
@@ -99,14 +99,14 @@ std::string examine_bundle(const fs::path& path, const Trust& trust) {
   Driver driver;
   const ThisMachine machine(driver);
   for (const DeviceType type : {DeviceType::cpu, DeviceType::cuda}) {
-    std::optional<Difference> lack;
+    std::optional<Difference> mismatch;
     for (const std::string& name : targets) {
       const auto target = Target::find(name);
       if (!target || target->device_type() != type) continue;
-      lack = machine.lack(*target, Device::cuda());
-      if (!lack) break;
+      mismatch = machine.target_mismatch(*target, Device::cuda());
+      if (!mismatch) break;
     }
-    if (lack) fail("{}, and this machine is {}", summary, lack->actual);
+    if (mismatch) fail("{}, and this machine is {}", summary, mismatch->actual);
   }
   return summary;
 }
@@ -115,8 +115,9 @@ std::string examine_bundle(const fs::path& path, const Trust& trust) {
 
 Exit doctor(const Common& common) {
   const Trust trust = Trust::from_options(common.cache.trust);
-  const auto remote =
-      Remote::from_options(common.cache.remote, trust, SecretKey::from_options(common.cache.sign));
+  const CacheOptions& options = common.cache;
+  const std::optional<SecretKey> signer = SecretKey::from_options(options.sign);
+  const auto remote = Remote::from_options(options.remote, trust, signer, options.allow_unsigned);
   std::vector<Check> checks = {
       check(
           "cpu",
@@ -135,7 +136,8 @@ Exit doctor(const Common& common) {
       check("gpu", examine_gpus, "CPU calls, and building CUDA bundles, work without one."),
       check(
           "cache", [&] { return examine_cache(common); },
-          "Calls still work. A damaged file is replaced by the next one. For any other lack, set "
+          "Calls still work. A damaged file is replaced by the next one. For any other problem, "
+          "set "
           "KERNARY_CACHE_DIR to a writable folder of your own, or each process will compile "
           "again.")};
   if (remote) {

@@ -31,7 +31,10 @@ void explain_one(Engine& engine, std::string_view text, bool json) {
                      {"differences", json_of(found.differences)}});
   }
   const auto output_text = [](const TensorMeta& meta) { return to_string(meta); };
-  say(fmt::format("{}: {} -> {}{}", status, found.call, join(found.outputs, ", ", output_text),
+  // Those of a graph that misses are unknown, unless its text is loaded.
+  const std::string outputs =
+      found.outputs.empty() ? "" : " -> " + join(found.outputs, ", ", output_text);
+  say(fmt::format("{}: {}{}{}", status, found.call, outputs,
                   found.hit ? fmt::format("\n  guard: {}    ({})", found.guard, found.origin)
                             : describe(Nearest{found.guard, found.origin, found.differences})));
 }

@@ -32,14 +32,22 @@ Exit list_entries(const Common& common) {
     std::map<std::string, std::size_t> bytes = image_sizes(*store);
     store->for_each_entry([&](const Entry& entry) {
       if (entry.damaged) return warn_of_damage(store.get());
+      const std::vector<std::string> keys = entry.artifacts();
+      const std::string first = keys.empty() ? "" : keys.front();
+      std::size_t total = 0;
+      for (const std::string& key : keys) total += bytes[key];
       if (common.json) {
         return say_json({{"guard", entry.guard},
                          {"target", entry.target},
-                         {"artifact", entry.artifact},
-                         {"bytes", bytes[entry.artifact]}});
+                         {"rank", entry.rank},
+                         {"artifact", first},
+                         {"artifacts", keys},
+                         {"bytes", total}});
       }
-      say(fmt::format("{:<12}  {:<10}  {:>7} B  {}", abbreviated(entry.artifact), entry.target,
-                      bytes[entry.artifact], entry.guard));
+      const std::string code = keys.size() > 1 ? counted(keys.size(), "artifact", "artifacts")
+                                               : std::string(abbreviated(first));
+      say(fmt::format("{:<12}  {:<10}  {:>7} B  {}{}", code, entry.target, total, entry.guard,
+                      entry.rank == 0 ? "" : fmt::format("  # rank {}", entry.rank)));
     });
   }
   return Exit::yes;
@@ -51,11 +59,15 @@ Exit print_stats(const Common& common) {
   std::size_t artifacts = 0;
   std::size_t code_bytes = 0;
   std::size_t file_bytes = 0;
+  std::int64_t weights_bytes = 0;
   std::map<std::string, std::size_t> ops;
   std::map<std::string, std::size_t> targets;
   for (const auto& store : bundles_or_cache(common)) {
     files.push_back(store->name());
     file_bytes += std::filesystem::file_size(store->name());
+    for (const WeightsRecord& record : store->all_weights()) {
+      if (!record.damaged) weights_bytes += record.bytes;
+    }
     for (const auto& [key, bytes] : image_sizes(*store)) {
       ++artifacts;
       code_bytes += bytes;
@@ -72,6 +84,7 @@ Exit print_stats(const Common& common) {
               {"entries", entries},
               {"artifacts", artifacts},
               {"code_bytes", code_bytes},
+              {"weights_bytes", weights_bytes},
               {"bytes", file_bytes},
               {"ops", ops},
               {"targets", targets}});
@@ -86,6 +99,7 @@ Exit print_stats(const Common& common) {
         "  targets    {}\n  ops        {}",
         fmt::join(files, ", "), entries, artifacts, code_bytes, file_bytes,
         join(targets, ", ", tally), join(ops, ", ", tally)));
+    if (weights_bytes != 0) say(fmt::format("  weights    {} bytes", weights_bytes));
   }
   return Exit::yes;
 }

@@ -100,7 +100,7 @@ class CommandLine {
                    "Each tensor is a .npy file, or metadata to fill with seeded values")
         ->required();
     repeatable(run, "-o,--output", run_.outputs, "OUT.npy",
-               "Write the result here. No other file is changed");
+               "Write the next result here. No other file is changed");
     run.add_option("--seed", run_.seed, "Vary the seeded values");
 
     add("explain", "Give a call's outputs, and say whether it would hit and why not",
@@ -161,9 +161,9 @@ class CommandLine {
         ->type_name("CALLS")
         ->check(is_not_empty);
 
-    CLI::App& join =
-        add("merge", "Combine bundles into one", "kernary merge a.kbundle b.kbundle -o all.kbundle",
-            [this] { return merge(common_, combine_); });
+    CLI::App& join = add("merge", "Combine bundles, or all the shards of a build",
+                         "kernary merge a.kbundle b.kbundle -o all.kbundle",
+                         [this] { return merge(common_, combine_); });
     join.add_option("BUNDLE", combine_.inputs)->required();
     join.add_option("-o,--output", combine_.output, "May be one of the inputs")
         ->required()
@@ -182,11 +182,11 @@ class CommandLine {
     add("stats", "Count the entries of a bundle or of the writable cache",
         "kernary stats model.kbundle", [this] { return print_stats(common_); })
         .add_option("BUNDLE", inspected_, "Default: the writable cache");
-    CLI::App& look = add("show", "Print an artifact's guards, plan, source and disassembly",
-                         "kernary show 'add(f32[8], f32[8])' --bundle model.kbundle",
-                         [this] { return show(common_, show_); });
-    look.add_option("ARTIFACT", show_.what, "The start of its key, or a call that it serves")
-        ->required();
+    CLI::App& look =
+        add("show", "Print how a call runs: its schedule and code, or a graph's launches",
+            "kernary show 'add(f32[8], f32[8])' --bundle model.kbundle",
+            [this] { return show(common_, show_); });
+    look.add_option("WHAT", show_.what, "A call, or the start of an artifact's key")->required();
     look.add_option("-o,--output", show_.output, "Write the raw image here instead")
         ->type_name("FILE");
     add("ops", "List the ops and their declarations", "kernary ops --kernels my_ops/",
@@ -224,6 +224,8 @@ class CommandLine {
             command, "--trust", common_.cache.trust, "PUBLIC_KEY",
             "Refuse bundles and remote kernels that no such key signed. Default: KERNARY_TRUST")
             ->check(is_not_empty),
+        command.add_flag("--allow-unsigned", common_.cache.allow_unsigned,
+                         "Use the remote with no key. Default: KERNARY_ALLOW_UNSIGNED"),
         command.add_flag("--log", logs_, "Show each miss and compile on standard error"),
         command.add_flag("--json", common_.json, "Print JSON")};
     for (CLI::Option* option : options) option->group("Options of every command");

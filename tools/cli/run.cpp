@@ -1,4 +1,6 @@
+#include <deque>
 #include <map>
+#include <set>
 
 #include "cache/base/environment.h"
 #include "cache/base/text.h"
@@ -79,33 +81,45 @@ void require_values(const Guard& call) {
   }
 }
 
-/// Finds all that can be wrong with the input, so that it is before anything is compiled or
-/// written.
-void check_input(const OpDefinition& op, const Guard& given, const RunOptions& options) {
-  const auto [call, plan] = op.plan_call(given);
-  require_values(call.guard());
-  const std::vector<TensorMeta> outputs = outputs_of(plan.recipe, {}, call.guard());
+void check_outputs(const Guard& call, std::span<const TensorMeta> outputs,
+                   const RunOptions& options) {
   if (options.outputs.size() > outputs.size()) {
-    fail("{} has {}, but -o is given {} times", op.name(),
+    fail("{} has {}, but -o is given {} times", call.op,
          counted(outputs.size(), "output", "outputs"), options.outputs.size());
   }
-  if (!options.outputs.empty() && plan.device == DeviceType::meta) {
+  if (!options.outputs.empty() && device_type_of(call) == DeviceType::meta) {
     fail("a call on the meta device has no values to write");
   }
-  for (const fs::path& path : options.outputs) require_writable(path);
   for (const TensorMeta& output : outputs) allocate_on_host(output);
 }
 
-/// Writes each result that has a path, and says what became of all.
+/// Finds what is wrong with the input before anything is compiled or written. Returns whether it
+/// could check the outputs, which for a graph that only a bundle knows takes its entry.
+bool check_input(const OpDefinition& op, const Guard& given, const RunOptions& options) {
+  const auto [call, plan] = op.plan_call(given);
+  require_values(call.guard());
+  const std::vector<TensorMeta> outputs = outputs_of(plan.recipe, {}, call.guard());
+  if (!outputs.empty()) check_outputs(call.guard(), outputs, options);
+  std::set<fs::path> written;
+  for (const fs::path& path : options.outputs) {
+    require_writable(path);
+    if (!written.insert(fs::weakly_canonical(fs::absolute(link_target(path)))).second) {
+      fail("-o names {} twice, so one result would be lost", path.string());
+    }
+  }
+  return !outputs.empty();
+}
+
+/// Writes each result that has a path, and says what became of all. No file is replaced until all
+/// are written.
 std::string deliver(std::span<const Tensor> results, std::span<const fs::path> paths) {
   std::string text;
+  std::deque<Replacement> files;
   for (std::size_t i = 0; i < results.size(); ++i) {
     const Tensor result = cuda::download(results[i]);
     text += (results.size() == 1 ? " -> " : "\n-> ") + to_string(result);
     if (i < paths.size()) {
-      Replacement file(paths[i]);
-      write_npy(file, result);
-      file.commit();
+      write_npy(files.emplace_back(paths[i]), result);
       if (npy_dtype(result.dtype()) != result.dtype()) {
         print_diagnostic(
             fmt::format("NumPy has no {}, so the file holds f32", to_string(result.dtype())));
@@ -115,6 +129,7 @@ std::string deliver(std::span<const Tensor> results, std::span<const fs::path> p
       text += "\n" + first_values(result, 8);
     }
   }
+  for (Replacement& file : files) file.commit();
   return text;
 }
 
@@ -130,10 +145,15 @@ Exit run(const Common& common, const RunOptions& options) {
   fill_in_from_files(call);
   Engine engine(common.cache);
   OpSlot& op = engine.op(call.op);
-  check_input(op.current().finder->op(), call, options);
+  const bool checked_outputs = check_input(op.current().finder->op(), call, options);
   const Inputs inputs(written, call, options.seed);
 
   const Engine::Served served = engine.serve(op, call, Engine::WaitPolicy::wait).value();
+  if (!checked_outputs) {
+    const auto& [entry, symbols] = served.found;
+    check_outputs(served.call.guard, outputs_of(*entry->recipe(), symbols, served.call.guard),
+                  options);
+  }
   const std::vector<Tensor> results = served.launch_plan().run_all(inputs.values(), engine.host());
   const std::string delivered = deliver(results, options.outputs);
 

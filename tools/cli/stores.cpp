@@ -9,9 +9,7 @@ Stores open_bundles(const Common& common) {
 }
 
 void add_writable_cache(const Common& common, Stores& stores) {
-  const std::filesystem::path file = LocalCache(common.cache.dir).file();
-  std::error_code ignored;
-  if (std::filesystem::exists(file, ignored)) stores.push_back(Store::open_cache(file));
+  for (auto& store : LocalCache(common.cache.dir).open_stores()) stores.push_back(std::move(store));
 }
 
 }  // namespace kernary::cli

@@ -12,7 +12,7 @@ using Stores = std::vector<std::unique_ptr<Store>>;
 
 Stores open_bundles(const Common& common);
 
-/// Adds the writable cache, if it has a file yet.
+/// Adds the files of the writable cache, of which there is one for each format that was used.
 void add_writable_cache(const Common& common, Stores& stores);
 
 }  // namespace kernary::cli

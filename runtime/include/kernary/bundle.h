@@ -49,8 +49,9 @@ KERNARY_API Manifest parse_manifest(std::string text, std::string name = "manife
 /// A manifest of these guards. Messages give a guard's position in the list as its line.
 KERNARY_API Manifest manifest_of(std::span<const std::string> guards);
 
-/// The guards and their comments, one a line.
-KERNARY_API std::string to_text(const Manifest& manifest);
+/// A `#kernels` line for each of its `kernels`, then the guards and their comments, one a line.
+/// The paths are relative to `folder`, or absolute if that is empty.
+KERNARY_API std::string to_text(const Manifest& manifest, const std::filesystem::path& folder = {});
 /// The whole manifest, with its `kernels` relative to `folder`.
 KERNARY_API std::string to_json(const Manifest& manifest,
                                 const std::filesystem::path& folder = ".");
@@ -87,21 +88,31 @@ struct BundleSummary {
   std::size_t entries = 0;
   std::size_t artifacts = 0;
   std::uint64_t compiles = 0;
+  std::vector<std::string> targets{};  ///< Sorted.
   /// The weights files that were put beside the bundle, and must be shipped with it.
   std::vector<std::filesystem::path> weights{};
 };
 
-/// Builds a bundle. One error lists every call that fails, and has the code of the first.
+/// Builds a bundle, and creates its folder if need be. One error lists every call that fails, and
+/// has the code of the first.
 KERNARY_API BundleSummary precompile(Manifest manifest, const std::filesystem::path& output,
                                      const PrecompileOptions& options = {});
 
 struct Generalization {
+  /// The sizes of one guard that stayed numbers, each as "weight: sizes[1] is 768".
+  struct Fixed {
+    std::string guard;
+    std::vector<std::string> sizes;
+  };
+
   Manifest manifest;
   std::size_t calls = 0;  ///< The distinct calls in the recordings.
+  std::vector<Fixed> fixed{};
 };
 
-/// A few guards that together match every recorded call, with a symbol for each size that varied.
-/// `options.kernels` and `options.bundles` declare the ops that are not built in.
+/// A few guards that together match every recorded call, with a symbol for each size that its op
+/// does not need as a number. The recordings' `kernels`, `options.kernels` and `options.bundles`
+/// declare the ops that are not built in.
 KERNARY_API Generalization generalize(std::span<const Manifest> recordings,
                                       const CacheOptions& options = {});
 
@@ -129,6 +140,9 @@ struct Verification {
   std::vector<std::string> damage{};
   bool is_trusted = true;
   std::optional<std::string> signer{};  ///< The public key, if the bundle is signed and intact.
+  // These two are set only if the bundle is intact.
+  std::vector<std::string> targets{};  ///< Sorted.
+  std::optional<Shard> shard{};        ///< Set if the bundle is one part of a build.
   // These three are set only if calls were given, and the bundle is intact.
   std::size_t checked = 0;  ///< The distinct calls.
   std::vector<Uncovered> uncovered{};
