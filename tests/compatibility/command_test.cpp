@@ -1,7 +1,9 @@
-// Every released command, flag and JSON field. Add here; change nothing.
+// The first promise, for the command: a script that follows a release's manual keeps working.
+// Change a test here only together with an upgrade step in CHANGELOG.md.
 
 #include "cache/base/text.h"
 #include "tests/support/sandbox.h"
+#include "tools/bench/redis_server.h"
 
 namespace kernary::test {
 namespace {
@@ -26,6 +28,41 @@ class ReleasedCommand : public Sandbox {
     }
   }
 };
+
+TEST_F(ReleasedCommand, RunsTheExamplesOfItsManual) {
+  const bench::RedisServer server;
+  const std::string programs = fs::canonical("/proc/self/exe").parent_path();
+  for (const char* name : {"a.npy", "b.npy"}) kernary({"run", "neg(f32[2,3])", "-o", name});
+  fs::copy(data_path("release-0.1"), ".");
+  for (const auto& [page, ending] :
+       std::vector<std::pair<std::string, std::string>>{{"README", "model.kbundle"},
+                                                        {"command", "hit"},
+                                                        {"kernels", "-> f32[4,8]"},
+                                                        {"ops", "-> f32[2,5]"},
+                                                        {"forms", "-> bf16[8]"},
+                                                        {"cache", "Removed"},
+                                                        {"trust", "hit: tanh"},
+                                                        {"fleet", "3 entries"}}) {
+    if (fs::exists(page + ".cpp")) write("ops.cpp", read(page + ".cpp"));
+    if (page == "fleet") {
+      set_env("KERNARY_REMOTE", server.url() + "?timeout=60s");
+      set_env("KERNARY_ALLOW_UNSIGNED", "1");  // The upgrade step.
+    }
+    const Output output = spawn({"/bin/sh", "-ec", "PATH=\"$0\"\n" + read(page + ".sh"), programs});
+    EXPECT_EQ(output.status, 0) << page << ": " << output.err;
+    EXPECT_THAT(output.out, HasSubstr(ending)) << page;
+  }
+}
+
+TEST_F(ReleasedCommand, IsToldTheUpgradeStepForAnUnsignedRemote) {
+  const bench::RedisServer server;
+  write("m.txt", "neg(f32[2]@meta)");
+  for (const std::string command : {"run|neg(f32[2]@meta)", "precompile|m.txt|-o|b", "doctor"}) {
+    const std::string line = command + "|--remote|" + server.url();
+    EXPECT_THAT(answer(line, "error", 2)["error"].get<std::string>(), HasSubstr("ALLOW_UNSIGNED"));
+    answer(line + "|--allow-unsigned", "");
+  }
+}
 
 TEST_F(ReleasedCommand, RunsAndExplainsCalls) {
   const Json run = answer("run|neg(f32[2])|-o|x.npy|--seed|1|--cache|c|--cache-size|1GB|--log",

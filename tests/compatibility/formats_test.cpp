@@ -1,4 +1,5 @@
-// What was stored or written for a release must work in every later one. Add here; change nothing.
+// The second promise: what a release stored opens whole, and hits, in every later one.
+// The samples are never made again.
 
 #include "cache/recipe/recipe.h"
 #include "cache/store/store.h"
@@ -64,11 +65,20 @@ TEST_F(Format1, TheBundleIsWholeAndMerges) {
     ++entries;
   });
   EXPECT_EQ(entries, 23);
+  EXPECT_EQ(kernary({"ls", sample("sample.kbundle"), "--json"}).json_lines().size(), 23);
+  EXPECT_THAT(kernary({"show", "triple(f32[3])", "--bundle", sample("sample.kbundle")}).out,
+              HasSubstr("triple"));
   write("gpu.txt", "mul(c128[5]@cuda, c128[])");
   EXPECT_EQ(kernary({"verify", sample("sample.kbundle"), "--covers", "gpu.txt"}).status, 0);
   ASSERT_EQ(kernary({"merge", sample("sample.kbundle"), bundle("neg(f32[N])"), "-o", "all"}).status,
             0);
   check_every_form(Cache({.bundles = {"all"}, .on_miss = OnMiss::error}));
+  EXPECT_EQ(kernary({"stats", "all", "--json"}).json()["entries"], 24);
+  kernary({"keygen", "k"});
+  kernary(
+      {"merge", sample("sample.kbundle"), "-o", "resigned", "--trust", signer, "--sign", "k.key"});
+  EXPECT_EQ(kernary({"verify", "resigned", "--trust", "k.pub"}).status, 0);
+  check_every_form(Cache({.bundles = {"resigned"}, .on_miss = OnMiss::error, .trust = {"k.pub"}}));
 }
 
 TEST_F(Format1, TheKernelFileCompiles) {
@@ -80,6 +90,7 @@ TEST_F(Format1, TheCacheServesAndTakesMore) {
   write("cache/cache-v1.sqlite", read(sample("cache-v1.sqlite")));
   fs::permissions("cache", fs::perms::owner_all);
   ASSERT_EQ(kernary({"run", "neg(f32[2])"}).err, "");
+  EXPECT_THAT(kernary({"ls"}).out, AllOf(HasSubstr("triple(f32[3])"), HasSubstr("neg(f32[2])")));
   uninstall_compilers();
   const Cache cache({.kernels = {sample("ops.cpp")}, .on_miss = OnMiss::error});
   const Tensor x = make_tensor(DType::f32, {1, 2, 3});

@@ -1,5 +1,5 @@
-// Uses all of the released C++ interface, through the installed headers and the shared library.
-// It must compile and pass in every later release. Add here; change nothing.
+// The first promise, for C++: a program that follows a release's manual keeps working. It links
+// only the shared library. Change a test here only together with an upgrade step in CHANGELOG.md.
 
 #include <kernary/dlpack.h>
 #include <kernary/kernary.h>
