@@ -5,6 +5,7 @@
 #include "cache/guard/notation.h"
 #include "cache/recipe/kernel_abi.h"
 #include "compiler/frontend/embedded.h"
+#include "compiler/graph/graph_plan.h"
 
 namespace kernary {
 
@@ -30,6 +31,7 @@ Program make_program(const Lowering& lowering, std::string op,
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
                                    const std::optional<Target>& target) {
   if (!target) return {{.recipe = plan.recipe}};
+  if (plan.graph) return {emit_graph(plan, *target)};
   const std::vector<Schedule> ranked = schedules(plan, *target);
   std::vector<Variant> variants(ranked.size());
   // The general one first, since it names the family of the others.

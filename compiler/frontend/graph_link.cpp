@@ -37,6 +37,12 @@ std::string link_graph(Declaration& graph, const FindCallee& find) {
     if (callee->is_built_in()) graph.built_ins[name] = callee->revision();
     graph.built_ins.merge(std::map(callee->overloads().front().built_ins));
   }
+  // Planning brings these in.
+  for (const char* name : {"copy", "packed_conv2d", "packed_linear"}) {
+    const auto op = OpDefinition::built_in(name);
+    if (op && (op->name() == "copy" || !graph.weights_file.empty()))
+      graph.built_ins[name] = op->revision();
+  }
   for (const auto& [name, revision] : graph.built_ins) {
     hasher.add(revision);
     graph.text += fmt::format(" detail::uses({}={})", name, revision);

@@ -88,6 +88,27 @@ Recipe::Output given_output(const TensorPattern& tensor, std::string_view argume
   return output;
 }
 
+void add_written_outputs(Plan& plan, const std::string& name, const Value& argument) {
+  if (const auto* tensor = argument.as<TensorPattern>()) {
+    plan.recipe.outputs.push_back(given_output(*tensor, name));
+  }
+  const auto* list = argument.as<List>();
+  for (std::size_t i = 0; list != nullptr && i < list->size(); ++i) {
+    const auto* tensor = (*list)[i].as<TensorPattern>();
+    if (tensor != nullptr) plan.recipe.outputs.push_back(given_output(*tensor, name, i));
+  }
+}
+
+void require_exact_out(Plan& plan, const TensorPattern& out, const TensorPattern& result,
+                       std::optional<std::size_t> item) {
+  const std::string name = item ? item_name(out_name, *item) : std::string(out_name);
+  require_sizes(plan, name, out.sizes, result.sizes);
+  if (out.dtype != result.dtype) {
+    fail("{} is {}, and for this op it must be exactly {}", name, to_string(out.dtype),
+         to_string(result.dtype));
+  }
+}
+
 void require_sizes(Plan& plan, std::string_view name, std::span<const Product> given,
                    std::span<const Product> wanted) {
   const std::string message =

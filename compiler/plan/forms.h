@@ -29,6 +29,13 @@ Recipe::Output new_output(DType dtype, std::span<const Product> sizes, const Ord
 Recipe::Output given_output(const TensorPattern& tensor, std::string_view argument,
                             std::optional<std::size_t> item = {});
 
+/// Makes each tensor of an argument that the op changes one of the plan's outputs.
+void add_written_outputs(Plan& plan, const std::string& name, const Value& argument);
+
+/// Has an `out` be refused unless it has the result's sizes and dtype.
+void require_exact_out(Plan& plan, const TensorPattern& out, const TensorPattern& result,
+                       std::optional<std::size_t> item);
+
 /// Has an `out` be refused unless it has the result's sizes.
 void require_sizes(Plan& plan, std::string_view name, std::span<const Product> given,
                    std::span<const Product> wanted);

@@ -29,7 +29,7 @@ class GeneralPlanner {
     for (const ShapedTensor& result : declaration_.results) add_result(result, outs);
     for (const ShapedTensor& shape : declaration_.epilogue_tensors) add_epilogue_tensor(shape);
     for (const Parameter& parameter : declaration_.parameters()) {
-      if (parameter.is_written) add_written(parameter.name);
+      if (parameter.is_written) add_written_outputs(plan_, parameter.name, guard_[parameter.name]);
     }
     if (plan_.recipe.outputs.empty()) fail("no tensor is given to write to");
     for (const ShapedTensor& scratch : declaration_.scratch) add_scratch(scratch);
@@ -108,12 +108,7 @@ class GeneralPlanner {
           new_output(fresh.dtype, fresh.sizes, row_major(fresh.sizes.size())));
     } else {
       const auto item = outs != nullptr ? std::optional(index) : std::nullopt;
-      const std::string name = item ? item_name(out_name, index) : std::string(out_name);
-      require_sizes(plan_, name, out->sizes, fresh.sizes);
-      if (out->dtype != fresh.dtype) {
-        fail("{} is {}, and for this op it must be exactly {}", name, to_string(out->dtype),
-             to_string(fresh.dtype));
-      }
+      require_exact_out(plan_, *out, fresh, item);
       check_pointer(shape, given);
       plan_.recipe.outputs.emplace_back(given_output(*out, out_name, item)).may_be =
           index == 0 ? declaration_.in_place : "";
@@ -126,17 +121,6 @@ class GeneralPlanner {
     add_view(shape, sizes_of(shape), *guard_[shape.name].as<TensorPattern>(),
              {Source::tensor, shape.name});
     call_.tensors.back().is_written = declaration_.parameter(shape.name)->is_written;
-  }
-
-  void add_written(const std::string& name) {
-    if (const auto* tensor = guard_[name].as<TensorPattern>()) {
-      plan_.recipe.outputs.push_back(given_output(*tensor, name));
-    }
-    const auto* list = guard_[name].as<List>();
-    for (std::size_t i = 0; list != nullptr && i < list->size(); ++i) {
-      const auto* tensor = (*list)[i].as<TensorPattern>();
-      if (tensor != nullptr) plan_.recipe.outputs.push_back(given_output(*tensor, name, i));
-    }
   }
 
   void add_scratch(const ShapedTensor& shape) {

@@ -1,6 +1,7 @@
 #include "compiler/plan/plan.h"
 
 #include "cache/base/text.h"
+#include "compiler/graph/graph_plan.h"
 #include "compiler/plan/forms.h"
 
 namespace kernary {
@@ -11,6 +12,7 @@ constexpr char derived_mark = '+';
 
 Plan plan_form(const Declaration& declaration, const Guard& guard) {
   using enum Declaration::Form;
+  if (declaration.form == graph) return plan_graph(declaration, guard);
   if (declaration.form == general) return plan_general(declaration, guard);
   Plan plan = declaration.form == elementwise ? plan_elementwise(declaration, guard)
               : declaration.form == foreach   ? plan_foreach(declaration, guard)
