@@ -21,6 +21,8 @@ endfunction()
 
 kernary_add_fuzzer(notation kernary_cache)
 kernary_add_fuzzer(declaration kernary_compiler)
+kernary_add_fuzzer(graph kernary_compiler)
+kernary_add_fuzzer(safetensors kernary_compiler)
 kernary_add_fuzzer(image kernary_runtime)
 kernary_add_fuzzer(entry kernary_runtime)
 kernary_add_fuzzer(manifest kernary_commands)

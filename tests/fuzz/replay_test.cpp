@@ -20,6 +20,8 @@ void replay(const std::string& name, bool (*target)(std::string_view)) {
 
 TEST(FuzzSeeds, Notation) { replay("notation", fuzz::notation); }
 TEST(FuzzSeeds, Declaration) { replay("declaration", fuzz::declaration); }
+TEST(FuzzSeeds, Graph) { replay("graph", fuzz::graph); }
+TEST(FuzzSeeds, Safetensors) { replay("safetensors", fuzz::safetensors); }
 TEST(FuzzSeeds, Manifest) { replay("manifest", fuzz::manifest); }
 TEST(FuzzSeeds, Npy) { replay("npy", fuzz::npy); }
 TEST(FuzzSeeds, Entry) { replay("entry", fuzz::entry); }

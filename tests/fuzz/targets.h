@@ -10,6 +10,10 @@ namespace kernary::fuzz {
 bool notation(std::string_view input);
 /// A kernel file. Its declarations must survive a bundle, and are planned for a few calls.
 bool declaration(std::string_view input);
+/// A kernel file whose graph `g` is planned for two matrices, with sizes and with symbols.
+bool graph(std::string_view input);
+/// Its tensor `w` is read.
+bool safetensors(std::string_view input);
 bool manifest(std::string_view input);
 /// Each element is read.
 bool npy(std::string_view input);
