@@ -73,47 +73,49 @@ Argument ConvertedArguments::list_of(const kernary_argument& given) {
 
 extern "C" {
 
-kernary_argument kernary_arg_none(const char* name) {
+KERNARY_API kernary_argument kernary_arg_none(const char* name) {
   return {name, KERNARY_ARGUMENT_NONE, false, {}};
 }
 
-kernary_argument kernary_arg_tensor(const char* name, const DLTensor* tensor) {
+KERNARY_API kernary_argument kernary_arg_tensor(const char* name, const DLTensor* tensor) {
   return {name, KERNARY_ARGUMENT_TENSOR, false, {.tensor = tensor}};
 }
 
-kernary_argument kernary_arg_tensors(const char* name, const DLTensor* const* items, size_t count) {
+KERNARY_API kernary_argument kernary_arg_tensors(const char* name, const DLTensor* const* items,
+                                                 size_t count) {
   return {name, KERNARY_ARGUMENT_TENSORS, false, {.tensors = {items, count}}};
 }
 
-kernary_argument kernary_arg_bool(const char* name, bool value) {
+KERNARY_API kernary_argument kernary_arg_bool(const char* name, bool value) {
   return {name, KERNARY_ARGUMENT_BOOL, false, {.boolean = value}};
 }
 
-kernary_argument kernary_arg_int(const char* name, int64_t value) {
+KERNARY_API kernary_argument kernary_arg_int(const char* name, int64_t value) {
   return {name, KERNARY_ARGUMENT_INT, false, {.integer = value}};
 }
 
-kernary_argument kernary_arg_ints(const char* name, const int64_t* items, size_t count) {
+KERNARY_API kernary_argument kernary_arg_ints(const char* name, const int64_t* items,
+                                              size_t count) {
   return {name, KERNARY_ARGUMENT_INTS, false, {.integers = {items, count}}};
 }
 
-kernary_argument kernary_arg_float(const char* name, double value) {
+KERNARY_API kernary_argument kernary_arg_float(const char* name, double value) {
   return {name, KERNARY_ARGUMENT_FLOAT, false, {.real = value}};
 }
 
-kernary_argument kernary_arg_string(const char* name, const char* value) {
+KERNARY_API kernary_argument kernary_arg_string(const char* name, const char* value) {
   return {name, KERNARY_ARGUMENT_STRING, false, {.string = value}};
 }
 
-kernary_argument kernary_arg_dtype(const char* name, DLDataType dtype) {
+KERNARY_API kernary_argument kernary_arg_dtype(const char* name, DLDataType dtype) {
   return {name, KERNARY_ARGUMENT_DTYPE, false, {.dtype = dtype}};
 }
 
-kernary_argument kernary_arg_device(const char* name, DLDevice device) {
+KERNARY_API kernary_argument kernary_arg_device(const char* name, DLDevice device) {
   return {name, KERNARY_ARGUMENT_DEVICE, false, {.device = device}};
 }
 
-kernary_argument kernary_arg_stream(DLDevice device, void* handle) {
+KERNARY_API kernary_argument kernary_arg_stream(DLDevice device, void* handle) {
   return {nullptr, KERNARY_ARGUMENT_STREAM, false, {.stream = {device, handle}}};
 }
 

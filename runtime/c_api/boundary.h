@@ -7,7 +7,8 @@
 #include <cstddef>
 #include <span>
 
-// What is behind the C handles, and the checks that every C function makes.
+// What is behind the C handles, and the checks that every C function makes. A C function that
+// is defined in a namespace must repeat KERNARY_API, or GCC hides it.
 
 struct kernary_cache {
   kernary::Cache cache;

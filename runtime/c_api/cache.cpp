@@ -114,30 +114,32 @@ CacheOptions options_from(const kernary_cache_options& given) {
 
 extern "C" {
 
-const char* kernary_version() { return KERNARY_VERSION; }
+KERNARY_API const char* kernary_version() { return KERNARY_VERSION; }
 
-kernary_error* kernary_cache_open(const kernary_cache_options* options, kernary_cache** cache) {
+KERNARY_API kernary_error* kernary_cache_open(const kernary_cache_options* options,
+                                              kernary_cache** cache) {
   return guarded([&] {
     kernary_cache*& handle = cleared(cache, "cache");
     handle = new kernary_cache{Cache(options_from(known_part(options)))};
   });
 }
 
-void kernary_cache_free(kernary_cache* cache) { delete cache; }
+KERNARY_API void kernary_cache_free(kernary_cache* cache) { delete cache; }
 
-kernary_error* kernary_cache_preload(const kernary_cache* cache, const char* call) {
+KERNARY_API kernary_error* kernary_cache_preload(const kernary_cache* cache, const char* call) {
   return guarded([&] { required(cache, "cache")->cache.preload(required(call, "call")); });
 }
 
-kernary_error* kernary_cache_preload_bundles(const kernary_cache* cache, DLDevice device) {
+KERNARY_API kernary_error* kernary_cache_preload_bundles(const kernary_cache* cache,
+                                                         DLDevice device) {
   return guarded([&] { required(cache, "cache")->cache.preload(device_from(device)); });
 }
 
-kernary_error* kernary_cache_wait(const kernary_cache* cache) {
+KERNARY_API kernary_error* kernary_cache_wait(const kernary_cache* cache) {
   return guarded([&] { required(cache, "cache")->cache.wait(); });
 }
 
-kernary_error* kernary_cache_stats(const kernary_cache* cache, kernary_stats* stats) {
+KERNARY_API kernary_error* kernary_cache_stats(const kernary_cache* cache, kernary_stats* stats) {
   return guarded([&] {
     const Stats counts = required(cache, "cache")->cache.stats();
     *required(stats, "stats") = {counts.hits, counts.misses, counts.compiles};

@@ -53,18 +53,20 @@ struct OwnedResult : DLManagedTensorVersioned {
 
 extern "C" {
 
-kernary_error* kernary_op_open(const kernary_cache* cache, const char* name, kernary_op** op) {
+KERNARY_API kernary_error* kernary_op_open(const kernary_cache* cache, const char* name,
+                                           kernary_op** op) {
   return guarded([&] {
     kernary_op*& handle = cleared(op, "op");
     handle = new kernary_op{required(cache, "cache")->cache.op(required(name, "name"))};
   });
 }
 
-void kernary_op_free(kernary_op* op) { delete op; }
+KERNARY_API void kernary_op_free(kernary_op* op) { delete op; }
 
-kernary_error* kernary_op_call(const kernary_op* op, const kernary_argument* arguments,
-                               size_t argument_count, DLManagedTensorVersioned** results,
-                               size_t capacity, size_t* result_count) {
+KERNARY_API kernary_error* kernary_op_call(const kernary_op* op, const kernary_argument* arguments,
+                                           size_t argument_count,
+                                           DLManagedTensorVersioned** results, size_t capacity,
+                                           size_t* result_count) {
   return guarded([&] {
     if (result_count != nullptr) *result_count = 0;
     const std::span places = array_of(results, capacity, "results");
@@ -83,12 +85,12 @@ kernary_error* kernary_op_call(const kernary_op* op, const kernary_argument* arg
   });
 }
 
-void kernary_result_free(DLManagedTensorVersioned* result) {
+KERNARY_API void kernary_result_free(DLManagedTensorVersioned* result) {
   if (result != nullptr && result->deleter != nullptr) result->deleter(result);
 }
 
-kernary_error* kernary_op_ready(const kernary_op* op, const kernary_argument* arguments,
-                                size_t argument_count, bool* is_ready) {
+KERNARY_API kernary_error* kernary_op_ready(const kernary_op* op, const kernary_argument* arguments,
+                                            size_t argument_count, bool* is_ready) {
   return guarded([&] {
     *required(is_ready, "is_ready") = false;
     const ConvertedArguments converted(arguments, argument_count);
@@ -98,7 +100,7 @@ kernary_error* kernary_op_ready(const kernary_op* op, const kernary_argument* ar
   });
 }
 
-kernary_error* kernary_synchronize(DLDevice device, void* stream) {
+KERNARY_API kernary_error* kernary_synchronize(DLDevice device, void* stream) {
   return guarded(
       [&] { synchronize(Stream(device_from(device), std::bit_cast<std::int64_t>(stream))); });
 }

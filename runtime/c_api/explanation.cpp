@@ -41,8 +41,10 @@ class OwnedExplanation : public kernary_explanation {
 
 extern "C" {
 
-kernary_error* kernary_op_explain(const kernary_op* op, const kernary_argument* arguments,
-                                  size_t argument_count, kernary_explanation** explanation) {
+KERNARY_API kernary_error* kernary_op_explain(const kernary_op* op,
+                                              const kernary_argument* arguments,
+                                              size_t argument_count,
+                                              kernary_explanation** explanation) {
   return guarded([&] {
     kernary_explanation*& handle = cleared(explanation, "explanation");
     const ConvertedArguments converted(arguments, argument_count);
@@ -51,15 +53,15 @@ kernary_error* kernary_op_explain(const kernary_op* op, const kernary_argument* 
   });
 }
 
-kernary_error* kernary_cache_explain(const kernary_cache* cache, const char* call,
-                                     kernary_explanation** explanation) {
+KERNARY_API kernary_error* kernary_cache_explain(const kernary_cache* cache, const char* call,
+                                                 kernary_explanation** explanation) {
   return guarded([&] {
     kernary_explanation*& handle = cleared(explanation, "explanation");
     handle = new OwnedExplanation(required(cache, "cache")->cache.explain(required(call, "call")));
   });
 }
 
-void kernary_explanation_free(kernary_explanation* explanation) {
+KERNARY_API void kernary_explanation_free(kernary_explanation* explanation) {
   delete static_cast<OwnedExplanation*>(explanation);
 }
 

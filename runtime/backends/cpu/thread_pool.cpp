@@ -23,6 +23,21 @@
 namespace kernary::cpu {
 namespace {
 
+void run_on_host_threads(const ParallelFor& parallel_for, const Job& job) {
+  femode_t callers{};
+  ::fegetmode(&callers);
+  parallel_for(job.units, job.grain, [&](std::int64_t begin, std::int64_t end) {
+    if (begin >= end) return;
+    femode_t own{};
+    ::fegetmode(&own);
+    ::fesetmode(&callers);
+    job.kernel(job.operands, job.integers, begin, end);
+    ::fesetmode(&own);
+  });
+}
+
+}  // namespace
+
 using namespace std::chrono_literals;
 
 /// A word that one thread waits on. Changing it costs no system call unless that thread is asleep.
@@ -62,21 +77,6 @@ class alignas(64) Signal {
 
   std::atomic<bool> is_asleep_ = false;
 };
-
-void run_on_host_threads(const ParallelFor& parallel_for, const Job& job) {
-  femode_t callers{};
-  ::fegetmode(&callers);
-  parallel_for(job.units, job.grain, [&](std::int64_t begin, std::int64_t end) {
-    if (begin >= end) return;
-    femode_t own{};
-    ::fegetmode(&own);
-    ::fesetmode(&callers);
-    job.kernel(job.operands, job.integers, begin, end);
-    ::fesetmode(&own);
-  });
-}
-
-}  // namespace
 
 class ThreadPool {
  public:
