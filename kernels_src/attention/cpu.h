@@ -96,6 +96,14 @@ class QueryTile {
     return visible;
   }
 
+  /// Rows lie far apart where heads are interleaved, and the hardware does not foresee that.
+  static void prefetch_rows(const auto& matrix, i64 top) {
+    for (i64 column = 0; column < matrix.size(1); column += 64 / element_bytes(matrix)) {
+#pragma unroll
+      for (int i = 0; i < height; ++i) __builtin_prefetch(matrix.at(top + i, column).address, 0, 2);
+    }
+  }
+
   void score(i64 first, i64 keys) {
     const i64 depth = head_.key.size(1);
     for (i64 s = 0; s < keys; s += height) {
@@ -104,19 +112,37 @@ class QueryTile {
       const char* rows[height];
 #pragma unroll
       for (int i = 0; i < height; ++i) rows[i] = block.data + min(i, count - 1) * block.row_pitch;
+      if (head_.key.size(0) > block_keys) {
+        prefetch_rows(head_.key, first + s + 2 * height);
+        prefetch_rows(head_.value, first + s);
+      }
       Tile<T, height> tile;
-      tile.accumulate(rows, block.column_pitch, columns_at(queries_[0]), 0, depth);
+      for (i64 e = 0; e < depth; ++e)
+        tile.add_terms(rows, block.column_pitch, columns_at(queries_[0]), e);
       tile.each_vector(
           [&](int i, int j, Vector<T> sum) { vector_at(&scores_[s + i][j]) = sum * head_.scale; });
     }
   }
 
-  void apply_masks(i64 first, Visible visible) {
-    for (i64 j = 0; j < count_ && head_.mask; ++j) {
-#pragma clang loop vectorize(disable)
-      for (i64 s = visible.clear; s < visible.count; ++s)
-        scores_[s][j] = head_.masked(scores_[s][j], top_ + j, first + s);
+  void add_mask(i64 first, Span keys) {
+    alignas(64) T biases[width][block_keys];
+    for (i64 j = 0; j < count_; ++j) {
+      each_element<T>(keys.size(),
+                      [&](i64 s) { biases[j][s] = head_.bias(top_ + j, first + keys.first + s); });
     }
+    const auto by_key = transposed(matrix_at(biases[0], count_, block_keys, block_keys));
+    for (i64 j = 0; j < count_; j += lanes) {
+      for (i64 s = 0; s < keys.size(); s += 4) {
+        Vector<T> own[4];
+        load_rows<4>(own, by_key, s, j);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) vector_at(&scores_[keys.first + s + i][j]) += own[i];
+      }
+    }
+  }
+
+  void apply_masks(i64 first, Visible visible) {
+    if (visible.clear < visible.count) add_mask(first, {visible.clear & -4, visible.count});
     for (i64 s = max(top_ + 1 - first, i64{0}); s < visible.count && head_.is_causal; ++s) {
       const int earlier = static_cast<int>(first + s - top_);
       each_element<T>(width, [&](i64 j) {
@@ -127,26 +153,31 @@ class QueryTile {
 
   /// Turns the scores into weights, and finds how much the earlier sums shrink.
   void raise(i64 keys) {
+    alignas(64) T offsets[width];
+    alignas(64) T sums[width];
     for (i64 j = 0; j < width; j += lanes) {
       Vector<T> largest = vector_at(&largest_[j]);
+      // The row after the scores is raised with them, and gives that shrinkage.
+      vector_at(&scores_[keys][j]) = largest;
       for (i64 s = 0; s < keys; ++s) {
         const Vector<T> own = vector_at(&scores_[s][j]);
         largest = own > largest ? own : largest;
       }
-      const Vector<T> offset = largest == lowest<T> ? Vector<T>(0) : largest;
-      for (i64 s = 0; s < keys; ++s) vector_at(&scores_[s][j]) -= offset;
-      // The spare row after the scores is raised with them.
-      vector_at(&scores_[keys][j]) = vector_at(&largest_[j]) - offset;
       vector_at(&largest_[j]) = largest;
+      vector_at(&offsets[j]) = largest == lowest<T> ? Vector<T>(0) : largest;
+      vector_at(&sums[j]) = T(0);
     }
-    T* scores = scores_[0];
-    detail::in_lanes<lanes, 2>((keys + 1) * width,
-                               [&](i64 i) { scores[i] = detail::exp_of_nonpositive(scores[i]); });
+    for (i64 s = 0; s <= keys; ++s) {
+      detail::in_lanes<lanes, Shape::vectors>(width, [&](i64 j) {
+        scores_[s][j] = detail::exp_of_nonpositive(scores_[s][j] - offsets[j]);
+      });
+      if (s == keys) break;
+#pragma unroll
+      for (i64 j = 0; j < width; j += lanes) vector_at(&sums[j]) += vector_at(&scores_[s][j]);
+    }
     for (i64 j = 0; j < width; j += lanes) {
-      Vector<T> sum = 0;
-      for (i64 s = 0; s < keys; ++s) sum += vector_at(&scores_[s][j]);
-      vector_at(&total_[j]) =
-          add_products<T>(sum, vector_at(&total_[j]), vector_at(&scores_[keys][j]));
+      Vector<T>& total = vector_at(&total_[j]);
+      total = add_products<T>(vector_at(&sums[j]), total, vector_at(&scores_[keys][j]));
     }
   }
 
@@ -161,7 +192,8 @@ class QueryTile {
         for (int i = 0; i < height; ++i)
           rows[i] = block.data + min(v + i, count - 1) * block.column_pitch;
         Tile<T, height> tile;
-        tile.accumulate(rows, block.row_pitch, columns_at(scores_[0]), 0, keys);
+        for (i64 s = 0; s < keys; ++s)
+          tile.add_terms(rows, block.row_pitch, columns_at(scores_[0]), s);
         tile.each_vector([&](int i, int j, Vector<T> part) {
           Vector<T>& sum = vector_at(&sums_[left + v + i][j]);
           sum = add_products<T>(part, sum, vector_at(&scores_[keys][j]));
@@ -171,9 +203,7 @@ class QueryTile {
   }
 
   void write(i64 columns) {
-    using namespace detail;
-    const auto sums =
-        view<Element<T, T>, Access::read>(sums_, Strided{columns, width}, Dense{width});
+    const auto sums = matrix_at(sums_[0], columns, width, width);
     // The queries are no longer needed, so their memory takes the transposed sums.
     T* rows = queries_[0];
     copy_block([&](i64 j, i64 v) { return rows + j * widest_head + v; }, transposed(sums), 0,
@@ -233,7 +263,7 @@ void attend_alone(const H& head, i64 l, i64 part) {
       T sum = sum_of_lanes<T, lanes>(products);
 #pragma clang loop vectorize(disable)
       for (; e < depth; ++e) sum = add_product<T>(sum, head.query(l, e), head.key(first + s, e));
-      scores[s] = head.masked(sum * head.scale, l, first + s);
+      scores[s] = head.score(sum, l, first + s);
       largest = max(largest, scores[s]);
     }
     // The earlier largest score is raised with the others, and gives how much the sums shrink.

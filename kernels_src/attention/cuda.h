@@ -49,9 +49,8 @@ void attend_in_block(auto heads, i64 head_count) {
 #pragma unroll
     for (int i = 0; i < own; ++i) {
       const i64 l = min(top + row + i, length - 1);
-      const T score = first + lane < head.keys_for(l)
-                          ? head.masked(scores[i] * head.scale, l, first + lane)
-                          : lowest<T>;
+      const T score =
+          first + lane < head.keys_for(l) ? head.score(scores[i], l, first + lane) : lowest<T>;
       T most = max(largest[i], score);
       for (int half = warp / 2; half > 0; half /= 2)
         most = max(most, __shfl_xor_sync(~0U, most, half));

@@ -22,14 +22,16 @@ struct Head {
   /// How many keys the queries up to `l` can see.
   i64 keys_for(i64 l) const { return is_causal ? min(l + 1, key.size(0)) : key.size(0); }
 
-  /// Applies the mask, but not causality, to the score of query `l` and key `s`.
-  T masked(T score, i64 l, i64 s) const {
-    if (!mask) return score;
+  /// What the mask, which must be there, adds to the score of query `l` and key `s`.
+  T bias(i64 l, i64 s) const {
     if constexpr (has_boolean_mask) {
-      return mask.value(l, s) ? score : lowest<T>;
+      return mask.value(l, s) ? 0 : lowest<T>;
     } else {
-      return score + T(mask.value(l, s));
+      return mask.value(l, s);
     }
+  }
+  T score(T dot_product, i64 l, i64 s) const {
+    return mask ? dot_product * scale + bias(l, s) : dot_product * scale;
   }
 };
 

@@ -3,6 +3,14 @@
 
 constexpr i64 ceil_div(i64 count, i64 part) { return (count + part - 1) / part; }
 
+/// The indices from `first` up to `last`.
+struct Span {
+  i64 first;
+  i64 last;
+
+  i64 size() const { return last - first; }
+};
+
 /// Runs `step(i)` for each i below `count`, in vectors of T on a CPU. The steps must be
 /// independent.
 template <class T>

@@ -33,8 +33,7 @@ void multiply_few_rows(auto products) {
       total.add(start + i * block_depth, parts(i, column));
     __syncthreads();
   }
-  if (part == 0 && n < product.columns())
-    product.output(m, n, 1, [&](i64) { return total.value(); });
+  if (part == 0 && n < product.columns()) product.output_one(m, n, total.value());
 }
 
 /// A thread block of 16 by 16 gives 64 by 64 elements, and each of its threads 16 of those.
@@ -89,7 +88,6 @@ void multiply_block(auto products) {
   for (int i = 0; i < own * own; ++i) {
     const i64 m = top + i / own * slice + y;
     const i64 n = first + i % own * slice + x;
-    if (m < product.rows() && n < product.columns())
-      product.output(m, n, 1, [&](i64) { return totals[i].value(); });
+    if (m < product.rows() && n < product.columns()) product.output_one(m, n, totals[i].value());
   }
 }

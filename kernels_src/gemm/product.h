@@ -18,7 +18,8 @@ constexpr i64 run_depth = has_runs<T> ? 256 * block_depth : i64{1} << 62;
 constexpr i64 panel_width = 16;
 
 /// `left` and `right` are matrices: each has `Value`, `size(axis)` and `operator()(row, column)`.
-/// `output(m, first, count, sums)` takes `sums(j)` as the element in row m and column first + j.
+/// `output(rows, columns, sums)` stores a block of the result, in which it finds (i, j) as `sums(i,
+/// j)`.
 template <class Left, class Right, class Output>
 struct Product {
   using Value = ValueOf<Left>;
@@ -29,6 +30,10 @@ struct Product {
   i64 rows() const { return left.size(0); }
   i64 depth() const { return left.size(1); }
   i64 columns() const { return right.size(1); }
+
+  void output_one(i64 m, i64 n, Value sum) const {
+    output(Span{m, m + 1}, Span{n, n + 1}, [&](i64, i64) { return sum; });
+  }
 
   /// The sum of the block that starts at `start`.
   Value block_sum(i64 m, i64 n, i64 start) const {
@@ -44,20 +49,20 @@ Product<Left, Right, Output> product_of(Left left, Right right, Output output) {
   return {left, right, output};
 }
 
-/// Adds up the sums of blocks, which must come in order.
-template <class T>
+/// Adds up the sums of blocks, which must come in order. A sum is a T, or a vector of them.
+template <class Sum, class T = Sum>
 struct BlockTotal {
-  T run = T(0);
-  T earlier_runs = T(0);
+  Sum run = T(0);
+  Sum earlier_runs = T(0);
 
-  void add(i64 start, T block_sum) {
+  void add(i64 start, Sum block_sum) {
     if (has_runs<T> && start != 0 && start % run_depth<T> == 0) {
       earlier_runs = earlier_runs + run;
       run = T(0);
     }
     run = run + block_sum;
   }
-  T value() const { return has_runs<T> ? T(earlier_runs + run) : run; }
+  Sum value() const { return has_runs<T> ? Sum(earlier_runs + run) : run; }
 };
 
 /// The view without its first axis, at one index of that axis.

@@ -11,13 +11,15 @@
     check(C == D * groups, "the channels of input must be groups times sizes[1] of weight") \
     check(F % groups == 0, "sizes[0] of weight must be a multiple of groups") \
     check(KH * KW > 0, "the kernel must not be empty") \
+    check((W > 0) || B * C == 0, "the images of input must not be empty") \
     check(OW > 0, "the kernel is larger than the padded input") epilogue \
     cpu(convolve_depthwise(out, input, weight, bias, window_of(KH, KW, stride, padding, dilation), b, c, y)) \
         over(b < B, c < ceil_div(C, 64), y < 1) when(D == 1 && F == groups && KH * KW <= 81) \
         cost(min(C, 64) * OW * KH * KW / 4) \
     cpu(multiply_block(convolutions(out, input, weight, bias, window_of(KH, KW, stride, padding, dilation), \
             groups)(g), m, n)) \
-        over(g < groups, m < ceil_div(F / groups, 192), n < ceil_div(B * OW, 64)) \
+        over(g < groups, m < ceil_div(F / groups, 192), \
+             n < ceil_div(B * OW, 128) * (1 + (B * OW > 64))) \
         when(!(D == 1 && F == groups && KH * KW <= 81)) cost((min(F / groups, 192) + 16) * D * KH * KW * 4) \
     cuda(convolve_depthwise(out, input, weight, bias, window_of(KH, KW, stride, padding, dilation), b, c, y, x)) \
         over(b < B, c < C, y < 1, x < OW) when(D == 1 && F == groups) \
@@ -41,13 +43,15 @@
     check(C == D * groups, "the channels of input must be groups times sizes[1] of weight") \
     check(F % groups == 0, "sizes[0] of weight must be a multiple of groups") \
     check(KH * KW > 0, "the kernel must not be empty") \
+    check((W > 0) || B * C == 0, "the images of input must not be empty") \
     check(OW > 0, "the kernel is larger than the padded input") epilogue \
     cpu(convolve_depthwise(out, input, weight, bias, window_of(KH, KW, stride, padding, dilation), b, c, y)) \
         over(b < B, c < ceil_div(C, 64), y < 1) when(D == 1 && F == groups && KH * KW <= 81) \
         cost(min(C, 64) * OW * KH * KW / 4) \
     cpu(multiply_block(convolutions(out, input, weight, bias, window_of(KH, KW, stride, padding, dilation), \
             groups)(g), m, n)) \
-        over(g < groups, m < ceil_div(F / groups, 192), n < ceil_div(B * OW, 64)) \
+        over(g < groups, m < ceil_div(F / groups, 192), \
+             n < ceil_div(B * OW, 128) * (1 + (B * OW > 64))) \
         when(!(D == 1 && F == groups && KH * KW <= 81)) cost((min(F / groups, 192) + 16) * D * KH * KW * 4) \
     cuda(convolve_depthwise(out, input, weight, bias, window_of(KH, KW, stride, padding, dilation), b, c, y, x)) \
         over(b < B, c < C, y < 1, x < OW) when(D == 1 && F == groups) \

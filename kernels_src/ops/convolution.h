@@ -64,27 +64,23 @@ class FilterReader {
     is_dense_ = follows_on(1, weights_.axes.offset(0, 1, 0, 0), filters.taps()) &&
                 follows_on(2, weights_.axes.offset(0, 0, 1, 0), weights_.size(3)) &&
                 follows_on(3, weights_.axes.offset(0, 0, 0, 1), 1);
-    for (i64 k = 0; !is_dense_ && k < depth; ++k)
-      offsets_[k] = filters.at(0, start + k).address - filters.at(0, 0).address;
+    if (is_dense_) return;
+    Pixel tap(start, weights_.size(2), weights_.size(3));
+    for (i64 k = 0; k < block_depth; ++k, tap.advance(weights_.size(2), weights_.size(3)))
+      offsets_[k] = k < depth ? weights_.at(0, tap.b, tap.y, tap.x).address - weights_.data : 0;
   }
 
   const char* next(T* buffer) {
     auto first = weights_.at(row_++, 0, 0, 0);
-    if (is_dense_) return read_rows(row_at(first), 0, start_, depth_).next(buffer);
-#pragma clang loop vectorize(disable)
-    for (i64 k = 0; k < depth_; ++k) buffer[k] = moved(first, offsets_[k]);
+    if (is_dense_) return read_rows(row_at(first, start_ + depth_), 0, start_, depth_).next(buffer);
+    for (i64 k = 0; k < depth_; k += vector_lanes<T>)
+      vector_at(buffer + k) = gather<T>([&](int i) -> T { return moved(first, offsets_[k + i]); });
     return reinterpret_cast<const char*>(buffer);
   }
 
   i64 pitch() const { return weights_.at(1, 0, 0, 0).address - weights_.data; }
 
  private:
-  template <class E, detail::Access access>
-  auto row_at(detail::Reference<E, access> first) const {
-    return detail::view<E, access>(first.address, detail::Repeated{1},
-                                   detail::Dense{start_ + depth_});
-  }
-
   Weights weights_;
   i64 row_;
   i64 start_;
@@ -98,76 +94,97 @@ FilterReader<Weights> read_rows(const Filters<Weights>& filters, i64 top, i64 st
   return {filters, top, start, depth};
 }
 
-/// Where one tap lies for each pixel of a vector, as offsets from a channel's first element.
+/// The windows of one vector's worth of pixels.
 template <class Images, class T = ValueOf<Images>>
-class TapLanes {
+class PatchLanes {
   static constexpr int lanes = vector_lanes<T>;
   using Mask = Lanes<detail::Bits<T>, lanes>;
 
  public:
-  /// `corners` has the place of the first tap for each lane.
-  TapLanes(const Images& images, const Pixel* corners, i64 down, i64 across) {
-    i64 least = highest<i64>;
-    i64 most = lowest<i64>;
+  /// Takes `count` pixels from `first` on. Spare lanes repeat the last.
+  PatchLanes(const Patches<Images>& patches, i64 first, i64 count) : images_(patches.images) {
+    Pixel pixel(first, patches.height, patches.width);
 #pragma clang loop vectorize(disable) unroll(disable)
     for (int lane = 0; lane < lanes; ++lane) {
-      const i64 y = corners[lane].y + down;
-      const i64 x = corners[lane].x + across;
-      const bool is_inside = is_within(y, images.size(2)) & is_within(x, images.size(3));
-      const i64 offset = images.at(corners[lane].b, 0, y, x).address - images.data;
-      offsets_[lane] = is_inside ? offset : 0;
-      mask_[lane] = is_inside ? ~detail::Bits<T>{0} : 0;
-      least = is_inside ? min(least, offset - lane * element_bytes(images)) : least;
-      most = is_inside ? max(most, offset - lane * element_bytes(images)) : most;
+      ys_[lane] = patches.window.y.place(pixel.y, 0);
+      xs_[lane] = patches.window.x.place(pixel.x, 0);
+      offsets_[lane] = images_.at(pixel.b, 0, ys_[lane], xs_[lane]).address - images_.data;
+      const i64 regular = offsets_[0] + lane * patches.window.x.stride * element_bytes(images_);
+      is_regular_ &= lane >= count || offsets_[lane] == regular;
+      if (lane + 1 < count) pixel.advance(patches.height, patches.width);
     }
-    start_ = least;
-    is_empty_ = least > most;
-    // Masked lanes are loaded too, so they must lie between elements of the tensor.
-    const i64 last =
-        images.at(images.size(0) - 1, 0, images.size(2) - 1, images.size(3) - 1).address -
-        images.data;
-    is_run_ = least == most && least >= 0 && least + (lanes - 1) * element_bytes(images) <= last;
   }
 
-  Vector<T> load(auto first) const {
-    if (is_empty_) return T(0);
-    const Vector<T> values =
-        is_run_ ? load_lanes<lanes>(moved(first, start_))
-                : gather<T>([&](int lane) -> T { return moved(first, offsets_[lane]); });
-    return __builtin_bit_cast(Vector<T>,
-                              __builtin_bit_cast(Mask, values) & __builtin_bit_cast(Mask, mask_));
+  /// Stores the values at (down, across) in the windows, for `count` channels from `channel` on.
+  void copy(auto place, i64 stride, i64 down, i64 across, i64 channel, i64 count) const {
+    const i64 shift = images_.at(0, 0, down, across).address - images_.data;
+    alignas(64) detail::Bits<T> mask[lanes];
+    i64 offsets[lanes];
+    detail::in_lanes<vector_lanes<i64>>(lanes, [&](i64 lane) {
+      const bool is_inside = is_within(ys_[lane] + down, images_.size(2)) &
+                             is_within(xs_[lane] + across, images_.size(3));
+      offsets[lane] = is_inside ? offsets_[lane] + shift : 0;
+      mask[lane] = is_inside ? ~detail::Bits<T>{0} : 0;
+    });
+    const Mask kept = __builtin_bit_cast(Mask, mask);
+    const auto store = [&](i64 i, Vector<T> values) {
+      vector_at(place(i)) = __builtin_bit_cast(Vector<T>, __builtin_bit_cast(Mask, values) & kept);
+    };
+    const auto first_of = [&](i64 i) { return images_.at(0, channel + i, 0, 0); };
+    i64 i = 0;
+    if constexpr (Images::is_dense(1)) {
+      constexpr int side = Shuffles<T>::side;
+      for (; i + side <= count; i += side) {
+        Vector<T> square[side];
+#pragma unroll
+        for (int row = 0; row < side; ++row) {
+          square[row] = Shuffles<T>::joined([&](int part) {
+            return load_lanes<side>(moved(first_of(i), offsets[part * side + row]));
+          });
+        }
+        Shuffles<T>::transpose(square);
+#pragma unroll
+        for (int row = 0; row < side; ++row) store(i + row, square[row]);
+      }
+    } else if (const i64 start = offsets_[0] + shift; can_load(start, stride)) {
+      for (; i < count && stride == 1; ++i) store(i, load_lanes<lanes>(moved(first_of(i), start)));
+      for (; i < count && stride == 2; ++i)
+        store(i, load_lanes<2 * lanes>(moved(first_of(i), start)).even);
+    }
+    for (; i < count; ++i)
+      store(i, gather<T>([&](int lane) -> T { return moved(first_of(i), offsets[lane]); }));
   }
 
  private:
-  i64 offsets_[lanes];
-  detail::Bits<T> mask_[lanes];
-  i64 start_;
-  bool is_empty_;
-  bool is_run_;
+  /// Masked lanes are loaded too, so they must lie between elements of the tensor.
+  bool can_load(i64 start, i64 stride) const {
+    const char* last =
+        images_.at(images_.size(0) - 1, 0, images_.size(2) - 1, images_.size(3) - 1).address;
+    return is_regular_ && start >= 0 &&
+           start + (lanes * stride - 1) * element_bytes(images_) <= last - images_.data;
+  }
+
+  Images images_;
+  i64 ys_[lanes];  ///< Of each window's first tap.
+  i64 xs_[lanes];
+  i64 offsets_[lanes];      ///< In bytes, from a channel's first element.
+  bool is_regular_ = true;  ///< Whether each window is one stride on in memory from the one before.
 };
 
 template <class Images, class T>
 Panels<T> read_panels(const Patches<Images>& patches, PanelBuffer<T>& buffer, i64 start, i64 depth,
                       i64 first, i64 columns) {
   const Window2d& window = patches.window;
-  const i64 width = ceil_div(columns, panel_width) * panel_width;
-  Pixel corners[block_width<T>];
-  Pixel pixel(first, patches.height, patches.width);
-  for (i64 j = 0; j < width; ++j) {
-    corners[j] = pixel;
-    corners[j].y = j < columns ? window.y.place(pixel.y, 0) : patches.images.size(2);
-    corners[j].x = window.x.place(pixel.x, 0);
-    pixel.advance(patches.height, patches.width);
-  }
-  for (i64 row = 0; row < min(depth, patches.taps()); ++row) {
-    const i64 tap = (start + row) % patches.taps();
-    const i64 down = tap / window.x.size * window.y.dilation;
-    const i64 across = tap % window.x.size * window.x.dilation;
-    const i64 channel = patches.first_channel + (start + row) / patches.taps();
-    for (i64 j = 0; j < width; j += vector_lanes<T>) {
-      const TapLanes<Images> lanes(patches.images, corners + j, down, across);
-      for (i64 k = row, c = channel; k < depth; k += patches.taps(), ++c)
-        vector_at(buffer.place(k, j)) = lanes.load(patches.images.at(0, c, 0, 0));
+  const i64 taps = patches.taps();
+  for (i64 j = 0; j < ceil_div(columns, panel_width) * panel_width; j += vector_lanes<T>) {
+    const i64 from = min(j, columns - 1);
+    const PatchLanes<Images> lanes(patches, first + from, columns - from);
+    // A row of the block is a channel, a tap row and a tap column. Each tap is copied in turn.
+    Pixel tap(start, window.y.size, window.x.size);
+    for (i64 row = 0; row < min(depth, taps); ++row, tap.advance(window.y.size, window.x.size)) {
+      lanes.copy([&](i64 i) { return buffer.place(row + i * taps, j); }, window.x.stride,
+                 tap.y * window.y.dilation, tap.x * window.x.dilation,
+                 patches.first_channel + tap.b, depth / taps + (row < depth % taps ? 1 : 0));
     }
   }
   return buffer;
@@ -180,14 +197,17 @@ auto convolutions(auto out, auto input, auto weight, auto bias, Window2d window,
   return [=](i64 group) {
     const i64 features = weight.size(0) / groups;
     const i64 channels = weight.size(1);
-    const auto output = [=](i64 m, i64 first, i64 count, auto sums) {
-      const i64 feature = group * features + m;
-      Pixel pixel(first, out.size(2), out.size(3));
-      for (i64 done = 0; done < count; pixel.advance(out.size(2), out.size(3))) {
-        const i64 run = min(out.size(3) - pixel.x, count - done);
-        each_element<ValueOf<decltype(input)>>(run, [&](i64 j) {
-          out(pixel.b, feature, pixel.y, pixel.x + j) = with_bias(sums(done + j), bias, feature);
-        });
+    const auto output = [=](Span rows, Span columns, auto sums) {
+      Pixel pixel(columns.first, out.size(2), out.size(3));
+      for (i64 done = 0; done < columns.size(); pixel.advance(out.size(2), out.size(3))) {
+        const i64 run = min(out.size(3) - pixel.x, columns.size() - done);
+        for (i64 i = 0; i < rows.size(); ++i) {
+          const i64 feature = group * features + rows.first + i;
+          each_element<ValueOf<decltype(input)>>(run, [&](i64 j) {
+            out(pixel.b, feature, pixel.y, pixel.x + j) =
+                with_bias(sums(i, done + j), bias, feature);
+          });
+        }
         done += run;
         pixel.x += run - 1;
       }
@@ -210,6 +230,9 @@ struct WeightedSum {
   }
   template <class T>
   T add(T sum, T value, T weight) const {
+#ifdef KERNARY_CPU
+    if constexpr (!is_floating<T>) return add_products<ValueOf<Weights>>(sum, value, weight);
+#endif
     return add_product(sum, value, weight);
   }
   auto finish(auto sum, const auto& place) const { return with_bias(sum, bias, place.c); }

@@ -58,25 +58,36 @@ T blend(const Samples<T, count>& samples, auto value) {
   return sum;
 }
 
-/// The outputs of row `y`, in `channels` channels from `c` on and `columns` columns from `x` on.
-template <int count, int count_y, i64 columns, class Input>
-void resize(auto out, Input input, Resizing how, i64 b, i64 c, i64 channels, i64 y, i64 x) {
+/// A block of outputs from (c, y, x) on. It is one output on a GPU.
+template <int count, int count_y, class Input>
+void resize(auto out, Input input, Resizing how, i64 b, i64 c, i64 y, i64 x) {
   using T = ValueOf<Input>;
-  const auto down = samples_of<T, count_y>(how, how.scale_y, y, input.size(2), out.size(2));
-  const i64 width = columns == 1 ? 1 : min(out.size(3) - x, columns);
-  Samples<T, count> across[columns];
+#ifdef KERNARY_CPU
+  constexpr i64 most[] = {64, 8, 256};
+#else
+  constexpr i64 most[] = {1, 1, 1};
+#endif
+  const i64 channels = most[0] == 1 ? 1 : min(out.size(1) - c, most[0]);
+  const i64 height = most[1] == 1 ? 1 : min(out.size(2) - y, most[1]);
+  const i64 width = most[2] == 1 ? 1 : min(out.size(3) - x, most[2]);
+  Samples<T, count_y> down[most[1]];
+  Samples<T, count> across[most[2]];
+  for (i64 i = 0; i < height; ++i)
+    down[i] = samples_of<T, count_y>(how, how.scale_y, y + i, input.size(2), out.size(2));
   for (i64 j = 0; j < width; ++j)
     across[j] = samples_of<T, count>(how, how.scale_x, x + j, input.size(3), out.size(3));
-  const auto set = [&](i64 i, i64 j) {
-    out(b, c + i, y, x + j) = blend(down, [&](i64 row) {
-      return blend(across[j], [&](i64 column) { return input(b, c + i, row, column); });
+  const auto set = [&](i64 k, i64 i, i64 j) {
+    out(b, c + k, y + i, x + j) = blend(down[i], [&](i64 row) {
+      return blend(across[j], [&](i64 column) { return input(b, c + k, row, column); });
     });
   };
   if constexpr (Input::is_dense(1) && decltype(out)::is_dense(1)) {
-    for (i64 j = 0; j < width; ++j) each_element<T>(channels, [&](i64 i) { set(i, j); });
+    for (i64 i = 0; i < height; ++i) {
+      for (i64 j = 0; j < width; ++j) each_element<T>(channels, [&](i64 k) { set(k, i, j); });
+    }
   } else {
-    for (i64 i = 0; i < channels; ++i) {
-      for (i64 j = 0; j < width; ++j) set(i, j);
+    for (i64 k = 0; k < channels; ++k) {
+      for (i64 i = 0; i < height; ++i) each_element<T>(width, [&](i64 j) { set(k, i, j); });
     }
   }
 }
@@ -94,13 +105,14 @@ void resize(auto out, Input input, Resizing how, i64 b, i64 c, i64 channels, i64
     check(!antialias, "antialias is not supported") \
     check(H > 0 && W > 0 && OH > 0 && OW > 0, "the images of input and of the result must not be empty") \
     epilogue \
-    cpu(resize<samples_in(mode), samples_in(mode), 256>(out, input, \
+    cpu(resize<samples_in(mode), samples_in(mode)>(out, input, \
             Resizing{mode, samples_in(mode) > 1 && align_corners.value_or(false), scales_h, scales_w}, \
-            b, c * 64, min(C - c * 64, i64{64}), y, x * 256)) \
-        over(b < B, c < ceil_div(C, 64), y < OH, x < ceil_div(OW, 256)) cost(min(C, 64) * min(OW, 256)) \
-    cuda(resize<samples_in(mode), samples_in(mode), 1>(out, input, \
+            b, c * 64, y * 8, x * 256)) \
+        over(b < B, c < ceil_div(C, 64), y < ceil_div(OH, 8), x < ceil_div(OW, 256)) \
+        cost(min(C, 64) * min(OH, 8) * min(OW, 256)) \
+    cuda(resize<samples_in(mode), samples_in(mode)>(out, input, \
             Resizing{mode, samples_in(mode) > 1 && align_corners.value_or(false), scales_h, scales_w}, \
-            b, c, 1, y, x)) \
+            b, c, y, x)) \
         over(b < B, c < C, y < OH, x < OW)
 #pragma kernary general interpolate(T<float>[B, C, H=1, W] input, int[1]? size = none, \
         int[1]? scale_factor = none, str<"nearest"|"nearest-exact"|"linear"> mode = "nearest", \
@@ -109,12 +121,12 @@ void resize(auto out, Input input, Resizing how, i64 b, i64 c, i64 channels, i64
     check((len(size) == 0) != (len(scale_factor) == 0), "give either size or scale_factor") \
     check(!antialias, "antialias is not supported") \
     check(W > 0 && OW > 0, "the last size of input and of the result must not be 0") epilogue \
-    cpu(resize<samples_in(mode), 1, 256>(out, input, \
+    cpu(resize<samples_in(mode), 1>(out, input, \
             Resizing{mode, samples_in(mode) > 1 && align_corners.value_or(false), {}, scales_w}, \
-            b, c * 64, min(C - c * 64, i64{64}), 0, x * 256)) \
+            b, c * 64, 0, x * 256)) \
         over(b < B, c < ceil_div(C, 64), x < ceil_div(OW, 256)) cost(min(C, 64) * min(OW, 256)) \
-    cuda(resize<samples_in(mode), 1, 1>(out, input, \
+    cuda(resize<samples_in(mode), 1>(out, input, \
             Resizing{mode, samples_in(mode) > 1 && align_corners.value_or(false), {}, scales_w}, \
-            b, c, 1, 0, x)) \
+            b, c, 0, x)) \
         over(b < B, c < C, x < OW)
 // clang-format on

@@ -12,8 +12,8 @@ auto linears(auto out, auto input, auto weight, auto bias) {
     cpu(multiply_few_rows(linears(out, input, weight, bias)(b), n)) \
         over(b < B, n < ceil_div(N, 64)) when(N > 1 && M <= 2) cost(16 * K) \
     cpu(multiply_block(linears(out, input, weight, bias)(b), m, n)) \
-        over(b < B, n < ceil_div(N, 64), m < ceil_div(M, 192)) when(N > 1 && M > 2) \
-        cost(min(M, 192) * min(N, 64) * K / 16) \
+        over(b < B, m < ceil_div(M, 192), n < ceil_div(N, 128) * (1 + (N > 64))) \
+        when(N > 1 && M > 2) cost(min(M + 8, 192) * min(N, 64) * K / 8) \
     cuda(multiply_few_rows(linears(out, input, weight, bias))) \
         grid(B * M * ceil_div(N, 16)) block(256) when(M <= 4) \
     cuda(multiply_block(linears(out, input, weight, bias))) \

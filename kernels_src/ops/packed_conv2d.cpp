@@ -4,7 +4,19 @@
 #include "../gemm/gemm.h"
 #include "window.h"
 
-/// Its columns are in the order of the packed weights: tap row, tap column, channel.
+/// A column of the left matrix. Those are in the order of the packed weights.
+struct Tap {
+  i64 y, x, channel;
+
+  void advance(i64 width, i64 channels) {
+    if (++channel < channels) return;
+    channel = 0;
+    if (++x < width) return;
+    x = 0;
+    ++y;
+  }
+};
+
 template <class Images>
 struct PixelRows {
   using Value = ValueOf<Images>;
@@ -18,31 +30,33 @@ struct PixelRows {
     return axis == 0 ? images.size(0) * height * width
                      : window.y.size * window.x.size * images.size(1);
   }
+  Tap tap_at(u64 k) const {
+    const u64 place = k / images.size(1);
+    return {i64(place / window.x.size), i64(place % window.x.size), i64(k % images.size(1))};
+  }
   Value operator()(i64 m, i64 k) const {
     const Pixel pixel(m, height, width);
-    const i64 tap = k / images.size(1);
-    const i64 y = window.y.place(pixel.y, tap / window.x.size);
-    const i64 x = window.x.place(pixel.x, tap % window.x.size);
+    const Tap tap = tap_at(k);
+    const i64 y = window.y.place(pixel.y, tap.y);
+    const i64 x = window.x.place(pixel.x, tap.x);
     const bool is_inside = is_within(y, images.size(2)) && is_within(x, images.size(3));
-    return is_inside ? images(pixel.b, k % images.size(1), y, x) : Value(0);
+    return is_inside ? images(pixel.b, tap.channel, y, x) : Value(0);
   }
 };
 
 #ifdef KERNARY_CPU
 
-/// A block of a row is read in place if it is one stretch of the image's memory, and is otherwise
-/// copied a stretch at a time.
+/// Reads a block of each pixel's row in turn, where the channels are innermost. A block is read in
+/// place if it is one stretch of the image's memory, and is otherwise copied a stretch at a time.
 template <class Images>
-class PixelReader {
+class StretchReader {
   using T = ValueOf<Images>;
 
  public:
-  PixelReader(const PixelRows<Images>& rows, i64 top, i64 start, i64 depth)
+  StretchReader(const PixelRows<Images>& rows, i64 top, i64 start, i64 depth)
       : rows_(rows),
         pixel_(top, rows.height, rows.width),
-        tap_y_(start / rows.images.size(1) / rows.window.x.size),
-        tap_x_(start / rows.images.size(1) % rows.window.x.size),
-        channel_(start % rows.images.size(1)),
+        first_(rows.tap_at(start)),
         depth_(depth) {}
 
   const char* next(T* buffer) {
@@ -61,49 +75,92 @@ class PixelReader {
     const i64 channels = images.size(1);
     const i64 left = window.x.place(pixel_.x, 0);
     // Then the taps in one row of the window follow on in memory.
-    const bool joins_taps = Images::is_dense(1) && window.x.dilation == 1 &&
-                            images.axes.offset(0, 0, 0, 1) == channels && left >= 0 &&
-                            left + window.x.size <= images.size(3);
-    i64 tap_y = tap_y_;
-    i64 tap_x = tap_x_;
-    for (i64 done = 0, channel = channel_; done < depth_; channel = 0) {
-      const i64 taps = joins_taps ? window.x.size - tap_x : 1;
-      const i64 count = min(taps * channels - channel, depth_ - done);
-      const i64 y = window.y.place(pixel_.y, tap_y);
-      const i64 x = window.x.place(pixel_.x, tap_x);
+    const bool joins_taps = window.x.dilation == 1 && images.axes.offset(0, 0, 0, 1) == channels &&
+                            left >= 0 && left + window.x.size <= images.size(3);
+    Tap tap = first_;
+    for (i64 done = 0; done < depth_; tap.channel = 0) {
+      const i64 taps = joins_taps ? window.x.size - tap.x : 1;
+      const i64 count = min(taps * channels - tap.channel, depth_ - done);
+      const i64 y = window.y.place(pixel_.y, tap.y);
+      const i64 x = window.x.place(pixel_.x, tap.x);
+      const auto first = images.at(pixel_.b, tap.channel, y, x);
       if (!is_within(y, images.size(2)) || !is_within(x, images.size(3))) {
-        each_element<T>(count, [&](i64 i) { buffer[done + i] = 0; });
-      } else if (Images::holds_values && Images::is_dense(1) && count == depth_) {
-        return images.at(pixel_.b, channel, y, x).address;
+        clear(buffer + done, count);
+      } else if (Images::holds_values && count == depth_) {
+        return first.address;
       } else {
-        copy_along<1>(buffer + done, channels_at(images, pixel_.b, y, x), 0, channel, count);
+        copy_along<1>(buffer + done, row_at(first, count), 0, 0, count);
       }
       done += count;
-      tap_x += taps;
-      tap_y += tap_x == window.x.size ? 1 : 0;
-      tap_x = tap_x == window.x.size ? 0 : tap_x;
+      tap.x += taps;
+      tap.y += tap.x == window.x.size ? 1 : 0;
+      tap.x = tap.x == window.x.size ? 0 : tap.x;
     }
     return reinterpret_cast<const char*>(buffer);
   }
 
-  /// As a matrix of one row.
-  template <class E, detail::Access access, class... Axes>
-  static auto channels_at(detail::View<E, access, Axes...> images, i64 b, i64 y, i64 x) {
-    return detail::view<E, access>(images.at(b, 0, y, x).address, detail::Repeated{1},
-                                   images.axes.rest.first);
-  }
-
   const PixelRows<Images>& rows_;
   Pixel pixel_;
-  i64 tap_y_;
-  i64 tap_x_;
-  i64 channel_;
+  Tap first_;
   i64 depth_;
 };
 
+/// The same for any other layout, such as that of a network's first input. It gathers each element.
 template <class Images>
-PixelReader<Images> read_rows(const PixelRows<Images>& rows, i64 top, i64 start, i64 depth) {
-  return {rows, top, start, depth};
+class GatheringReader {
+  using T = ValueOf<Images>;
+
+ public:
+  GatheringReader(const PixelRows<Images>& rows, i64 top, i64 start, i64 depth)
+      : rows_(rows), pixel_(top, rows.height, rows.width), depth_(depth) {
+    Tap tap = rows.tap_at(start);
+    for (i64 k = 0; k < ceil_div(depth, lanes) * lanes; ++k) {
+      downs_[k] = tap.y * rows.window.y.dilation;
+      acrosses_[k] = tap.x * rows.window.x.dilation;
+      offsets_[k] =
+          rows.images.at(0, tap.channel, downs_[k], acrosses_[k]).address - rows.images.data;
+      if (k + 1 < depth) tap.advance(rows.window.x.size, rows.images.size(1));
+    }
+  }
+
+  const char* next(T* buffer) {
+    const auto& [images, window, height, width] = rows_;
+    const i64 y = window.y.place(pixel_.y, 0);
+    const i64 x = window.x.place(pixel_.x, 0);
+    const auto corner = images.at(pixel_.b, 0, y, x);
+    if (y >= 0 && x >= 0 && window.y.place(pixel_.y, window.y.size - 1) < images.size(2) &&
+        window.x.place(pixel_.x, window.x.size - 1) < images.size(3)) {
+      for (i64 k = 0; k < depth_; k += lanes)
+        vector_at(buffer + k) =
+            gather<T>([&](int i) -> T { return moved(corner, offsets_[k + i]); });
+    } else {
+#pragma clang loop vectorize(disable)
+      for (i64 k = 0; k < depth_; ++k) {
+        const bool is_inside =
+            is_within(y + downs_[k], images.size(2)) && is_within(x + acrosses_[k], images.size(3));
+        buffer[k] = is_inside ? static_cast<T>(moved(corner, offsets_[k])) : T(0);
+      }
+    }
+    pixel_.advance(height, width);
+    return reinterpret_cast<const char*>(buffer);
+  }
+
+  i64 pitch() const { return 0; }
+
+ private:
+  static constexpr int lanes = vector_lanes<T>;
+  const PixelRows<Images>& rows_;
+  Pixel pixel_;
+  i64 depth_;
+  i64 downs_[block_depth];
+  i64 acrosses_[block_depth];
+  i64 offsets_[block_depth];
+};
+
+template <class Images>
+auto read_rows(const PixelRows<Images>& rows, i64 top, i64 start, i64 depth) {
+  using Reader = detail::If<Images::is_dense(1), StretchReader<Images>, GatheringReader<Images>>;
+  return Reader(rows, top, start, depth);
 }
 
 #endif
@@ -112,11 +169,14 @@ PixelReader<Images> read_rows(const PixelRows<Images>& rows, i64 top, i64 start,
 auto packed_conv2d(auto out, auto input, const auto* weight, auto bias, Window2d window) {
   return [=](i64) {
     const PixelRows<decltype(input)> rows{input, window, out.size(2), out.size(3)};
-    const auto output = [=](i64 m, i64 first, i64 count, auto sums) {
-      const Pixel pixel(m, out.size(2), out.size(3));
-      each_element<ValueOf<decltype(input)>>(count, [&](i64 j) {
-        out(pixel.b, first + j, pixel.y, pixel.x) = with_bias(sums(j), bias, first + j);
-      });
+    const auto output = [=](Span pixels, Span features, auto sums) {
+      Pixel pixel(pixels.first, out.size(2), out.size(3));
+      for (i64 i = 0; i < pixels.size(); ++i, pixel.advance(out.size(2), out.size(3))) {
+        each_element<ValueOf<decltype(input)>>(features.size(), [&](i64 j) {
+          const i64 feature = features.first + j;
+          out(pixel.b, feature, pixel.y, pixel.x) = with_bias(sums(i, j), bias, feature);
+        });
+      }
     };
     return product_of(rows, packed(weight, rows.size(1), out.size(1)), output);
   };
@@ -139,8 +199,8 @@ auto packed_conv2d(auto out, auto input, const auto* weight, auto bias, Window2d
     pointers(weight) epilogue \
     cpu(multiply_block(packed_conv2d(out, input, weight, bias, \
             window_of(KH, KW, stride, padding, dilation))(0), m, n)) \
-        over(n < ceil_div(features, 64), m < ceil_div(B * OH * OW, 192)) \
-        cost(min(B * OH * OW, 192) * min(features, 64) * KH * KW * C / 16) \
+        over(m < ceil_div(B * OH * OW, 192), n < ceil_div(features, 128) * (1 + (features > 64))) \
+        cost(min(B * OH * OW, 192) * min(features, 64) * KH * KW * C / 8) \
     cuda(multiply_block(packed_conv2d(out, input, weight, bias, \
             window_of(KH, KW, stride, padding, dilation)))) \
         grid(ceil_div(B * OH * OW, 64) * ceil_div(features, 64)) block(16, 16)

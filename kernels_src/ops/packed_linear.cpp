@@ -3,10 +3,8 @@
 /// A batch of one product.
 auto packed_linear(auto out, auto input, const auto* weight, auto bias) {
   return [=](i64) {
-    const auto output = [=](i64 m, i64 first, i64 count, auto sums) {
-      each_element<ValueOf<decltype(input)>>(
-          count, [&](i64 j) { out(m, first + j) = with_bias(sums(j), bias, first + j); });
-    };
+    const auto output = element_output<ValueOf<decltype(input)>>(
+        [=](i64 m, i64 n, auto sum) { out(m, n) = with_bias(sum, bias, n); });
     return product_of(input, packed(weight, input.size(1), out.size(1)), output);
   };
 }
@@ -15,11 +13,9 @@ auto packed_linear(auto out, auto input, const auto* weight, auto bias) {
 // clang-format off
 #pragma kernary general packed_linear(T<float>[*M, K] input, T[ceil_div(features, 16), K, 16] weight, \
         T[features]? bias = none, *, int features) -> T[*M, features] pointers(weight) epilogue \
-    cpu(multiply_few_rows(packed_linear(out, input, weight, bias)(0), n)) \
-        over(n < ceil_div(features, 64)) when(M <= 2) cost(16 * K) \
     cpu(multiply_block(packed_linear(out, input, weight, bias)(0), m, n)) \
-        over(n < ceil_div(features, 64), m < ceil_div(M, 192)) when(M > 2) \
-        cost(min(M, 192) * min(features, 64) * K / 16) \
+        over(m < ceil_div(M, 192), n < ceil_div(features, 128) * (1 + (features > 64))) \
+        cost(min(M + 8, 192) * min(features, 64) * K / 8) \
     cuda(multiply_few_rows(packed_linear(out, input, weight, bias))) \
         grid(M * ceil_div(features, 16)) block(256) when(M <= 4) \
     cuda(multiply_block(packed_linear(out, input, weight, bias))) \

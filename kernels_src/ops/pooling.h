@@ -41,7 +41,7 @@ struct Maximum {
   }
   template <class T>
   T add(T most, T value, auto /*weight*/) const {
-    return value > most || isnan(value) ? value : most;
+    return value > most || value != value ? value : most;
   }
   auto finish(auto most, const auto& /*place*/) const { return most; }
 };
@@ -76,7 +76,7 @@ struct AdaptiveAverage {
   f64 start() const {
     return 0;
   }
-  f64 add(f64 sum, f64 value, auto /*weight*/) const { return sum + value; }
+  auto add(auto sum, auto value, auto /*weight*/) const { return sum + value; }
   f64 finish(f64 sum, const WindowPlace<AdaptiveWindow2d>& at) const {
     return sum / static_cast<f64>(at.window.y.taps(at.y, at.height).size() *
                                   at.window.x.taps(at.x, at.width).size());

@@ -1,13 +1,7 @@
 // The window that a convolution or a pooling op slides over an image.
 #pragma once
 
-/// The indices from `first` up to `last`.
-struct Span {
-  i64 first;
-  i64 last;
-
-  i64 size() const { return last - first; }
-};
+#include "../gemm/basics.h"
 
 /// The i from 0 up to `count` for which `origin + i * step` lies from 0 up to `extent`.
 inline Span span_within(i64 origin, i64 step, i64 count, i64 extent) {
@@ -24,12 +18,10 @@ struct Window {
 
   /// Where in the input a tap of the output `o` lies.
   i64 place(i64 o, i64 tap) const { return o * stride - padding + tap * dilation; }
+  /// How many inputs so many neighbouring outputs span.
+  i64 reach(i64 outputs) const { return (outputs - 1) * stride + (size - 1) * dilation + 1; }
   /// The taps of the output `o` that are not in the padding.
   Span taps(i64 o, i64 extent) const { return span_within(place(o, 0), dilation, size, extent); }
-  /// Those of the first `count` outputs for which the tap is not in the padding.
-  Span outputs(i64 tap, i64 count, i64 extent) const {
-    return span_within(place(0, tap), stride, count, extent);
-  }
 };
 
 struct Window2d {

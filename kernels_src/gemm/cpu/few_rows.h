@@ -4,101 +4,119 @@
 
 #include "blocks.h"
 
-constexpr int most_few_rows = 2;
-
-/// Prefetches as much as `load_rows<8>` reads at (k, n), from a little further on.
-template <class Matrix>
-void prefetch_rows(const Matrix& matrix, i64 k, i64 n) {
-  constexpr int lanes = vector_lanes<ValueOf<Matrix>>;
-#pragma unroll
-  for (int i = 0; i < lanes / 2; ++i) {
-    // A vector is a fraction of a cache line, so neighbouring calls take turns.
-    if constexpr (Matrix::is_dense(1)) {
-      __builtin_prefetch(matrix.at(k + 16 + i + (n & 15) / 2, n).address);
-    } else {
-      __builtin_prefetch(matrix.at(k + 64, n + i + (k & 8) * lanes / 16).address);
-    }
-  }
-}
-
-/// Multiplies by up to `width` columns of the right matrix, which it reads in place, 8 rows at a
-/// time. The sums are in the first-level cache.
-template <i64 width, class P>
-void stream_columns(const P& product, i64 first, i64 columns) {
+/// For a right matrix whose rows are dense. It reads up to `width` columns in place, 8 rows at a
+/// time, and keeps the sums in the first-level cache.
+template <int rows, i64 width, class P>
+void stream_rows(const P& product, Span columns) {
   using T = ValueOf<P>;
   constexpr int lanes = vector_lanes<T>;
   constexpr int steps = 8;
-  alignas(64) T block[most_few_rows][width];
-  alignas(64) T run[most_few_rows][width];
-  alignas(64) T earlier_runs[most_few_rows][width];
-  alignas(64) T numbers[most_few_rows][block_depth];
-  const i64 rows = product.rows();
-  const i64 whole_columns = vector_columns(product.right, columns);
-  const auto each_vector = [&](auto visit) {
-    for (i64 m = 0; m < rows; ++m) {
-      for (i64 j = 0; j < columns; j += lanes)
-        visit(vector_at(&block[m][j]), vector_at(&run[m][j]), vector_at(&earlier_runs[m][j]));
-    }
-  };
-
-  each_vector([](auto& a, auto& b, auto& c) { a = b = c = T(0); });
+  alignas(64) T block[rows][width];
+  BlockTotal<Vector<T>, T> totals[rows][width / lanes];
+  const i64 whole_columns = vector_columns(product.right, columns.size());
   for (i64 start = 0; start < product.depth(); start += block_depth) {
-    const i64 depth = min(product.depth() - start, block_depth);
-    for (i64 m = 0; m < rows; ++m) copy_along<1>(numbers[m], product.left, m, start, depth);
-    const i64 whole_depth = depth & -steps;
-    for (i64 k = 0; k < whole_depth; k += steps) {
+    const i64 end = min(start + block_depth, product.depth());
+    const i64 whole_end = end - (end - start) % steps;
+    for (int m = 0; m < rows; ++m) clear(block[m], columns.size());
+    for (i64 k = start; k < whole_end; k += steps) {
+      T numbers[rows * steps];
+#pragma unroll
+      for (int i = 0; i < rows * steps; ++i) numbers[i] = product.left(i / steps, k + i % steps);
       for (i64 j = 0; j < whole_columns; j += lanes) {
-        prefetch_rows(product.right, start + k, first + j);
         Vector<T> factors[steps];
-        load_rows<steps>(factors, product.right, start + k, first + j);
-        for (i64 m = 0; m < rows; ++m) {
+        load_rows<steps>(factors, product.right, k, columns.first + j);
+#pragma unroll
+        for (int m = 0; m < rows; ++m) {
           Vector<T> sum = vector_at(&block[m][j]);
 #pragma unroll
-          for (int i = 0; i < steps; ++i) sum = add_products<T>(sum, numbers[m][k + i], factors[i]);
+          for (int i = 0; i < steps; ++i)
+            sum = add_products<T>(sum, numbers[m * steps + i], factors[i]);
           vector_at(&block[m][j]) = sum;
         }
       }
     }
-    for (i64 k = whole_columns >= columns ? whole_depth : 0; k < depth; ++k) {
-      for (i64 m = 0; m < rows; ++m) {
+    for (int m = 0; m < rows; ++m) {
+      for (i64 k = whole_columns >= columns.size() ? whole_end : start; k < end; ++k) {
 #pragma clang loop vectorize(disable)
-        for (i64 j = k < whole_depth ? whole_columns : 0; j < columns; ++j)
+        for (i64 j = k < whole_end ? whole_columns : 0; j < columns.size(); ++j)
           block[m][j] =
-              add_product(block[m][j], numbers[m][k], product.right(start + k, first + j));
+              add_product(block[m][j], product.left(m, k), product.right(k, columns.first + j));
       }
+      for (i64 j = 0; j < columns.size(); j += lanes)
+        totals[m][j / lanes].add(start, vector_at(&block[m][j]));
     }
-    const bool starts_run = has_runs<T> && start % run_depth<T> == 0;
-    each_vector([&](auto& own, auto& so_far, auto& earlier) {
-      if (starts_run) earlier += so_far;
-      so_far = (starts_run ? Vector<T>(0) : so_far) + own;
-      own = T(0);
-    });
   }
-  for (i64 m = 0; m < rows; ++m)
-    product.output(m, first, columns, [&](i64 j) { return earlier_runs[m][j] + run[m][j]; });
+  for (int m = 0; m < rows; ++m) {
+    for (i64 j = 0; j < columns.size(); j += lanes)
+      vector_at(&block[m][j]) = totals[m][j / lanes].value();
+  }
+  product.output({0, rows}, columns, [&](i64 m, i64 j) { return block[m][j]; });
 }
 
-/// How many columns are best read together.
-template <class Matrix>
-constexpr i64 streamed_columns = Matrix::is_dense(1) ? 4096 / sizeof(ValueOf<Matrix>) : 32;
-template <class Stored>
-constexpr i64 streamed_columns<Packed<Stored>> = 4 * panel_width;
+/// For any other right matrix. It transposes one vector's worth of columns as it reads them.
+template <int rows, class P>
+void stream_columns(const P& product, Span columns) {
+  using T = ValueOf<P>;
+  constexpr int steps = 4;
+  BlockTotal<Vector<T>, T> totals[rows];
+  for (i64 start = 0; start < product.depth(); start += block_depth) {
+    Vector<T> sums[rows] = {};
+    const auto add = [&](i64 k, Vector<T> factors) {
+#pragma unroll
+      for (int m = 0; m < rows; ++m)
+        sums[m] = add_products<T>(sums[m], product.left(m, k), factors);
+    };
+    const i64 end = min(start + block_depth, product.depth());
+    const i64 whole_end = end - (end - start) % steps;
+    for (i64 k = start; k < whole_end; k += steps) {
+      Vector<T> factors[steps];
+      load_rows<steps>(factors, product.right, k, columns.first);
+#pragma unroll
+      for (int i = 0; i < steps; ++i) add(k + i, factors[i]);
+    }
+    for (i64 k = whole_end; k < end; ++k)
+      add(k, gather<T>([&](int j) {
+            return product.right(k, min(columns.first + j, columns.last - 1));
+          }));
+#pragma unroll
+    for (int m = 0; m < rows; ++m) totals[m].add(start, sums[m]);
+  }
+  alignas(64) T results[rows][vector_lanes<T>];
+#pragma unroll
+  for (int m = 0; m < rows; ++m) vector_at(results[m]) = totals[m].value();
+  product.output({0, rows}, columns, [&](i64 m, i64 j) { return results[m][j]; });
+}
 
-/// For up to `most_few_rows` rows, and the `n`-th unit of columns.
+template <int rows, class P>
+void stream(const P& product, Span columns) {
+  using T = ValueOf<P>;
+  constexpr bool is_by_rows = decltype(product.right)::is_dense(1);
+  constexpr i64 width = is_by_rows ? 8192 / sizeof(T) : vector_lanes<T>;
+  for (i64 first = columns.first; first < columns.last; first += width) {
+    const Span part{first, min(first + width, columns.last)};
+    if constexpr (is_by_rows) {
+      stream_rows<rows, width>(product, part);
+    } else {
+      stream_columns<rows>(product, part);
+    }
+  }
+}
+
+/// For 1 or 2 rows, and the `n`-th unit of columns.
 void multiply_few_rows(const auto& product, i64 n) {
-  constexpr i64 width = streamed_columns<decltype(product.right)>;
-  // Where long rows are best, one unit takes its neighbours' columns too. Such groups come in
-  // pairs, which two threads can share.
-  constexpr i64 most_units = max(width / unit_columns, i64{1});
+  // Dense rows are best read in long pieces, so one unit takes its neighbours' columns too. Such
+  // groups come in pairs, which two threads can share.
+  constexpr i64 most_units = decltype(product.right)::is_dense(1) ? 32 : 1;
   const i64 units = ceil_div(product.columns(), unit_columns);
   const i64 group = most_units == 1 ? 1 : ceil_div(units, 2 * ceil_div(units, 2 * most_units));
-  if (n % group != 0) return;
-  const i64 last = min((n + group) * unit_columns, product.columns());
-  if constexpr (is_floating<ValueOf<decltype(product.left)>>) {
-    for (i64 first = n * unit_columns; first < last; first += width)
-      stream_columns<width>(product, first, min(last - first, width));
+  if (n % group != 0 || product.rows() == 0) return;
+  const Span columns{n * unit_columns, min((n + group) * unit_columns, product.columns())};
+  if constexpr (!is_floating<ValueOf<decltype(product.left)>>) {
+    multiply_plainly(product, {0, product.rows()}, columns);
+  } else if (product.rows() == 1) {
+    stream<1>(product, columns);
   } else {
-    multiply_plainly(product, 0, product.rows(), n * unit_columns, last - n * unit_columns);
+    stream<2>(product, columns);
   }
 }
 
@@ -144,9 +162,8 @@ T dot_product(const Left& left, i64 m, const auto& right, i64 n) {
 /// Row m, where the right matrix is one column.
 void multiply_by_column(const auto& product, i64 m) {
   if constexpr (is_floating<ValueOf<decltype(product.left)>>) {
-    const auto sum = dot_product(product.left, m, product.right, 0);
-    product.output(m, 0, 1, [&](i64) { return sum; });
+    product.output_one(m, 0, dot_product(product.left, m, product.right, 0));
   } else {
-    multiply_plainly(product, m, 1, 0, 1);
+    multiply_plainly(product, {m, m + 1}, {0, 1});
   }
 }

@@ -75,22 +75,32 @@ Panels<T> read_panels(const Packed<T>& matrix, PanelBuffer<T>&, i64 start, i64, 
   return {matrix.at(start, first).address, matrix.depth * panel_width * i64{sizeof(T)}};
 }
 
-/// Brings a block into the cache a few lines at a time, while the block before it is multiplied.
-/// The block is in pieces of `piece_bytes` that lie `pitch` bytes apart.
-template <i64 piece_bytes>
-struct Prefetcher {
-  static constexpr u64 piece_lines = max(piece_bytes / 64, i64{1});
-  const char* start = nullptr;
-  i64 pitch = 0;
-  i64 pieces = 0;
-  u64 line = 0;
+constexpr u64 one_piece = ~u64{0};
 
-  i64 lines() const { return pieces * piece_lines; }
-  void advance(i64 count) {
-    const u64 end = min(static_cast<i64>(line) + count, lines());
-#pragma clang loop vectorize(disable)
-    for (; line < end; ++line)
-      __builtin_prefetch(start + line / piece_lines * pitch + line % piece_lines * 64, 0, 2);
+/// Brings a block into the cache bit by bit, while the block before it is multiplied. It reads four
+/// streams at once, because memory serves those much faster than one. Each stream is in pieces of
+/// `piece_bytes`. Distances are in bytes.
+template <u64 piece_bytes>
+struct Prefetcher {
+  static constexpr int streams = 4;
+  const char* start = nullptr;
+  i64 stream_pitch = 0;
+  i64 piece_pitch = 0;
+  i64 stream_bytes = 0;
+  u64 offset = 0;
+  u64 step = 0;
+
+  /// Sets the pace at which so many calls of `advance` reach the end.
+  void spread_over(i64 calls) { step = min(ceil_div(stream_bytes, calls), i64{64}); }
+  void advance() {
+    if constexpr (piece_bytes != 0) {
+      const char* address = start + (piece_bytes == one_piece ? offset
+                                                              : offset / piece_bytes * piece_pitch +
+                                                                    offset % piece_bytes);
+#pragma unroll
+      for (int i = 0; i < streams; ++i) __builtin_prefetch(address + i * stream_pitch, 0, 2);
+      offset += step;
+    }
   }
 };
 
@@ -102,29 +112,21 @@ Prefetcher<0> prefetcher_of(const auto&, i64, i64) {
 
 template <i64 width, class E, detail::Access access, class... Axes>
 auto prefetcher_of(const detail::View<E, access, Axes...>& matrix, i64 start, i64 first) {
-  const char* corner = matrix.at(start, first).address;
-  const i64 columns = clamp(matrix.size(1) - first, i64{0}, width);
-  if constexpr (detail::View<E, access, Axes...>::is_dense(1)) {
-    return Prefetcher<width * E::bytes>{corner, matrix.at(start + 1, first).address - corner,
-                                        columns > 0 ? min(matrix.size(0) - start, block_depth) : 0};
-  } else {
-    return Prefetcher<block_depth * E::bytes>{corner, matrix.at(start, first + 1).address - corner,
-                                              columns};
-  }
+  constexpr bool is_by_rows = detail::View<E, access, Axes...>::is_dense(1);
+  constexpr i64 piece_bytes = (is_by_rows ? width : block_depth) * E::bytes;
+  const i64 pieces = (is_by_rows ? min(matrix.size(0) - start, block_depth) : width) / 4;
+  const i64 pitch = matrix.at(is_by_rows, !is_by_rows).address - matrix.data;
+  if (first >= matrix.size(1)) return Prefetcher<piece_bytes>{matrix.data};
+  return Prefetcher<piece_bytes>{matrix.at(start, first).address, pieces * pitch, pitch,
+                                 pieces * piece_bytes};
 }
 
+/// Each panel is a stream.
 template <i64 width, class Stored>
 auto prefetcher_of(const Packed<Stored>& matrix, i64 start, i64 first) {
   constexpr i64 row_bytes = panel_width * sizeof(Stored);
-  return Prefetcher<block_depth * row_bytes>{
-      matrix.at(start, first).address, matrix.depth * row_bytes,
-      ceil_div(clamp(matrix.columns - first, i64{0}, width), panel_width)};
-}
-
-/// For the block after the one at (start, first): further along k, or else in the next columns.
-template <i64 width>
-auto next_block(const auto& matrix, i64 start, i64 first) {
-  const bool is_last = start + block_depth >= matrix.size(0);
-  return prefetcher_of<width>(matrix, is_last ? 0 : start + block_depth,
-                              is_last ? first + width : first);
+  using Whole = Prefetcher<one_piece>;
+  if (first >= matrix.columns) return Whole{matrix.data};
+  return Whole{matrix.at(start, first).address, matrix.depth * row_bytes, 0,
+               min(matrix.depth - start, block_depth) * row_bytes};
 }

@@ -37,24 +37,22 @@ struct Tile {
       sums[i / Shape::vectors][i % Shape::vectors] = 0;
   }
 
-  /// Adds the terms from `start` up to `end`. Each row's numbers are `row_step` bytes apart.
-  void accumulate(const char* const* rows, i64 row_step, TileColumns columns, i64 start, i64 end) {
-    for (i64 k = start; k < end; ++k) {
-      Vector<T> factors[Shape::vectors];
+  /// Adds the terms at `k`. Each row's numbers are `row_step` bytes apart.
+  void add_terms(const char* const* rows, i64 row_step, TileColumns columns, i64 k) {
+    Vector<T> factors[Shape::vectors];
 #pragma unroll
-      for (int j = 0; j < Shape::vectors; ++j) {
-        const int column = j * Shape::lanes;
-        factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step +
-                                                      column / panel_width * columns.next_panel +
-                                                      column % panel_width * sizeof(T));
-      }
+    for (int j = 0; j < Shape::vectors; ++j) {
+      const int column = j * Shape::lanes;
+      factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step +
+                                                    column / panel_width * columns.next_panel +
+                                                    column % panel_width * sizeof(T));
+    }
 #pragma unroll
-      for (int i = 0; i < height; ++i) {
-        const Vector<T> number = detail::machine::load<T>(rows[i] + k * row_step);
+    for (int i = 0; i < height; ++i) {
+      const Vector<T> number = detail::machine::load<T>(rows[i] + k * row_step);
 #pragma unroll
-        for (int j = 0; j < Shape::vectors; ++j)
-          sums[i][j] = add_products<T>(sums[i][j], number, factors[j]);
-      }
+      for (int j = 0; j < Shape::vectors; ++j)
+        sums[i][j] = add_products<T>(sums[i][j], number, factors[j]);
     }
   }
 

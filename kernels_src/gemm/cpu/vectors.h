@@ -35,9 +35,37 @@ Vector<T> gather(auto value) {
   return lanes;
 }
 
+/// Every `step`-th number, for a step that is a constant. It may read up to a step past the last.
+template <class T>
+Vector<T> load_every(i64 step, const T* numbers) {
+  const auto* bytes = reinterpret_cast<const char*>(numbers);
+  if (step == 1) return detail::machine::load<Vector<T>>(bytes);
+  if (step == 2) return detail::machine::load<Lanes<T, 2 * vector_lanes<T>>>(bytes).even;
+  return gather<T>([&](int lane) { return numbers[lane * step]; });
+}
+
 template <class E, detail::Access access>
 detail::Reference<E, access> moved(detail::Reference<E, access> element, i64 bytes) {
   return {element.address + bytes, element.tensor_end};
+}
+
+/// An element and those after it in memory, as a matrix of one row.
+template <class E, detail::Access access>
+auto row_at(detail::Reference<E, access> first, i64 count) {
+  return detail::view<E, access>(first.address, detail::Repeated{1}, detail::Dense{count});
+}
+
+template <class T>
+auto matrix_at(T* numbers, i64 rows, i64 columns, i64 pitch) {
+  using namespace detail;
+  return view<Element<T, T>, Access::read>(numbers, Strided{rows, pitch}, Dense{columns});
+}
+
+/// It may also clear up to a vector's worth of numbers after those.
+template <class T>
+void clear(T* numbers, i64 count) {
+  for (i64 i = 0; i < count; i += vector_lanes<T>)
+    detail::machine::store(reinterpret_cast<char*>(numbers + i), Vector<T>(0));
 }
 
 template <class E, detail::Access access, class... Axes>
