@@ -24,6 +24,7 @@ def test_stats_count_hits_misses_and_compiles(tmp_path):
         "hits": 4,
         "misses": 1,
         "compiles": 1,
+        "upgrades": 0,
         "fallbacks": 0,
         "misses_by_reason": {"op": 1},
         "fallbacks_by_reason": {},
@@ -140,3 +141,15 @@ def test_the_package_runs_the_command():
     command = [sys.executable, "-m", "kernary", "match", "neg(f32[N])"]
     statuses = [subprocess.call([*command, call]) for call in ("neg(f32[2])", "neg(f64[2])", "(")]
     assert statuses == [0, 1, 2]
+
+
+def test_a_profiler_counts_the_calls_of_its_block(cache):
+    a = np.ones(3)
+    cache.op("neg")(a)
+    with kernary.Profiler() as profiler:
+        cache.op("neg")(a), cache.op("neg")(a), cache.op("abs")(a)
+    cache.op("neg")(a)
+    ops = profiler.ops()
+    assert {name: op["calls"] for name, op in ops.items()} == {"neg": 2, "abs": 1}
+    assert ops["neg"]["seconds"] > 0 and [each["calls"] for each in ops["neg"]["launches"]] == [2]
+    assert "neg" in str(profiler)

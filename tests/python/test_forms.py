@@ -133,12 +133,13 @@ def test_an_empty_reduction_writes_every_result(cache, device, sizes):
 
 
 def test_a_width_that_is_built_in_changes_no_result(tmp_path):
-    """Each cache builds in its first two widths, and has general code for the rest."""
+    """Each cache builds in the first widths that it meets, and has general code for the rest."""
     inputs = [torch.randn(2000, width) for width in (3, 4, 5, 7)]
     one, other = (kernary.Cache(tmp_path / name) for name in ("one", "other"))
     forward = [one.op("sum")(x, 1) for x in inputs]
     backward = [other.op("sum")(x, 1) for x in reversed(inputs)]
-    assert one.stats()["compiles"] == 3
+    one.wait()
+    assert one.stats()["compiles"] > 1
     assert_close(forward, backward[::-1], rtol=0, atol=0)
 
 

@@ -4,6 +4,7 @@ A program must not be able to tell them apart by values, dtypes, strides, errors
 KERNARY_TEST_THOROUGH=1 tries ten times as many random calls.
 """
 
+import itertools
 import os
 import random
 import warnings
@@ -308,11 +309,11 @@ def test_permuted_layouts_give_pytorchs_strides(cache, op):
 @pytest.mark.parametrize("op", OPS)
 def test_mixed_dtypes_give_pytorchs_values(cache, op):
     dice = random.Random(op)
-    calls = [Mixed(route, dice).call() for route in dice.choices(routes_of(op), k=40 * ROUNDS)]
-    outcomes, _ = outcomes_of(calls)
-    valid = [call for call, outcome in zip(calls, outcomes, strict=True) if not outcome.error]
-    assert valid
-    check(valid[: 3 * ROUNDS], cache)
+    calls = (Mixed(route, dice).call() for route in dice.choices(routes_of(op), k=400 * ROUNDS))
+    valid = (call for call in calls if not outcomes_of([call])[0][0].error)
+    chosen = list(itertools.islice(valid, 3 * ROUNDS))
+    assert chosen
+    check(chosen, cache)
 
 
 @pytest.mark.parametrize("op", OPS)

@@ -287,7 +287,10 @@ def test_an_op_with_no_tensor_gives_one_if_its_dtype_or_device_is_pytorchs(cache
     assert type(full([2], 1.5)) is type(full([2], 1.5, device="cpu")) is np.ndarray
     torch.testing.assert_close(full([2], 1.5, device=torch.device("cpu")), torch.full([2], 1.5))
     torch.testing.assert_close(full([2], 1, dtype=torch.half), torch.ones(2).half())
-    torch.library.opcheck(kernary.torch.custom_op(full, "made::full"), ([2, 3], 1.5))
+    registered = kernary.torch.custom_op(full, "made::full")
+    torch.library.opcheck(registered, ([2, 3], 1.5))
+    for options in ({}, {"dtype": torch.bool}):
+        torch.testing.assert_close(registered([2], 1.0, **options), torch.full([2], 1.0, **options))
 
 
 @pytest.mark.usefixtures("other_default_dtype")

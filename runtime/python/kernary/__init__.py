@@ -1,6 +1,6 @@
 """An ahead-of-time kernel cache for NumPy arrays, PyTorch tensors and any DLPack producer."""
 
-from kernary._core import Cache, Op, Tensor, __version__, synchronize
+from kernary._core import Cache, Op, Profiler, Tensor, __version__, synchronize
 from kernary._errors import CompileError, Error, MissError
 
 TYPE_CHECKING = False  # Spares the import of `typing`.
@@ -49,6 +49,7 @@ __all__ = [
     "Match",
     "MissError",
     "Op",
+    "Profiler",
     "Tensor",
     "TensorMeta",
     "__version__",

@@ -23,9 +23,10 @@ def precompile(
     trust: Paths = (),
     sign: StrPath | None = None,
     allow_unsigned: bool = False,
-) -> dict[str, int]:
+) -> dict[str, Any]:
     """Builds a bundle, and gives its "entries" and "artifacts", and the "compiles" that it took.
 
+    It also lists the bundle's "targets", and the "weights" files that must be shipped beside it.
     `manifest` is a file, the content of a JSON one, or a list of guards. `dir` is the writable
     cache, and the rest are the options of `kernary precompile`.
     """

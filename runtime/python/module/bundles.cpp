@@ -1,8 +1,10 @@
 #include "runtime/python/module/bundles.h"
 
 #include <kernary/bundle.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "cache/base/text.h"
 #include "runtime/python/interop/frameworks.h"
@@ -37,11 +39,13 @@ nb::dict build_bundle(Manifest manifest, nb::handle output, nb::handle targets, 
     const ReleasedGil released;
     summary = precompile(std::move(manifest), path, options);
   }
-  nb::dict counts;
-  counts["entries"] = summary.entries;
-  counts["artifacts"] = summary.artifacts;
-  counts["compiles"] = summary.compiles;
-  return counts;
+  nb::dict built;
+  built["entries"] = summary.entries;
+  built["artifacts"] = summary.artifacts;
+  built["compiles"] = summary.compiles;
+  built["targets"] = texts_of(summary.targets);
+  built["weights"] = summary.weights;
+  return built;
 }
 
 std::string generalize_to_json(nb::handle recordings, nb::handle kernels) {

@@ -100,6 +100,7 @@ nb::dict stats(const PythonCache& cache) {
   all["hits"] = counts.hits;
   all["misses"] = counts.misses;
   all["compiles"] = counts.compiles;
+  all["upgrades"] = counts.upgrades;
   all["fallbacks"] = fallback_count;
   all["misses_by_reason"] = misses;
   all["fallbacks_by_reason"] = fallbacks;

@@ -40,6 +40,11 @@ bool is_float_number(const Value& value) {
   return number != nullptr && number->kind == Kind::floating;
 }
 
+bool is_f32(const Value& value) {
+  const auto* dtype = value.as<DType>();
+  return dtype != nullptr && *dtype == DType::f32;
+}
+
 /// Whether the argument helps to decide the dtype that the op computes in.
 bool is_promoted(const Declaration& overload, const std::string& name) {
   using enum Declaration::Form;
@@ -75,25 +80,24 @@ CallArguments::Place CallArguments::place_at(std::size_t position) const {
   const Schema& schema = op_.overloads().front().schema;
   if (position < passed_.positional_count) {
     const Parameter* parameter = positional_parameter(schema, position);
-    if (parameter == nullptr) return {position, "an argument", nullptr, false};
-    return {position, parameter->name, parameter, parameter->is_written};
+    if (parameter == nullptr) return {position, "an argument", false};
+    return {position, parameter->name, parameter->is_written};
   }
   const auto index = static_cast<Py_ssize_t>(position - passed_.positional_count);
   const std::string_view name = utf8_of(PyTuple_GetItem(passed_.names, index));
   if (name.empty()) fail("{}: unknown argument ''", op_.name());
-  if (name == out_name) return {position, name, nullptr, true};
+  if (name == out_name) return {position, name, true};
   const Parameter* parameter = find_parameter(schema, name);
-  return {position, name, parameter, parameter != nullptr && parameter->is_written};
+  return {position, name, parameter != nullptr && parameter->is_written};
 }
 
-bool CallArguments::may_take_tensor(const Place& place) const {
-  return !place.is_written &&
-         std::ranges::any_of(op_.overloads(), [&](const Declaration& overload) {
-           const Parameter* parameter = place.position < passed_.positional_count
-                                            ? positional_parameter(overload.schema, place.position)
-                                            : find_parameter(overload.schema, place.name);
-           return parameter != nullptr && parameter->type == ParameterType::tensor;
-         });
+bool CallArguments::may_take(const Place& place, ParameterType type) const {
+  return std::ranges::any_of(op_.overloads(), [&](const Declaration& overload) {
+    const Parameter* parameter = place.position < passed_.positional_count
+                                     ? positional_parameter(overload.schema, place.position)
+                                     : find_parameter(overload.schema, place.name);
+    return parameter != nullptr && parameter->type == type;
+  });
 }
 
 void CallArguments::set(std::size_t position, nb::handle value) {
@@ -121,10 +125,11 @@ Argument CallArguments::convert(nb::handle value, const Place& place) {
   if (PyBool_Check(object)) return object == Py_True;
   if (value.is_none()) return std::nullopt;
   if (PyUnicode_CheckExact(object)) {
-    const auto type = place.parameter != nullptr ? place.parameter->type : ParameterType::string;
-    if (type == ParameterType::device) return parse_device(utf8_of(value));
-    if (type == ParameterType::dtype) return parse_dtype(utf8_of(value));
-    return utf8_of(value);
+    const std::string_view text = utf8_of(value);
+    if (may_take(place, ParameterType::string)) return text;
+    if (may_take(place, ParameterType::device)) return parse_device(text);
+    if (may_take(place, ParameterType::dtype)) return parse_dtype(text);
+    return text;
   }
   if (const TensorView* tensor = read_tensor(value, place)) return *tensor;
   if (PyList_Check(object) || PyTuple_Check(object)) return convert_list(value, place);
@@ -159,7 +164,8 @@ Argument CallArguments::convert_other(nb::handle value, const Place& place) {
   has_torch_option_ |= kind.starts_with("torch.");
   if (kind.ends_with("dtype")) return parse_dtype(utf8_of(plain));
   if (kind.ends_with("device")) return parse_device(utf8_of(plain));
-  if (const auto dtype = find_dtype(kind); dtype && may_take_tensor(place)) {
+  if (const auto dtype = find_dtype(kind);
+      dtype && !place.is_written && may_take(place, ParameterType::tensor)) {
     typed_scalars_.push_back({place.position, *dtype});
   }
   return convert(plain, place);
@@ -186,34 +192,28 @@ void CallArguments::keep_scalar_dtypes() {
   }
 }
 
-// For a call with no floating-point input. Kernary would make floats as f32, so the inputs are
-// converted first, as PyTorch's own CPU kernels do.
+// For a call with no floating-point input, where Kernary would make floats as f32. An op such as
+// `full` is given the dtype. Any other has its inputs converted, as in PyTorch's own CPU kernels.
 void CallArguments::follow_default_dtype() {
   const Binding call = op_.bind(Arguments(arguments()).to_guard(op_.name()));
   const Declaration& overload = op_.overloads()[call.overload];
-  const bool lacks_dtype = last_ == nullptr && overload.parameter("dtype") != nullptr &&
-                           call.guard["dtype"].as<None>() != nullptr;
   bool makes_floats = overload.to_float;
   std::vector<std::size_t> tensors;
   std::vector<std::size_t> numbers;
-  std::size_t dtype_position = count_;
   for (std::size_t i = 0; i < call.origins.size(); ++i) {
     const std::string& name = call.guard.arguments[i].name;
     const Value& value = call.guard.arguments[i].value;
     const std::optional<std::size_t> origin = call.origins[i];
-    if (!origin) continue;
-    if (name == "dtype") dtype_position = *origin;
-    if (value.as<None>() != nullptr || !(lacks_dtype || is_promoted(overload, name))) continue;
+    if (last_ == nullptr && name == "dtype" && !origin && is_f32(value)) {
+      const nb::str dtype(nb::module_::import_("torch").attr("get_default_dtype")());
+      new (&arguments_[count_++]) Argument(arg("dtype", parse_dtype(dtype.c_str())));
+      return;
+    }
+    if (!origin || value.as<None>() != nullptr || !is_promoted(overload, name)) continue;
     makes_floats |= is_float_number(value);
     (value.as<Number>() != nullptr ? numbers : tensors).push_back(*origin);
   }
   if (!makes_floats) return;
-  if (lacks_dtype) {
-    const nb::object dtype = nb::module_::import_("torch").attr("get_default_dtype")();
-    if (dtype_position < count_) return set(dtype_position, dtype);
-    new (&arguments_[count_++]) Argument(arg("dtype", parse_dtype(nb::str(dtype).c_str())));
-    return;
-  }
   for (const std::size_t position : tensors.empty() ? numbers : tensors) {
     set(position, keep(interop_helper("to_default_dtype")(nb::handle(passed_.values[position]))));
   }

@@ -52,7 +52,6 @@ class CallArguments {
   struct Place {
     std::size_t position;
     std::string_view name;
-    const Parameter* parameter;  ///< Of the first overload. Null if that lacks it.
     bool is_written;
   };
 
@@ -63,7 +62,8 @@ class CallArguments {
   };
 
   [[nodiscard]] Place place_at(std::size_t position) const;
-  [[nodiscard]] bool may_take_tensor(const Place& place) const;
+  /// Whether any overload has a parameter of the type there.
+  [[nodiscard]] bool may_take(const Place& place, ParameterType type) const;
   void set(std::size_t position, nb::handle value);
   Argument convert(nb::handle value, const Place& place);
   Argument convert_list(nb::handle list, const Place& place);

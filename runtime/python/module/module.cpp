@@ -17,6 +17,7 @@
 #include "runtime/python/module/cache.h"
 #include "runtime/python/module/declarations.h"
 #include "runtime/python/module/op_type.h"
+#include "runtime/python/module/profiler.h"
 #include "runtime/python/module/values.h"
 #include "runtime/python/torch_adapter/adapter.h"
 
@@ -44,12 +45,6 @@ void synchronize_device(nb::handle device) {
   const Device parsed = parse_device(nb::str(device).c_str());
   const ReleasedGil released;
   synchronize(parsed);
-}
-
-nb::list texts_of(const std::vector<std::string>& texts) {
-  nb::list items;
-  for (const std::string& text : texts) items.append(text_of(text));
-  return items;
 }
 
 /// The positions in each group. An item of a list is None, or the names of a dtype and a device.
@@ -111,6 +106,8 @@ NB_MODULE(_core, module) {
   define_checks(module);
   define_dlpack(module);
   define_op(module);
+  define_profiler(module);
   module.def("group_positions", group_positions);
-  for (const char* name : {"Cache", "Tensor"}) module.attr(name).attr("__module__") = "kernary";
+  for (const char* name : {"Cache", "Profiler", "Tensor"})
+    module.attr(name).attr("__module__") = "kernary";
 }

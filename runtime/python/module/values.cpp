@@ -68,6 +68,12 @@ nb::object text_of(std::string_view bytes) {
   return nb::steal(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "backslashreplace"));
 }
 
+nb::list texts_of(std::span<const std::string> texts) {
+  nb::list items;
+  for (const std::string& text : texts) items.append(text_of(text));
+  return items;
+}
+
 nb::object to_python(std::span<const Difference> differences) {
   nb::list items;
   for (const Difference& item : differences) {

@@ -19,6 +19,7 @@ nanobind::tuple tuple_of(std::span<const std::int64_t> integers);
 
 /// Bytes that are not UTF-8, as in a path or a compiler's output, are escaped.
 nanobind::object text_of(std::string_view bytes);
+nanobind::list texts_of(std::span<const std::string> texts);
 
 /// Throws, with the argument's name, on anything but a str, bytes or os.PathLike.
 std::filesystem::path path_of(nanobind::handle path, std::string_view argument);

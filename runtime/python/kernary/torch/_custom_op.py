@@ -23,16 +23,25 @@ def custom_op(op: _core.Op, name: str | None = None) -> torch.library.CustomOpDe
     """
     if not isinstance(op, _core.Op):
         raise Error(f"custom_op: op must come from Cache.op, and is a {type(op).__name__}")
-    declaration = _core.declarations(op)[0]
+    declarations = _core.declarations(op)
+    declaration = declarations[0]
     parameters = [each for each in declaration["parameters"] if each["type"] != "None"]
     names = [parameter["name"] for parameter in parameters]
+    # These are None in the schema, and then are left out of the call.
+    omissible = {each["name"] for each in parameters if _has_hidden_default(each, declarations)}
+    parameters = [
+        each | {"is_optional": True, "default": "none"} if each["name"] in omissible else each
+        for each in parameters
+    ]
     result_count = declaration["result_count"]
-
     is_list = declaration["returns_list"]
     has_tensors = any(parameter["type"].startswith("Tensor") for parameter in parameters)
 
     def by_name(positional: tuple[Any, ...], named: dict[str, Any]) -> dict[str, Any]:
-        arguments = dict(zip(names, positional, strict=False)) | named
+        given = dict(zip(names, positional, strict=False)) | named
+        arguments = {
+            key: value for key, value in given.items() if value is not None or key not in omissible
+        }
         # With no tensor to go by, only a device of PyTorch's makes the result a tensor.
         if not has_tensors and "device" in names and arguments.get("device") is None:
             arguments["device"] = torch.device("cpu")
@@ -63,6 +72,19 @@ def custom_op(op: _core.Op, name: str | None = None) -> torch.library.CustomOpDe
     return registered
 
 
+def _has_hidden_default(parameter: dict[str, Any], declarations: list[dict[str, Any]]) -> bool:
+    """Whether a schema cannot spell the default, or the overloads that it covers disagree on it."""
+
+    def defaults_of(declaration: dict[str, Any]) -> dict[str, str | None]:
+        return {each["name"]: each["default"] for each in declaration["parameters"]}
+
+    overloads = [defaults_of(declaration) for declaration in declarations]
+    defaults = {each[parameter["name"]] for each in overloads if each.keys() == overloads[0].keys()}
+    if defaults <= {None, "none"}:
+        return False
+    return len(defaults) > 1 or parameter["type"].startswith(("Tensor", "Device"))
+
+
 def _schema_of(parameters: list[dict[str, Any]]) -> str:
     words = [_spelling_of(parameter, number) for number, parameter in enumerate(parameters)]
     named = [parameter for parameter in parameters if parameter["is_keyword_only"]]
@@ -79,8 +101,7 @@ def _spelling_of(parameter: dict[str, Any], number: int) -> str:
     if parameter["is_optional"]:
         kind += "?"
     default = parameter["default"]
-    # A schema has no way to give a number for a tensor, so the caller must pass one.
-    if default is None or (kind.startswith("Tensor") and default != "none"):
+    if default is None:
         return f"{kind} {parameter['name']}"
     if kind.startswith("ScalarType") and default in DTYPES:
         default = str(DTYPES[default]).removeprefix("torch.")

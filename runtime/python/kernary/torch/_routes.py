@@ -45,7 +45,7 @@ _FLOAT_ROWS = Rules(contiguous_result=True, floats_only=True, one_dtype=True)
 _RULES_BY_OPS = {
     "add sub mul neg abs sign reciprocal floor ceil round maximum minimum": Rules(),
     "exp expm1 log log1p sqrt rsqrt sin cos tanh erf sigmoid relu gelu silu": Rules(),
-    "eq ne lt le gt ge isnan logical_and logical_or logical_not": Rules(),
+    "eq ne lt le gt ge isnan logical_and logical_or logical_not": Rules(out_dtype="bool"),
     "bitwise_and bitwise_or bitwise_xor where copy": Rules(),
     "clamp addcmul addcdiv": Rules(no_bools=True),
     "div remainder": Rules(fails_on_integers=True),
