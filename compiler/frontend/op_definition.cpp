@@ -72,9 +72,6 @@ void check_joined_terms(const Declaration& declaration, const Guard& guard) {
 
 Declaration as_foreach(Declaration overload) {
   overload.form = Declaration::Form::foreach;
-  overload.text =
-      fmt::format("foreach {}{}{} body({})", foreach_prefix, overload.name,
-                  std::string_view(overload.text).substr(overload.text.find('(')), overload.body);
   overload.name.insert(0, foreach_prefix);
   for (Parameter& parameter : overload.schema)
     parameter.may_be_list = parameter.type == ParameterType::tensor;
@@ -161,7 +158,11 @@ std::optional<OpDefinition> OpDefinition::built_in(std::string_view name) {
 OpDefinition OpDefinition::from_bundle(const OpRecord& record) {
   std::vector<Declaration> overloads;
   for (const std::string_view line : split(record.declarations, '\n')) {
-    overloads.push_back(parse_declaration(line));
+    Declaration overload = parse_declaration(line);
+    // An op that `over_lists` made keeps the text of the elementwise one.
+    const bool is_lifted = overload.form == Declaration::Form::elementwise &&
+                           record.name == std::string(foreach_prefix) + overload.name;
+    overloads.push_back(is_lifted ? as_foreach(std::move(overload)) : std::move(overload));
   }
   if (overloads.empty()) fail("a bundle has no declaration of {}", record.name);
   OpDefinition op(std::move(overloads), record.built_in);

@@ -100,7 +100,7 @@ class RandomGraph:
                 f"add({a}, size({b}, 0))",
                 f"where(gt({a}, 100.0), 0.0, {a})",
                 f"softmax({a}, dim={dim})",
-                f"{pick(['sum', 'mean', 'amax'])}({a}, dim=[{dim}], keepdim={pick(['true', 'False'])})",
+                f"{pick(['sum', 'mean', 'amax'])}({a}, [{dim}], {pick(['true', 'False'])})",
                 f"transpose({a}, {dim}, -1)",
                 f"reshape({a}, [-1, size({a}, -1)])",
                 f"unsqueeze({a}, {dim})",
@@ -156,7 +156,10 @@ def test_a_random_graph_gives_the_bits_of_its_ops(seed, tmp_path, cache):
 
 
 def test_narrow_floats_stay_wide_between_fused_ops(tmp_path):
-    body = "y = sub(add(x, 2048.0), 2048.0)\nz = sub(copy(add(copy(x, dtype=f32), 2048.0), dtype=f16), 2048.0)"
+    body = """
+        y = sub(add(x, 2048.0), 2048.0)
+        z = sub(copy(add(copy(x, dtype=f32), 2048.0), dtype=f16), 2048.0)
+    """
     op = kernary.Cache(kernels=write_graph(tmp_path, "g(Tensor x) -> (y, z)", body)).op("g")
     y, z = op(torch.tensor([0.25, 0.5], dtype=torch.float16))
     assert y.tolist() == [0.25, 0.5] and z.tolist() == [0, 0]
@@ -256,7 +259,8 @@ def test_users_ops_and_graphs_are_fused_though_their_files_share_names(tmp_path)
         )
     before = textwrap.dedent("""
         #pragma kernary row both(Tensor x) -> (Tensor, Tensor)
-        template <class T> auto both(Row<T> row, T x) { return results(x - row.mean(x), row.max(x)); }
+        template <class T>
+        auto both(Row<T> row, T x) { return results(x - row.mean(x), row.max(x)); }
         #pragma kernary graph inner(Tensor x) -> y
         {
           y = thrice(twice(x))  // It's a comment.
