@@ -15,7 +15,7 @@ std::string without_secrets(std::string text) {
     if (end > at) text.replace(at, end - at, "***");
   }
   // One slash, because a path may have lost the other.
-  for (const std::string_view scheme : {"redis:/", "rediss:/", "valkey:/", "valkeys:/"}) {
+  for (const std::string_view scheme : {"redis:/", "rediss:/", "valkey:/", "valkeys:/", "unix:/"}) {
     for (std::size_t at = text.find(scheme); at != none; at = text.find(scheme, at)) {
       at = std::min(text.find_first_not_of('/', at + scheme.size()), text.size());
       const std::size_t last = text.rfind('@', text.find_first_of(" \n", at));

@@ -1,5 +1,7 @@
 #include "cache/remote/address.h"
 
+#include <sys/un.h>
+
 #include <algorithm>
 #include <charconv>
 #include <climits>
@@ -13,8 +15,9 @@ namespace {
 
 [[noreturn]] void fail_on_url(std::string_view cause) {
   fail(
-      "the remote's URL {}. After redis:// comes\n  "
-      "[[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?OPTIONS]",
+      "the remote's URL {}. After redis://, or rediss:// for TLS, comes\n"
+      "  [[USER]:PASSWORD@]HOST[:PORT][/DATABASE][?OPTIONS]\n"
+      "  and after unix:// comes [[USER]:PASSWORD@]/PATH[?OPTIONS]",
       cause);
 }
 
@@ -49,6 +52,11 @@ std::optional<std::string_view> cut_after(std::string_view& text, char separator
   return rest;
 }
 
+void read_database(std::string_view text, Address& address) {
+  address.database = number_up_to(INT_MAX, text);
+  if (address.database < 0) fail_on_url("needs a number for its database");
+}
+
 void read_option(std::string_view name, Address& address) {
   const std::string_view value = cut_after(name, '=').value_or("");
   if (name == "read_only") {
@@ -58,14 +66,26 @@ void read_option(std::string_view name, Address& address) {
     }
     return;
   }
+  if (name == "db") return read_database(value, address);
+  if (std::string* file = name == "cacert" ? &address.authorities_file
+                          : name == "cert" ? &address.certificate_file
+                          : name == "key"  ? &address.key_file
+                                           : nullptr) {
+    if (!address.uses_tls) fail("the remote's option {} needs a URL that starts rediss://", name);
+    if (value.empty()) fail("the remote's option {} needs the path of a file", name);
+    *file = percent_decoded(value);
+    return;
+  }
   std::chrono::milliseconds* time = name == "expiry"    ? &address.expiry
                                     : name == "timeout" ? &address.timeout
                                     : name == "retry"   ? &address.retry
                                                         : nullptr;
   if (time == nullptr) {
     // It is not quoted, as it may be part of a password.
-    fail("the remote's URL has an unknown option; there are read_only, expiry, timeout and retry{}",
-         suggestion(name, {"read_only", "expiry", "timeout", "retry"}));
+    fail(
+        "the remote's URL has an unknown option; there are read_only, expiry, timeout, retry, db, "
+        "cacert, cert and key{}",
+        suggestion(name, {"read_only", "expiry", "timeout", "retry", "cacert", "cert"}));
   }
   *time = std::chrono::ceil<std::chrono::milliseconds>(
       parse_duration(value, fmt::format("the remote's {}", name)));
@@ -89,21 +109,33 @@ void read_host_and_port(std::string_view text, Address& address) {
   }
 }
 
+void read_socket_path(std::string_view text, Address& address) {
+  address.socket_path = percent_decoded(text);
+  if (!text.starts_with('/') || address.socket_path.find('\0') != std::string::npos) {
+    fail_on_url("needs the absolute path of a socket");
+  }
+  if (address.socket_path.size() >= sizeof sockaddr_un::sun_path) {
+    fail("the path of the remote's socket can have {} bytes", sizeof sockaddr_un::sun_path - 1);
+  }
+}
+
 }  // namespace
 
 Address Address::parse(std::string_view url) {
-  url = trim(url);
-  if (url.starts_with("rediss://") || url.starts_with("valkeys://")) {
-    fail("a remote cannot use TLS; reach it through a tunnel, and sign what is in it");
-  }
-  if (!url.starts_with("redis://") && !url.starts_with("valkey://")) {
+  std::string_view scheme = trim(url);
+  url = cut_after(scheme, ':').value_or("");
+  Address address;
+  address.uses_tls = scheme == "rediss" || scheme == "valkeys";
+  const bool is_unix = scheme == "unix";
+  if (!url.starts_with("//") ||
+      !(address.uses_tls || is_unix || scheme == "redis" || scheme == "valkey")) {
     fail_on_url("has no known scheme");
   }
-  url.remove_prefix(url.find("://") + 3);
+  url.remove_prefix(2);
 
-  Address address;
   // The last one, so that a password needs no escapes.
-  if (const std::size_t at = url.rfind('@'); at != std::string_view::npos) {
+  const std::size_t at = url.rfind(is_unix ? "@/" : "@");
+  if (at != std::string_view::npos) {
     std::string_view user = url.substr(0, at);
     const auto password = cut_after(user, ':');
     address.password = percent_decoded(password.value_or(user));
@@ -111,17 +143,27 @@ Address Address::parse(std::string_view url) {
     url.remove_prefix(at + 1);
   }
   const std::string_view options = cut_after(url, '?').value_or("");
-  const std::string_view database = cut_after(url, '/').value_or("");
-  read_host_and_port(url, address);
-  if (!database.empty()) address.database = number_up_to(INT_MAX, database);
-  if (address.database < 0) fail_on_url("needs a number for its database");
+  if (is_unix) {
+    read_socket_path(url, address);
+  } else {
+    const std::string_view database = cut_after(url, '/').value_or("");
+    read_host_and_port(url, address);
+    if (!database.empty()) read_database(database, address);
+  }
   for (const std::string_view option : split(options, '&')) read_option(option, address);
+  if (!address.key_file.empty() && address.certificate_file.empty()) {
+    fail("the remote's option key needs the option cert");
+  }
   return address;
 }
 
 std::string Address::name() const {
+  if (!socket_path.empty()) {
+    return "unix://" + socket_path + (database != 0 ? fmt::format("?db={}", database) : "");
+  }
   const bool is_ipv6 = host.find(':') != std::string::npos;
-  return fmt::format("redis://{}:{}{}", is_ipv6 ? "[" + host + "]" : host, port,
+  return fmt::format("{}://{}:{}{}", uses_tls ? "rediss" : "redis",
+                     is_ipv6 ? "[" + host + "]" : host, port,
                      database != 0 ? fmt::format("/{}", database) : "");
 }
 

@@ -1,91 +1,17 @@
 #include "cache/remote/connection.h"
 
 #include <hiredis/hiredis.h>
-#include <netdb.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <poll.h>
-#include <sys/socket.h>
 
 #include <algorithm>
-#include <array>
-#include <future>
 
 #include "cache/base/fork.h"
-#include "cache/base/interruption.h"
-#include "cache/base/start_thread.h"
 #include "cache/base/text.h"
+#include "cache/remote/tls.h"
 
 namespace kernary::remote {
 namespace {
 
 constexpr std::size_t most_reply_bytes = std::size_t{256} << 20;
-
-using Addresses = std::unique_ptr<addrinfo, void (*)(addrinfo*)>;
-
-[[noreturn]] void fail_on_socket(int code) {
-  fail<Outage>("{}", std::generic_category().message(code));
-}
-
-Addresses look_up(const std::string& host, int port, int flags) {
-  const addrinfo wanted{.ai_flags = flags | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  const int status = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found);
-  return {status == 0 ? found : nullptr, ::freeaddrinfo};
-}
-
-Addresses resolve(const Address& address, Deadline deadline) {
-  if (auto numeric = look_up(address.host, address.port, AI_NUMERICHOST)) return numeric;
-  // The resolver takes no deadline, so it gets a thread that can be left behind.
-  std::packaged_task<Addresses()> task(
-      [host = address.host, port = address.port] { return look_up(host, port, 0); });
-  std::future<Addresses> answer = task.get_future();
-  try {
-    start_thread(std::move(task)).detach();
-  } catch (const std::system_error& error) {
-    fail<Outage>("there is no thread to resolve its host's name: {}", error.what());
-  }
-  while (answer.wait_until(std::min(deadline, Deadline::clock::now() + interruption_delay)) !=
-         std::future_status::ready) {
-    if (Deadline::clock::now() >= deadline)
-      fail<Outage>("its host's name was not resolved in time");
-    throw_if_interrupted();
-  }
-  Addresses found = answer.get();
-  if (!found) fail<Outage>("its host's name is unknown");
-  return found;
-}
-
-void wait_for(const Descriptor& socket, std::int16_t events, Deadline deadline) {
-  pollfd wanted{.fd = socket.get(), .events = events};
-  while (true) {
-    const auto left =
-        std::chrono::ceil<std::chrono::milliseconds>(deadline - Deadline::clock::now());
-    if (left.count() <= 0) fail<Outage>("it did not answer in time");
-    if (::poll(&wanted, 1, static_cast<int>(std::min(left, interruption_delay).count())) > 0)
-      return;
-    throw_if_interrupted();
-  }
-}
-
-Descriptor connect_to(const Address& address, Deadline deadline) {
-  const Addresses addresses = resolve(address, deadline);
-  int error = 0;
-  for (const addrinfo* each = addresses.get(); each != nullptr; each = each->ai_next) {
-    Descriptor socket(::socket(each->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-    error = socket && ::connect(socket.get(), each->ai_addr, each->ai_addrlen) == 0 ? 0 : errno;
-    if (error == EINPROGRESS) {
-      wait_for(socket, POLLOUT, deadline);
-      socklen_t size = sizeof error;
-      ::getsockopt(socket.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    }
-    if (error != 0) continue;
-    const int on = 1;
-    ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    return socket;
-  }
-  fail_on_socket(error);
-}
 
 /// One that fails on an array, whose stated length hiredis would allocate unseen.
 redisReader* make_reader() {
@@ -128,7 +54,9 @@ Reply reply_of(const redisReply& reply) {
 }  // namespace
 
 Connection::Connection(const Address& address, Deadline deadline)
-    : socket_(connect_to(address, deadline)), reader_(make_reader(), redisReaderFree) {
+    : transport_(address.uses_tls ? connect_with_tls(address, deadline)
+                                  : std::make_unique<Socket>(address, deadline)),
+      reader_(make_reader(), redisReaderFree) {
   const auto succeeds = [&](const Command& command) {
     return exchange({&command, 1}, deadline).front().value == "OK";
   };
@@ -146,23 +74,13 @@ Connection::Connection(const Address& address, Deadline deadline)
 std::vector<Reply> Connection::exchange(std::span<const Command> commands, Deadline deadline) {
   std::string bytes;
   for (const Command& command : commands) append_encoded(command, bytes);
-  send(bytes, deadline);
+  transport_->send(bytes, deadline);
   std::vector<Reply> replies;
   while (replies.size() < commands.size()) replies.push_back(receive(deadline));
   return replies;
 }
 
-void Connection::send(std::string_view bytes, Deadline deadline) {
-  while (!bytes.empty()) {
-    wait_for(socket_, POLLOUT, deadline);
-    const ssize_t count = ::send(socket_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL);
-    if (count < 0 && errno != EAGAIN && errno != EINTR) fail_on_socket(errno);
-    if (count > 0) bytes.remove_prefix(count);
-  }
-}
-
 Reply Connection::receive(Deadline deadline) {
-  std::array<char, 1 << 14> buffer{};
   for (std::size_t total = 0; total <= most_reply_bytes;) {
     void* parsed = nullptr;
     if (redisReaderGetReply(reader_.get(), &parsed) != REDIS_OK) break;
@@ -170,13 +88,9 @@ Reply Connection::receive(Deadline deadline) {
       const std::unique_ptr<void, void (*)(void*)> owner(parsed, freeReplyObject);
       return reply_of(*static_cast<const redisReply*>(parsed));
     }
-    wait_for(socket_, POLLIN, deadline);
-    const ssize_t count = ::recv(socket_.get(), buffer.data(), buffer.size(), 0);
-    if (count == 0) fail<Outage>("it closed the connection");
-    if (count < 0 && errno != EAGAIN && errno != EINTR) fail_on_socket(errno);
-    if (count < 0) continue;
-    redisReaderFeed(reader_.get(), buffer.data(), count);
-    total += count;
+    const std::string bytes = transport_->receive(deadline);
+    redisReaderFeed(reader_.get(), bytes.data(), bytes.size());
+    total += bytes.size();
   }
   fail<Outage>("it does not answer as Redis does");
 }

@@ -1,21 +1,18 @@
 #pragma once
 
-#include <chrono>
 #include <memory>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "cache/base/files.h"
 #include "cache/remote/address.h"
 #include "cache/remote/blob_store.h"
+#include "cache/remote/socket.h"
 
 struct redisReader;
 
 namespace kernary::remote {
-
-using Deadline = std::chrono::steady_clock::time_point;
 
 using Command = std::vector<std::string>;
 
@@ -26,9 +23,7 @@ struct Reply {
 };
 
 /// One connection to a Redis server, for one thread at a time. All that fails throws an `Outage`.
-///
-/// hiredis writes and reads the protocol. The socket is our own, because hiredis's has no deadline
-/// for a name lookup or a trickling reply, and raises SIGPIPE in the host.
+/// hiredis writes and reads the protocol.
 class Connection {
  public:
   /// Connects, logs in and selects the database.
@@ -38,10 +33,9 @@ class Connection {
   std::vector<Reply> exchange(std::span<const Command> commands, Deadline deadline);
 
  private:
-  void send(std::string_view bytes, Deadline deadline);
   Reply receive(Deadline deadline);
 
-  Descriptor socket_;
+  std::unique_ptr<Transport> transport_;
   std::unique_ptr<redisReader, void (*)(redisReader*)> reader_;
 };
 

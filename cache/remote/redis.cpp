@@ -118,9 +118,8 @@ std::vector<Reply> Redis::send(std::span<const Command> commands) {
     }
     drop_idle_connections();
   }
-  const Deadline deadline = Deadline::clock::now() + address_.timeout;
-  Connection fresh(address_, deadline);
-  return finish(fresh, fresh.exchange(commands, deadline));
+  Connection fresh(address_, Deadline::clock::now() + address_.timeout);
+  return finish(fresh, fresh.exchange(commands, Deadline::clock::now() + address_.timeout));
 }
 
 std::optional<Connection> Redis::take_idle_connection() {

@@ -253,7 +253,7 @@ void Remote::upload(SharedArtifacts artifacts, const Entry* entry) {
 void Remote::keep_alive(Entry entry, FindArtifact find) {
   if (address_.read_only || entry.artifact.empty()) return;
   if (!entry.weights.empty()) entry.recipe.clear();  // It is large, and is never uploaded.
-  renewer_->add({store_.get(), address_.expiry, address_.retry},
+  renewer_->add({store_.get(), &breaker_, address_.expiry, address_.retry},
                 [this, used = std::move(entry), find_local = std::move(find)](
                     remote::Renewer::Keys& keys) { list_keys(used, find_local, keys); });
 }

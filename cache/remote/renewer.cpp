@@ -6,7 +6,6 @@
 
 #include "cache/base/interruption.h"
 #include "cache/base/start_thread.h"
-#include "cache/remote/circuit_breaker.h"
 
 namespace kernary::remote {
 namespace {
@@ -82,7 +81,9 @@ void Renewer::work(const Settings& settings, const std::stop_token& stop) {
         keys.insert(kept.begin(), kept.end());
         next_round = Clock::now() + period;
       }
-      if (breaker.allows_writes()) breaker.attempt([&] { renew_keys(settings, keys); });
+      if (settings.callers->allows_writes() && breaker.allows_writes()) {
+        breaker.attempt([&] { renew_keys(settings, keys); });
+      }
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the next round tries again.
     }
     lock.lock();

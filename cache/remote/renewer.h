@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "cache/remote/blob_store.h"
+#include "cache/remote/circuit_breaker.h"
 
 namespace kernary::remote {
 
@@ -23,6 +24,7 @@ class Renewer {
 
   struct Settings {
     BlobStore* store = nullptr;
+    const CircuitBreaker* callers = nullptr;  ///< A server that has failed them is left alone.
     std::chrono::milliseconds expiry{};
     std::chrono::milliseconds retry{};
   };

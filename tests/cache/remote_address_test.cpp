@@ -20,6 +20,16 @@ TEST(RemoteAddress, HasEveryPartOfAUrl) {
   EXPECT_FALSE(Address::parse("redis://host?read_only=false").read_only);
 }
 
+TEST(RemoteAddress, MayNameTlsOrAUnixSocket) {
+  const Address tls = Address::parse("valkeys://host?cacert=a%20b.pem&cert=c.pem&key=k.pem");
+  EXPECT_EQ(tls.name(), "rediss://host:6379");
+  EXPECT_THAT((std::array{tls.authorities_file, tls.certificate_file, tls.key_file}),
+              ElementsAre("a b.pem", "c.pem", "k.pem"));
+  const Address local = Address::parse("unix://ci:p@ss@/run/redis@1/s.sock?db=2");
+  EXPECT_EQ(local.password, "p@ss");
+  EXPECT_EQ(local.name(), "unix:///run/redis@1/s.sock?db=2");
+}
+
 TEST(RemoteAddress, TakesAPasswordAsItWasPasted) {
   for (const std::string password : {"a/b?c", "a@b:c", "100%", "%zz#&"}) {
     EXPECT_EQ(Address::parse("redis://:" + password + "@host").password, password);
@@ -31,7 +41,10 @@ TEST(RemoteAddress, NamesEachMistakeAndNeverThePassword) {
   for (const auto& [url, cause] : std::map<std::string, std::string>{
            {"http://:hunter2@host", "[[USER]:PASSWORD@]HOST"},
            {":hunter2@host", "[[USER]:PASSWORD@]HOST"},
-           {"rediss://:hunter2@host", "TLS"},
+           {"redis://:hunter2@host?cacert=ca.pem", "rediss://"},
+           {"rediss://:hunter2@host?key=key.pem", "needs the option cert"},
+           {"unix://:hunter2@redis.sock", "absolute path"},
+           {"unix://:hunter2@/" + std::string(200, 'x'), "107 bytes"},
            {"redis://:hunter2@", "host"},
            {"redis://:hunter2", "port"},
            {"redis://:hunter2@host:70000", "port"},

@@ -1,8 +1,11 @@
+#include <poll.h>
+
 #include <thread>
 
 #include "cache/base/files.h"
 #include "cache/remote/values.h"
 #include "tests/support/fleet.h"
+#include "tests/support/processes.h"
 #include "tests/support/reference.h"
 
 namespace kernary::test {
@@ -44,6 +47,57 @@ class WrongServer {
   bench::LoopbackPort port_;
   std::string answer_;
   std::atomic<int> connections_ = 0;
+  std::jthread thread_;
+};
+
+/// Passes each connection on to a port of loopback.
+class Proxy {
+ public:
+  explicit Proxy(const std::string& port) : destination_(std::stoi(port)) {
+    ::listen(port_.socket(), 16);
+    thread_ = std::jthread([this] { serve(); });
+  }
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() { ::shutdown(port_.socket(), SHUT_RDWR); }
+
+  [[nodiscard]] std::string url() const { return "redis://127.0.0.1:" + port_.number(); }
+  /// For new connections only.
+  void lead_to(const std::string& port) { destination_ = std::stoi(port); }
+  /// Those that are open stay so, but carry nothing more.
+  void forget_connections() { ++epoch_; }
+
+ private:
+  void serve() {
+    std::vector<std::jthread> relays;
+    while (Descriptor client{::accept4(port_.socket(), nullptr, nullptr, SOCK_CLOEXEC)}) {
+      relays.emplace_back(
+          [this, near = std::move(client)](const std::stop_token& stop) { relay(near, stop); });
+    }
+  }
+
+  void relay(const Descriptor& near, const std::stop_token& stop) {
+    const int born = epoch_;
+    const Descriptor far(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    sockaddr_in address{};
+    address.sin_family = AF_INET;
+    address.sin_port = htons(destination_);
+    address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    if (::connect(far.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0) return;
+    std::array<pollfd, 2> ends = {{{near.get(), POLLIN, 0}, {far.get(), POLLIN, 0}}};
+    std::array<char, 4096> bytes{};
+    while (!stop.stop_requested()) {
+      if (::poll(ends.data(), ends.size(), 20) <= 0) continue;
+      const std::size_t from = ends[0].revents != 0 ? 0 : 1;
+      const ssize_t count = ::recv(ends[from].fd, bytes.data(), bytes.size(), 0);
+      if (count <= 0) return;
+      if (born == epoch_) ::send(ends[1 - from].fd, bytes.data(), count, MSG_NOSIGNAL);
+    }
+  }
+
+  bench::LoopbackPort port_;
+  std::atomic<int> destination_;
+  std::atomic<int> epoch_ = 0;
   std::jthread thread_;
 };
 
@@ -119,6 +173,35 @@ TEST_F(Fleet, AServerThatTakesNoWritesStillServes) {
   cache.preload("abs(f32[3])");
   EXPECT_THAT(GetCapturedStderr(), OneWarning("not uploading", "NOPERM"));
   EXPECT_EQ(cache.stats().compiles, 1);
+}
+
+TEST_F(Fleet, AUserWithNoPasswordLogsIn) {
+  const bench::RedisServer locked(
+      {"--user", "default", "off", "--user", "ci", "on", "nopass", "~kernary:*", "+@all"});
+  const std::string remote = "redis://ci:@127.0.0.1:" + locked.port() + "?timeout=60s";
+  EXPECT_EQ(run_on(remote).err, "");
+  EXPECT_EQ(status_of(run_on(remote)), "hit");
+}
+
+TEST_F(Fleet, AConnectionToADemotedServerIsReplaced) {
+  const bench::RedisServer promoted;
+  Proxy name_of_the_primary(server.port());
+  const Cache cache({.dir = new_machine(), .remote = name_of_the_primary.url() + "?timeout=60s"});
+  cache.preload("abs(f32[2])");
+  cache.wait();
+  ASSERT_EQ(redis({"REPLICAOF", "127.0.0.1", promoted.port()}), "OK");
+  name_of_the_primary.lead_to(promoted.port());
+  EXPECT_THAT(warnings_of([&] { cache.preload(neg_call); }), IsEmpty());
+  EXPECT_EQ(status_of(run_on(promoted.url() + "?timeout=60s")), "hit");
+}
+
+TEST_F(Fleet, AConnectionThatTheNetworkHasForgottenIsReplaced) {
+  run_on(url());
+  Proxy nat(server.port());
+  const Cache cache({.dir = new_machine(), .remote = nat.url() + "?timeout=2s"});
+  ASSERT_TRUE(cache.explain(neg_call).hit);
+  nat.forget_connections();
+  EXPECT_THAT(warnings_of([&] { EXPECT_TRUE(cache.explain(neg_call).hit); }), IsEmpty());
 }
 
 TEST_F(Fleet, APasswordLogsInAndIsNeverPrinted) {

@@ -119,19 +119,49 @@ TEST_F(Fleet, AnEntryWhoseArtifactHasGoneIsBuiltAgain) {
   EXPECT_EQ(status_of(run_on(url())), "hit");
 }
 
-TEST_F(Fleet, UploadsAreFlushedByAnExitThatDestroysNothing) {
-  const Tensor x = make_tensor(DType::f32, {1, 2, 3});
-  // The server holds every write back, so the uploads are still queued when the exit begins.
-  const auto miss_and_exit = [&] {
+TEST_F(Fleet, UploadsArriveThoughTheProcessIsKilledAfterItsCall) {
+  const auto miss_and_die = [&] {
     const Cache cache({.dir = "child", .remote = url()});
     cache.op("neg")(make_tensor(DType::f32, {1}));
-    cache.wait();
-    static_cast<void>(redis({"CLIENT", "PAUSE", "500", "WRITE"}));
+    // The server holds writes back, so one that was only queued would be lost.
+    static_cast<void>(redis({"CLIENT", "PAUSE", "300", "WRITE"}));
     cache.op("neg")(make_tensor(DType::f32, {1, 2}));
-    cache.op("neg")(x);
-    std::exit(0);  // NOLINT(concurrency-mt-unsafe)
+    cache.op("neg")(make_tensor(DType::f32, {1, 2, 3}));
+    return ::raise(SIGKILL);
   };
-  EXPECT_EXIT(miss_and_exit(), ::testing::ExitedWithCode(0), "");
+  Child(miss_and_die).finish();
+  EXPECT_EQ(status_of(run_on(url())), "hit");
+}
+
+TEST_F(Fleet, AHitRenewsTheExpiryWhereverItIsServedFrom) {
+  const std::string warm = new_machine();
+  Cache({.dir = warm, .remote = url("expiry=1h")}).preload(neg_call);
+  for (const std::string& machine : {warm, new_machine()}) {
+    for (const std::string& key : keys_of("*")) ASSERT_EQ(redis({"EXPIRE", key, "100"}), "1");
+    const Cache cache({.dir = machine, .on_miss = OnMiss::error, .remote = url("expiry=1h")});
+    cache.preload(neg_call);
+    cache.wait();
+    ASSERT_THAT(keys_of("*"), Not(IsEmpty()));
+    for (const std::string& key : keys_of("*")) EXPECT_GT(std::stoi(redis({"TTL", key})), 3000);
+  }
+}
+
+TEST_F(Fleet, ALongLivedProcessKeepsRenewing) {
+  const Cache cache({.dir = new_machine(), .remote = url("expiry=4s")});
+  cache.preload(neg_call);
+  cache.wait();
+  const std::string key = keys_of("artifact").at(0);
+  ASSERT_EQ(redis({"PEXPIRE", key, "2900"}), "1");
+  await([&] { return std::stoi(redis({"PTTL", key})) > 3000; });
+}
+
+TEST_F(Fleet, AWarmMachineRefillsAServerThatHasLostAKernel) {
+  const std::string warm = new_machine();
+  Cache({.dir = warm, .remote = url()}).preload(neg_call);
+  ASSERT_EQ(redis({"FLUSHALL"}), "OK");
+  const Cache cache({.dir = warm, .remote = url()});
+  cache.preload(neg_call);
+  cache.wait();
   EXPECT_EQ(status_of(run_on(url())), "hit");
 }
 
