@@ -79,7 +79,8 @@ void require_private(const fs::path& path) {
   if (::stat(path.c_str(), &status) != 0) return;
   const std::string name = path.string();
   const bool is_ours = status.st_uid == ::geteuid();
-  if (is_ours && !others_can_write(path, status)) return;
+  // Root can run code as this user anyway, so a cache that it has built into an image may be read.
+  if ((is_ours || status.st_uid == 0) && !others_can_write(path, status)) return;
   // The sticky bit is not enough: anyone could still put a journal beside the file.
   if (S_ISDIR(status.st_mode) && (status.st_mode & (is_ours ? S_ISVTX : S_IWOTH)) != 0) {
     fail(ErrorCode::untrusted,

@@ -48,7 +48,7 @@ struct Entry {
   std::string artifact;
   std::string weights{};  ///< The key of the weights that its recipe reads. Empty if none.
   std::int64_t rank = 0;  ///< Among the entries of one guard and target, a higher one is faster.
-  /// It was stored because its artifacts were at hand, and a faster kernel is yet to be built.
+  /// It was stored because its artifacts were cached, and a faster kernel is yet to be built.
   bool provisional = false;
   std::string origin{};
   bool damaged = false;

@@ -83,7 +83,6 @@ class Store {
 
   /// Stores the entry, with those of the artifacts that are missing: all, or none. Returns its row.
   std::int64_t insert(const Entry& entry, std::span<const Artifact* const> artifacts = {});
-  void insert(const Entry& entry, std::nullptr_t) { insert(entry); }
   /// Replaces any older copy, which may be damaged.
   void insert(const Artifact& artifact);
 

@@ -26,35 +26,52 @@ namespace fs = std::filesystem;
 
 namespace {
 
-/// The fast checksum is a hash of the hashes of chunks, so that threads can share the work.
-constexpr std::size_t checksum_chunk_bytes = std::size_t{4} << 20;
+constexpr std::size_t chunk_bytes = std::size_t{1} << 20;
 /// More would only compete for the memory's bandwidth.
-constexpr unsigned most_checksum_threads = 4;
+constexpr unsigned most_hashing_threads = 8;
 
-std::int64_t fast_checksum_of(std::string_view bytes) {
-  std::vector<std::int64_t> chunks((bytes.size() + checksum_chunk_bytes - 1) /
-                                   checksum_chunk_bytes);
-  const unsigned threads = std::min(std::thread::hardware_concurrency(), most_checksum_threads);
-  for_each_in_parallel(chunks.size(), threads, [&](std::size_t i) {
-    const std::string_view chunk = bytes.substr(i * checksum_chunk_bytes, checksum_chunk_bytes);
-    chunks[i] = static_cast<std::int64_t>(XXH3_64bits(chunk.data(), chunk.size()));
+/// Both hashes of a file are hashes of the hashes of its chunks, so that threads share the work.
+template <class Hash>
+auto hashes_of_chunks(std::string_view mapped, Hash hash) {
+  std::vector<decltype(hash(mapped))> hashes((mapped.size() + chunk_bytes - 1) / chunk_bytes);
+  const unsigned threads = std::min(std::thread::hardware_concurrency(), most_hashing_threads);
+  for_each_in_parallel(hashes.size(), threads, [&](std::size_t i) {
+    const std::string_view chunk = mapped.substr(i * chunk_bytes, chunk_bytes);
+#ifdef MADV_POPULATE_READ
+    // One call in place of many page faults. Linux before 5.14 refuses it, which does no harm.
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it changes no byte.
+    ::madvise(const_cast<char*>(chunk.data()), chunk.size(), MADV_POPULATE_READ);
+#endif
+    hashes[i] = hash(chunk);
   });
+  return hashes;
+}
+
+std::int64_t fast_checksum_of(std::string_view mapped) {
+  const auto xxh3 = [](std::string_view chunk) {
+    return static_cast<std::int64_t>(XXH3_64bits(chunk.data(), chunk.size()));
+  };
   Hasher hasher;
-  for (const std::int64_t chunk : chunks) hasher.add(chunk);
+  for (const std::int64_t checksum : hashes_of_chunks(mapped, xxh3)) hasher.add(checksum);
   return hasher.checksum();
 }
 
-std::string digest_of_file(std::string_view bytes) {
+std::string digest_of_file(std::string_view mapped) {
   // It picks the vector code for this CPU. Should it fail, the portable code is as right.
   [[maybe_unused]] const int status = [] {
     const ForkShield shield;
     return sodium_init();
   }();
-  Digest digest{};
-  crypto_generichash_blake2b(digest.data(), digest.size(),
-                             reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
-                             nullptr, 0);
-  return fmt::format("{:02x}", fmt::join(digest, ""));
+  const auto blake2b = [](std::string_view chunk) {
+    Digest digest{};
+    crypto_generichash_blake2b(digest.data(), digest.size(),
+                               reinterpret_cast<const unsigned char*>(chunk.data()), chunk.size(),
+                               nullptr, 0);
+    return digest;
+  };
+  Hasher hasher;
+  for (const Digest& digest : hashes_of_chunks(mapped, blake2b)) hasher.add(view_of(digest));
+  return hasher.digest();
 }
 
 [[noreturn]] void fail_on_weights(ErrorCode code, std::string_view action, const fs::path& file) {

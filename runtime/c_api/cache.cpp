@@ -49,6 +49,8 @@ OnMiss miss_policy(std::int32_t value) {
       return OnMiss::background;
     case KERNARY_ON_MISS_ERROR:
       return OnMiss::error;
+    case KERNARY_ON_MISS_FALLBACK:
+      return OnMiss::fallback;
     default:
       fail("on_miss is {}, which is not a kernary_on_miss", value);
   }

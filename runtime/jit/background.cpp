@@ -39,19 +39,29 @@ void Background::start(const std::string& key, std::function<void()> job) {
   queue_.emplace_back(key, std::move(job));
 }
 
-void Background::start_optional(const std::string& key, std::function<void()> job) {
+void Background::start_optional(const std::string& key, std::function<void()> job, bool is_lazy) {
   const std::scoped_lock lock(mutex_);
-  if (!optional_keys_.insert(key).second) return;
+  const bool is_new = optional_keys_.insert(key).second;
+  if (is_new) optional_queue_.emplace_back(Clock::now() + delay_of_optional_jobs, std::move(job));
+  if (!is_new || !is_lazy || thread_.joinable()) wake_for_optional_jobs();
+}
+
+void Background::wake_for_optional_jobs() {
   try {
-    wake();
+    if (!optional_queue_.empty()) wake();
   } catch (const std::system_error&) {
-    return;
+    optional_queue_.clear();
   }
-  optional_queue_.emplace_back(Clock::now() + delay_of_optional_jobs, std::move(job));
+}
+
+bool Background::is_dormant() {
+  const std::scoped_lock lock(mutex_);
+  return !optional_queue_.empty() && !thread_.joinable();
 }
 
 void Background::wait() {
   Lock lock(mutex_);
+  wake_for_optional_jobs();
   while (!queue_.empty() || !optional_queue_.empty()) {
     if (!optional_queue_.empty()) optional_queue_.front().first = {};
     changed_.notify_all();

@@ -30,7 +30,10 @@ class Background {
   void start(const std::string& key, std::function<void()> job);
   /// For a job that the process can do without. It runs at most once for a key, after all other
   /// jobs. Its failure is ignored, and the destructor interrupts it.
-  void start_optional(const std::string& key, std::function<void()> job);
+  /// A lazy one starts no thread until its key is asked for again, or `wait` is called.
+  void start_optional(const std::string& key, std::function<void()> job, bool is_lazy);
+  /// Whether lazy jobs are waiting for that.
+  bool is_dormant();
   /// Returns when every job is done. Optional ones begin at once.
   void wait();
 
@@ -39,6 +42,7 @@ class Background {
   using Lock = std::unique_lock<std::mutex>;
 
   void wake();
+  void wake_for_optional_jobs();
   void work(const std::stop_token& stop);
   void run_next(Lock& lock);
   void run_next_optional(Lock& lock, const std::stop_token& stop);

@@ -56,7 +56,8 @@ Engine::Engine(CacheOptions options, const ForkShield& /*shield*/)
       cache_(options.dir, options.cache_size, trust_.with(signer_)),
       remote_(Remote::from_options(options.remote, trust_, signer_, options.allow_unsigned)),
       recorder_(choose_recorder(options.record)),
-      jit_({driver_, cache_, bundles_, remote_.get(), code_, weights_}, reusable_bundles(), log_) {}
+      jit_({driver_, cache_, bundles_, remote_.get(), code_, weights_}, reusable_bundles(), log_,
+           host_.max_threads() == 1) {}
 
 /// A signer stores and uploads only code that it compiled, or that a trusted key vouches for.
 std::span<const std::unique_ptr<Store>> Engine::reusable_bundles() const {
@@ -124,8 +125,8 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, WaitPolicy 
   if (was_hit) {
     if (recorder_) recorder_->record(lookup.exact_text());
     found->candidate->source()->note_use(found->candidate->entry());
-    if (found->candidate->entry().provisional && on_miss_ != OnMiss::error) {
-      found = improve(op, finder, overload, lookup, std::move(*found));
+    if (found->candidate->entry().provisional && may_compile()) {
+      found = improve(op, finder, overload, lookup, wait_policy, std::move(*found));
     }
   } else {
     try {
@@ -140,23 +141,25 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, WaitPolicy 
   return Served{{id, finder}, std::move(binding), std::move(*found), was_hit};
 }
 
-Jit::Order Engine::order_for(OpSlot& op, const std::shared_ptr<Finder>& finder,
-                             const Lookup& lookup, const Plan& plan) {
+Jit::Request Engine::request_for(OpSlot& op, const std::shared_ptr<Finder>& finder,
+                                 const Lookup& lookup, const Plan& plan) {
   const std::optional<Target> target = machine_.target_for(device_of(lookup.call().guard()));
   return jit_.prepare(op, finder, lookup.exact_guard(), make_variants(finder->op(), plan, target));
 }
 
 /// The process that stored a provisional entry may have ended before its upgrade did.
 Found Engine::improve(OpSlot& op, const std::shared_ptr<Finder>& finder,
-                      const Declaration& overload, const Lookup& lookup, Found provisional) {
+                      const Declaration& overload, const Lookup& lookup, WaitPolicy wait_policy,
+                      Found provisional) {
   const std::optional<Target>& target = provisional.candidate->target();
   if (!finder->op().sources() || !target ||
       !driver_.compiler_for(target->device_type()).identity()) {
     return provisional;
   }
-  Jit::Order order = order_for(op, finder, lookup, make_plan(overload, lookup.call().guard()));
-  if (order.at_hand == order.best) return jit_.serve_at_hand(std::move(order));
-  jit_.start_upgrade(std::move(order));
+  Jit::Request request =
+      request_for(op, finder, lookup, make_plan(overload, lookup.call().guard()));
+  if (request.cached == request.best || wait_policy == WaitPolicy::wait) return jit_.build(request);
+  jit_.start_upgrade(std::move(request));
   return provisional;
 }
 
@@ -166,7 +169,7 @@ std::optional<Found> Engine::miss(OpSlot& op, const std::shared_ptr<Finder>& fin
   const Call& call = lookup.call();
   const Plan plan = make_plan(overload, call.guard());
   if (recorder_) recorder_->record(lookup.exact_text());
-  const bool will_throw = on_miss_ == OnMiss::error && wait_policy != WaitPolicy::none;
+  const bool will_throw = !may_compile() && wait_policy != WaitPolicy::none;
   const Effort effort = log_ || will_throw ? Effort::thorough : Effort::glance;
   const Nearest nearest = note_miss(*finder, call, effort);
   const auto refuse = [&](std::string_view state, std::string_view remedy) -> std::optional<Found> {
@@ -177,22 +180,25 @@ std::optional<Found> Engine::miss(OpSlot& op, const std::shared_ptr<Finder>& fin
         remedy);
   };
   const auto refuse_for_want_of_source = [&] {
-    return refuse("only a bundle knows this op",
-                  "Cover this call in the manifest, or load the op's kernel file (--kernels).");
+    return refuse(
+        "only a bundle knows this op",
+        "Cover this call in the manifest, or load the op's kernel file (the option kernels).");
   };
-  if (on_miss_ == OnMiss::error) return refuse("compiling is off", remedy_for(nearest));
+  if (!may_compile()) return refuse("compiling is off", remedy_for(nearest));
   // A graph cannot even be planned without its text.
   if (plan.recipe.outputs.empty()) return refuse_for_want_of_source();
 
-  Jit::Order order = order_for(op, finder, lookup, plan);
-  if (order.at_hand && wait_policy != WaitPolicy::wait) return jit_.serve_at_hand(std::move(order));
-  if (!order.at_hand && !finder->op().sources()) return refuse_for_want_of_source();
+  Jit::Request request = request_for(op, finder, lookup, plan);
+  if (request.cached && wait_policy != WaitPolicy::wait)
+    return jit_.serve_cached(std::move(request));
+  if (!request.cached && !finder->op().sources()) return refuse_for_want_of_source();
   if (wait_policy == WaitPolicy::wait ||
       (wait_policy == WaitPolicy::by_policy && on_miss_ == OnMiss::compile)) {
-    return jit_.build(order);
+    return jit_.build(request);
   }
-  if (on_miss_ == OnMiss::background) jit_.start_build(std::move(order));
-  return refuse("it is being built", "Call again later, or ask Op::ready first.");
+  if (on_miss_ == OnMiss::background) jit_.start_build(std::move(request));
+  return refuse("it is being built",
+                "Call again later, or first ask the op whether it is ready for the call.");
 }
 
 Nearest Engine::note_miss(Finder& finder, const Call& call, Effort effort) {

@@ -24,7 +24,7 @@ class Engine {
   /// What a miss does when it needs a compile that the policy allows.
   enum class WaitPolicy : std::uint8_t {
     by_policy,  ///< Waits under `compile`, and throws under `background`.
-    wait,       ///< Waits under both, and for the best kernel even if a slower one is at hand.
+    wait,       ///< Waits under both, and for the best kernel even if a slower one is cached.
     none,       ///< Returns nothing, under every policy.
   };
 
@@ -47,6 +47,8 @@ class Engine {
   [[nodiscard]] const Host& host() const { return host_; }
 
   [[nodiscard]] bool has_remote() const { return remote_ != nullptr; }
+  /// Whether a thread may take a call that has missed to miss again, without asking.
+  [[nodiscard]] bool remembers_misses() const { return on_miss_ == OnMiss::fallback; }
 
   OpSlot& op(std::string_view name);
   /// `given` is the call, not yet bound. Counts a miss, and leaves a hit for the caller to count.
@@ -67,13 +69,16 @@ class Engine {
  private:
   Engine(CacheOptions options, const ForkShield& shield);
 
+  [[nodiscard]] bool may_compile() const {
+    return on_miss_ == OnMiss::compile || on_miss_ == OnMiss::background;
+  }
   [[nodiscard]] std::span<const std::unique_ptr<Store>> reusable_bundles() const;
   std::shared_ptr<Finder> make_finder(const std::string& name);
   bool load(Candidate& candidate);
-  Jit::Order order_for(OpSlot& op, const std::shared_ptr<Finder>& finder, const Lookup& lookup,
-                       const Plan& plan);
+  Jit::Request request_for(OpSlot& op, const std::shared_ptr<Finder>& finder, const Lookup& lookup,
+                           const Plan& plan);
   Found improve(OpSlot& op, const std::shared_ptr<Finder>& finder, const Declaration& overload,
-                const Lookup& lookup, Found provisional);
+                const Lookup& lookup, WaitPolicy wait_policy, Found provisional);
   std::optional<Found> miss(OpSlot& op, const std::shared_ptr<Finder>& finder,
                             const Declaration& overload, const Lookup& lookup,
                             WaitPolicy wait_policy);
@@ -91,7 +96,7 @@ class Engine {
   LocalCache cache_;
   std::unique_ptr<Remote> remote_;  ///< May be null.
   Driver driver_;
-  ThisMachine machine_{driver_, on_miss_ != OnMiss::error};
+  ThisMachine machine_{driver_, may_compile()};
   CodeLoader code_;
   WeightsLoader weights_{cache_, bundles_};
   std::shared_ptr<Recorder> recorder_;

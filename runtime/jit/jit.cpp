@@ -15,9 +15,15 @@ std::string build_key(const Variant& variant) {
   return hasher.add(variant.recipe.weights).digest();
 }
 
+/// An entry is vouched for only as far as its artifacts are, since their source chose their keys.
+std::string common_origin(const std::string& a, const std::string& b) {
+  if (a == local_origin) return b;
+  return b == local_origin || b == a ? a : "";
+}
+
 }  // namespace
 
-bool Jit::is_at_hand(const Variant& variant) {
+bool Jit::is_cached(const Variant& variant) {
   // Counted, not stopped at the first that is missing, because `build_all` relies on the asking.
   const auto missing = std::ranges::count_if(
       variant.programs, [&](const Program& program) { return !builder_.find_cached(program); });
@@ -37,38 +43,42 @@ bool Jit::is_worth_compiling(const Variant& variant) {
   return budget_.admit(variant);
 }
 
-Jit::Order Jit::prepare(OpSlot& slot, std::shared_ptr<Finder> finder, Guard guard,
-                        std::vector<Variant> variants) {
+Jit::Request Jit::prepare(OpSlot& slot, std::shared_ptr<Finder> finder, Guard guard,
+                          std::vector<Variant> variants) {
   std::optional<std::size_t> best;
-  std::optional<std::size_t> at_hand;
-  for (std::size_t i = 0; i < variants.size() && !at_hand; ++i) {
-    if (is_at_hand(variants[i])) at_hand = i;
-    if (!best && (at_hand || i + 1 == variants.size() || is_worth_compiling(variants[i]))) best = i;
+  std::optional<std::size_t> cached;
+  for (std::size_t i = 0; i < variants.size() && !cached; ++i) {
+    if (is_cached(variants[i])) cached = i;
+    if (!best && (cached || i + 1 == variants.size() || is_worth_compiling(variants[i]))) best = i;
   }
-  return {&slot, std::move(finder), std::move(guard), std::move(variants), best.value(), at_hand};
+  return {&slot, std::move(finder), std::move(guard), std::move(variants), best.value(), cached};
 }
 
-Found Jit::serve_at_hand(Order order) {
-  Found found = store(order, order.at_hand.value(), {});
-  if (order.at_hand != order.best) start_upgrade(std::move(order));
+Found Jit::serve_cached(Request request) {
+  Found found = store(request, request.cached.value(), {});
+  if (request.cached != request.best) start_upgrade(std::move(request));
   return found;
 }
 
 // Other calls that the same build would speed up take it when they are next looked up.
-void Jit::start_upgrade(Order order) {
-  const std::string key = build_key(order.variants[order.best]);
-  background_->start_optional(key, [this, ordered = std::move(order)] {
+void Jit::start_upgrade(Request request) {
+  const std::string key = build_key(request.variants[request.best]);
+  OpSlot& slot = *request.slot;
+  const auto upgrade = [this, queued = std::move(request)] {
     const ForkShield shield;
-    store(ordered, ordered.best, {.is_upgrade = true});
-    ordered.slot->forget_launches();
-  });
+    store(queued, queued.best, {.is_upgrade = true});
+    queued.slot->forget_launches();
+  };
+  background_->start_optional(key, upgrade, is_single_threaded_);
+  if (background_->is_dormant())
+    slot.forget_launches();  // So that a repeat is looked up, and seen.
 }
 
-void Jit::start_build(Order order) {
-  const std::string key = build_key(order.variants[order.best]);
-  background_->start(key, [this, ordered = std::move(order)] {
+void Jit::start_build(Request request) {
+  const std::string key = build_key(request.variants[request.best]);
+  background_->start(key, [this, queued = std::move(request)] {
     const ForkShield shield;
-    build(ordered);
+    build(queued);
   });
 }
 
@@ -87,11 +97,11 @@ std::string Jit::origin_of_plans(const OpDefinition& op) const {
   return "";
 }
 
-Found Jit::store(const Order& order, std::size_t which, Builder::Purpose purpose) {
-  const Variant& variant = order.variants[which];
-  Entry entry = make_entry(order.finder->op(), order.guard, variant);
-  entry.provisional = which != order.best;
-  entry.origin = origin_of_plans(order.finder->op());
+Found Jit::store(const Request& request, std::size_t which, Builder::Purpose purpose) {
+  const Variant& variant = request.variants[which];
+  Entry entry = make_entry(request.finder->op(), request.guard, variant);
+  entry.provisional = which != request.best;
+  entry.origin = origin_of_plans(request.finder->op());
 
   purpose.call = entry.guard;
   const std::vector<Builder::Shared> built = builder_.build_all(variant.programs, purpose);
@@ -99,6 +109,7 @@ Found Jit::store(const Order& order, std::size_t which, Builder::Purpose purpose
   std::vector<const Code*> code;
   for (const Builder::Shared& artifact : built) {
     entry.add_artifact(*artifact);
+    entry.origin = common_origin(entry.origin, artifact->origin);
     artifacts.push_back(artifact.get());
     code.push_back(&parts_.code.load(*artifact));
   }
@@ -109,7 +120,7 @@ Found Jit::store(const Order& order, std::size_t which, Builder::Purpose purpose
     parts_.remote->upload(built, &entry);
     keep_on_remote(*parts_.remote, parts_.cache, entry);
   }
-  auto candidate = std::make_shared<Candidate>(std::move(entry), order.guard, variant.recipe);
+  auto candidate = std::make_shared<Candidate>(std::move(entry), request.guard, variant.recipe);
   candidate->set_loaded(std::move(code), weights);
   return {std::move(candidate), {}};
 }

@@ -23,13 +23,13 @@ namespace kernary {
 class Jit {
  public:
   /// The variants of one call that matter.
-  struct Order {
+  struct Request {
     OpSlot* slot;
     std::shared_ptr<Finder> finder;  ///< Keeps the op alive.
     Guard guard;
     std::vector<Variant> variants;
-    std::size_t best = 0;                ///< The fastest that is at hand, or is worth a compile.
-    std::optional<std::size_t> at_hand;  ///< The fastest that needs no build.
+    std::size_t best = 0;               ///< The fastest that is cached, or is worth a compile.
+    std::optional<std::size_t> cached;  ///< The fastest that needs no build.
   };
 
   /// What the JIT works with. All must outlive it, and `remote` may be null.
@@ -42,23 +42,25 @@ class Jit {
     WeightsLoader& weights;
   };
 
-  /// Artifacts are taken from `reusable_bundles` only.
+  /// Artifacts are taken from `reusable_bundles` only. A host that allows one thread gets a second,
+  /// for upgrades, only once a call that would gain from one is repeated.
   Jit(const Parts& parts, std::span<const std::unique_ptr<Store>> reusable_bundles,
-      Builder::Log log)
+      Builder::Log log, bool is_single_threaded)
       : parts_(parts),
-        builder_(parts.driver, parts.cache, reusable_bundles, parts.remote, std::move(log)) {}
+        builder_(parts.driver, parts.cache, reusable_bundles, parts.remote, std::move(log)),
+        is_single_threaded_(is_single_threaded) {}
 
-  Order prepare(OpSlot& slot, std::shared_ptr<Finder> finder, Guard guard,
-                std::vector<Variant> variants);
+  Request prepare(OpSlot& slot, std::shared_ptr<Finder> finder, Guard guard,
+                  std::vector<Variant> variants);
 
   /// Waits for the best variant.
-  Found build(const Order& order) { return store(order, order.best, {}); }
-  /// Gives the variant at hand, and starts an upgrade if it is not the best.
-  Found serve_at_hand(Order order);
+  Found build(const Request& request) { return store(request, request.best, {}); }
+  /// Gives the cached variant, and starts an upgrade if it is not the best.
+  Found serve_cached(Request request);
   /// Builds the best variant later, and then has every thread look its calls of the op up again.
-  void start_upgrade(Order order);
+  void start_upgrade(Request request);
   /// Throws instead, once, if the last such build of this variant failed.
-  void start_build(Order order);
+  void start_build(Request request);
 
   /// Returns when no background build is left.
   void wait();
@@ -68,13 +70,14 @@ class Jit {
   [[nodiscard]] std::uint64_t upgrades() const { return builder_.upgrades(); }
 
  private:
-  bool is_at_hand(const Variant& variant);
+  bool is_cached(const Variant& variant);
   bool is_worth_compiling(const Variant& variant);
   [[nodiscard]] std::string origin_of_plans(const OpDefinition& op) const;
-  Found store(const Order& order, std::size_t which, Builder::Purpose purpose);
+  Found store(const Request& request, std::size_t which, Builder::Purpose purpose);
 
   Parts parts_;
   Builder builder_;
+  bool is_single_threaded_;
   std::mutex mutex_;  ///< For the budget.
   SpecializationBudget budget_;
   std::atomic<std::uint64_t> awaited_upgrades_ = 0;

@@ -8,33 +8,10 @@ namespace {
 
 /// After this many queries that found nothing, it is cheaper to know every bucket of a group.
 constexpr std::size_t queries_before_listing = 32;
-
-std::vector<const Product*> flat_sizes(const Guard& guard) {
-  std::vector<const Product*> sizes;
-  sizes.reserve(max_rank);
-  for_each_tensor(guard, [&](const std::string&, const TensorPattern& tensor) {
-    for (const Product& size : tensor.sizes) sizes.push_back(&size);
-  });
-  return sizes;
-}
+/// A glance at a bucket compares this many of its guards.
+constexpr std::ptrdiff_t guards_in_a_glance = 16;
 
 }  // namespace
-
-BundleSource::RangeFilter BundleSource::filter_of(const Guard& guard) {
-  const auto width = [](const RangeFilter& filter) {
-    return static_cast<std::uint64_t>(filter.max) - static_cast<std::uint64_t>(filter.min);
-  };
-  RangeFilter narrowest;
-  const std::vector<const Product*> sizes = flat_sizes(guard);
-  for (std::size_t position = 0; position < sizes.size(); ++position) {
-    if (sizes[position]->is_number()) continue;
-    if (const Constraint* constraint = guard.constraint_on(sizes[position]->symbols().front())) {
-      const RangeFilter filter{position, constraint->min, constraint->max};
-      if (width(filter) < width(narrowest)) narrowest = filter;
-    }
-  }
-  return narrowest;
-}
 
 std::vector<BundleSource::MaskGroup>& BundleSource::mask_groups(std::int64_t signature) {
   const auto [found, is_new] = mask_groups_.try_emplace(signature);
@@ -46,7 +23,7 @@ std::vector<BundleSource::MaskGroup>& BundleSource::mask_groups(std::int64_t sig
   return found->second;
 }
 
-const BundleSource::Bucket* BundleSource::bucket(MaskGroup& group, const GuardKey& key) {
+const Bucket* BundleSource::bucket(MaskGroup& group, const GuardKey& key) {
   if (const auto known = group.read.find(key); known != group.read.end()) return &known->second;
   if (group.listed && !std::ranges::binary_search(*group.listed, key)) return nullptr;
   std::vector<Entry> entries = unless_damaged(bundle_, [&] { return bundle_.entries_at(key); });
@@ -57,11 +34,7 @@ const BundleSource::Bucket* BundleSource::bucket(MaskGroup& group, const GuardKe
     }
     return nullptr;
   }
-  Bucket fresh{read_candidates(std::move(entries), op_, this), {}};
-  for (const auto& candidate : fresh.candidates) {
-    fresh.filters.push_back(filter_of(candidate->guard()));
-  }
-  return &group.read.emplace(key, std::move(fresh)).first->second;
+  return &group.read.try_emplace(key, read_candidates(std::move(entries), op_, this)).first->second;
 }
 
 /// Each that can hold a guard which the call matches.
@@ -79,35 +52,18 @@ void BundleSource::for_each_bucket(const Call& call, std::int64_t signature, Vis
 }
 
 void BundleSource::search(const Lookup& lookup, const Usable& usable, std::optional<Found>& best) {
-  const Call& call = lookup.call();
-  std::vector<std::int64_t> sizes;
-  sizes.reserve(max_rank);
-  for_each_tensor(call.guard(), [&](const std::string&, const TensorPattern& tensor) {
-    for (const Product& size : tensor.sizes) sizes.push_back(size.factor());
-  });
-  const auto passes = [&](const RangeFilter& filter) {
-    if (filter.position >= sizes.size()) return true;
-    // One comparison, because which side a size falls on is hard to predict.
-    const auto above_min = static_cast<std::uint64_t>(sizes[filter.position]) - filter.min;
-    return above_min <= static_cast<std::uint64_t>(filter.max) - filter.min;
-  };
   const std::scoped_lock lock(mutex_);
-  for_each_bucket(call, lookup.signature(), [&](const Bucket& filed) {
-    const std::vector<RangeFilter>& filters = filed.filters;
-    for (auto filter = std::ranges::find_if(filters, passes); filter != filters.end();
-         filter = std::find_if(filter + 1, filters.end(), passes)) {
-      const auto& candidate = filed.candidates[filter - filters.begin()];
-      if (best && !candidate->precedes(*best->candidate)) break;
-      if (offer(candidate, call, usable, best)) break;
-    }
-  });
+  for_each_bucket(lookup.call(), lookup.signature(),
+                  [&](const Bucket& filed) { filed.search(lookup.call(), usable, best); });
 }
 
 Candidates BundleSource::near(const Call& call, Effort effort) {
   const std::scoped_lock lock(mutex_);
   Candidates all;
   for_each_bucket(call, signature_of(call.guard()), [&](const Bucket& filed) {
-    all.insert(all.end(), filed.candidates.begin(), filed.candidates.end());
+    const Candidates& each = filed.candidates();
+    const bool takes_all = effort == Effort::thorough || std::ssize(each) < guards_in_a_glance;
+    all.insert(all.end(), each.begin(), takes_all ? each.end() : each.begin() + guards_in_a_glance);
   });
   auto entries = unless_damaged(bundle_, [&] { return nearby_.find(bundle_, call, effort); });
   std::ranges::move(read_candidates(std::move(entries), op_, this), std::back_inserter(all));
@@ -127,7 +83,7 @@ Candidates BundleSource::filed_at(const GuardKey& key) {
   std::vector<MaskGroup>& all = mask_groups(key.signature);
   const auto group = std::ranges::find(all, key.mask, &MaskGroup::mask);
   const Bucket* filed = group != all.end() ? bucket(*group, key) : nullptr;
-  return filed != nullptr ? filed->candidates : Candidates();
+  return filed != nullptr ? filed->candidates() : Candidates();
 }
 
 }  // namespace kernary

@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/lookup/bucket.h"
 #include "runtime/lookup/entry_source.h"
 #include "runtime/lookup/nearby_entries.h"
 
@@ -27,16 +28,6 @@ class BundleSource final : public EntrySource {
   Candidates filed_at(const GuardKey& key);
 
  private:
-  /// The range that a guard allows for one of its sizes: a quick way to rule it out.
-  struct RangeFilter {
-    std::size_t position = 0;
-    std::int64_t min = Constraint::no_min;
-    std::int64_t max = Constraint::no_max;
-  };
-  struct Bucket {
-    Candidates candidates;
-    std::vector<RangeFilter> filters;
-  };
   struct KeyHash {
     std::size_t operator()(const GuardKey& key) const { return key.bucket ^ (key.layout / 2); }
   };
@@ -48,7 +39,6 @@ class BundleSource final : public EntrySource {
     std::optional<std::vector<GuardKey>> listed;  ///< Every key that there is, sorted.
   };
 
-  static RangeFilter filter_of(const Guard& guard);
   std::vector<MaskGroup>& mask_groups(std::int64_t signature);
   const Bucket* bucket(MaskGroup& group, const GuardKey& key);
   template <class Visit>

@@ -11,6 +11,7 @@
 #include "cache/guard/notation.h"
 #include "compiler/codegen/program.h"
 #include "runtime/lookup/entry_source.h"
+#include "runtime/lookup/format_1_built_ins.h"
 
 namespace kernary {
 namespace {
@@ -26,14 +27,16 @@ bool declares_a_built_in(Store& bundle, const std::string& name) {
 /// `revision` is that of the overload which the entry's guard binds to.
 std::optional<Difference> compare_sources(const Entry& entry, const OpDefinition& op,
                                           std::int64_t revision, Store* bundle) {
-  // A bundle is to outlive changes to a built-in that leave its results right.
-  if (bundle != nullptr && op.is_built_in() &&
-      (entry.source == op.source_digest() || declares_a_built_in(*bundle, entry.op))) {
+  const bool is_unchanged = entry.source == op.source_digest();
+  // Such entries are to outlive changes to a built-in that leave its results right.
+  if (op.is_built_in() &&
+      (is_unchanged || (bundle != nullptr ? declares_a_built_in(*bundle, entry.op)
+                                          : was_built_in_at_format_1(entry.source)))) {
     if (entry.revision >= revision) return std::nullopt;
     return Difference{"", Field::source, fmt::format("revision {}", entry.revision),
                       fmt::format("revision {}", revision)};
   }
-  if (entry.source == op.source_digest()) return std::nullopt;
+  if (is_unchanged) return std::nullopt;
   return Difference{"", Field::source, abbreviated(entry.source), abbreviated(op.source_digest())};
 }
 
@@ -99,7 +102,7 @@ const Recipe* Candidate::recipe() {
 bool Candidate::precedes(const Candidate& other) const {
   const auto order = [](const Candidate& each) {
     return std::tuple(each.looseness_, std::string_view(each.entry_.guard),
-                      each.target_ ? -preference_of(*each.target_) : 0, ~each.entry_.rank,
+                      each.target_ ? -each.target_->preference() : 0, ~each.entry_.rank,
                       each.bundle() == nullptr, -each.entry_.format,
                       std::string_view(each.entry_.artifact));
   };

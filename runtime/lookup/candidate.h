@@ -22,10 +22,6 @@ namespace kernary {
 
 class EntrySource;
 
-inline int preference_of(Target target) {
-  return target.level() - (target.family() == Target::Family::ptx ? 1000 : 0);
-}
-
 /// A stored entry, read and set against the op as it is now. Safe to share between threads.
 class Candidate {
  public:

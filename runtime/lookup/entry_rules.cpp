@@ -2,7 +2,7 @@
 
 #include "cache/base/hash.h"
 #include "cache/base/text.h"
-#include "runtime/backends/cuda/compatibility.h"
+#include "runtime/backends/cuda/gpu.h"
 
 namespace kernary {
 
@@ -12,7 +12,7 @@ bool serves(Candidate& candidate, const Call& call, const EntryRules& rules) {
 }
 
 ThisMachine::ThisMachine(Driver& driver, bool may_compile)
-    : driver_(driver), may_compile_(may_compile), native_(Target::native()) {}
+    : driver_(driver), may_compile_(may_compile) {}
 
 std::optional<Target> ThisMachine::target_for(Device device) const {
   if (device.type == DeviceType::meta) return std::nullopt;
@@ -23,9 +23,9 @@ std::optional<Target> ThisMachine::target_for(Device device) const {
 ThisMachine::Wanted ThisMachine::wanted_for(Device device) const {
   const Target best = target_for(device).value();
   Wanted wanted{{best.name()}, driver_.compiler_for(device.type).identity().value_or("")};
-  if (wanted.compiler.empty() && best.family() == Target::Family::x86_64) {
-    for (int level = best.level() - 1; level >= 2; --level) {
-      wanted.targets.push_back(fmt::format("x86-64-v{}", level));
+  if (wanted.compiler.empty() && device.type == DeviceType::cpu) {
+    for (const Target other : Target::cpu_targets()) {
+      if (other != best && host_.can_run(other)) wanted.targets.push_back(other.name());
     }
   }
   return wanted;
@@ -35,7 +35,7 @@ std::optional<Difference> ThisMachine::target_mismatch(Target target, Device gpu
   if (target.device_type() == DeviceType::cuda) {
     try {
       const cuda::Gpu& device = cuda::gpu(gpu);
-      if (cuda::can_run(device.level(), target)) return std::nullopt;
+      if (device.target().can_run(target)) return std::nullopt;
       return Difference{"", Field::target, target.name(),
                         fmt::format("{} ({})", device.target().name(), device.name())};
     } catch (const Error& error) {
@@ -43,9 +43,9 @@ std::optional<Difference> ThisMachine::target_mismatch(Target target, Device gpu
                         fmt::format("no usable GPU ({})", error.what())};
     }
   }
-  if (target.family() == native_.family() && target.level() <= native_.level()) return std::nullopt;
+  if (host_.can_run(target)) return std::nullopt;
   return Difference{"", Field::target, target.name(),
-                    fmt::format("{}, which lacks {}", native_.name(),
+                    fmt::format("{}, which lacks {}", host_.name(),
                                 target.missing_feature().value_or("some of its features"))};
 }
 

@@ -44,14 +44,12 @@ class ThisMachine final : public EntryRules {
   [[nodiscard]] Wanted wanted_for(Device device) const;
   /// Why this machine cannot run a target's code, if it cannot. `gpu` matters for a GPU target.
   [[nodiscard]] std::optional<Difference> target_mismatch(Target target, Device gpu) const;
-  [[nodiscard]] std::optional<Difference> lack(Target target, Device gpu) const {
-    return target_mismatch(target, gpu);
-  }
 
  private:
   Driver& driver_;
   bool may_compile_;
-  Target native_;
+  Target native_ = Target::native();
+  Target host_ = Target::host();
 };
 
 /// For asking what a bundle holds for one target, on any machine.

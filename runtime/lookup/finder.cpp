@@ -40,7 +40,7 @@ auto remoteness(const Candidate& candidate, const std::vector<Difference>& diffe
                           target->family() != Target::native().family();
   return std::tuple(weight(differences), is_of_another_type,
                     ShapeRanges(candidate.guard()).distance_to(call), differences.size(),
-                    is_foreign, target ? preference_of(*target) : 0);
+                    is_foreign, target ? target->preference() : 0);
 }
 
 std::vector<Difference> all_differences(const Candidate& candidate, const Call& call,

@@ -19,6 +19,16 @@ ShapeRanges::ShapeRanges(const Guard& guard) {
     std::ranges::transform(tensor.sizes, std::back_inserter(sizes_), range_of);
     std::ranges::transform(tensor.strides, std::back_inserter(strides_), range_of);
   });
+  for (const NamedValue& argument : guard.arguments) add_integers(argument.value);
+}
+
+void ShapeRanges::add_integers(const Value& value) {
+  if (const auto* items = value.as<List>()) {
+    for (const Value& item : *items) add_integers(item);
+  }
+  if (const auto* number = value.as<Number>(); number != nullptr && number->kind == Kind::integer) {
+    integers_.push_back(number->bits ? Range{*number->bits, *number->bits} : Range{});
+  }
 }
 
 ShapeRanges::Distance ShapeRanges::distance_to(const ShapeRanges& call) const {
@@ -32,7 +42,8 @@ ShapeRanges::Distance ShapeRanges::distance_to(const ShapeRanges& call) const {
     }
     return sum;
   };
-  return {total(sizes_, call.sizes_), total(strides_, call.strides_)};
+  return {total(sizes_, call.sizes_), total(strides_, call.strides_),
+          total(integers_, call.integers_)};
 }
 
 std::vector<Entry> NearbyEntries::find(Store& store, const Call& call, Effort effort) {

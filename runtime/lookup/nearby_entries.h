@@ -11,18 +11,19 @@
 
 namespace kernary {
 
-/// The sizes and strides that a guard takes, in the order of its tensors.
+/// The sizes, strides and integers that a guard takes, in the order of its arguments.
 class ShapeRanges {
  public:
   struct Distance {
     double sizes = 0;
     double strides = 0;
+    double integers = 0;
     friend auto operator<=>(const Distance&, const Distance&) = default;
   };
 
   explicit ShapeRanges(const Guard& guard);
 
-  /// How far a call's sizes and strides are from any that the guard takes.
+  /// How far a call's values are from any that the guard takes.
   [[nodiscard]] Distance distance_to(const ShapeRanges& call) const;
 
  private:
@@ -31,8 +32,11 @@ class ShapeRanges {
     std::int64_t max = Constraint::no_max;
   };
 
+  void add_integers(const Value& value);
+
   std::vector<Range> sizes_;
   std::vector<Range> strides_;
+  std::vector<Range> integers_;
 };
 
 /// Picks the few of an op's entries in one store that are worth comparing with a call in full.

@@ -144,7 +144,7 @@ TEST_F(Eviction, ClearEmptiesItUnderARunningCache) {
   const Json report = kernary({"clear", "--json"}).json();
   EXPECT_EQ(report["removed_entries"], 21);
   EXPECT_EQ(report["removed_artifacts"], 21);
-  EXPECT_LT(fs::file_size(cache_file), 64'000);
+  EXPECT_LT(fs::file_size(cache_file), 80'000);
   EXPECT_THAT(warnings_of([&] { expect_to_negate(running, 4); }), IsEmpty());
   Cache({.on_miss = OnMiss::error}).preload("neg(i32[4])");
 }

@@ -6,6 +6,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <csignal>
+
 #include "cache/base/text.h"
 #include "cache/store/cache_folder.h"
 #include "tests/support/disks.h"
@@ -194,6 +196,57 @@ TEST_F(Folders, AReadOnlyCacheStillHits) {
     EXPECT_EQ(user.finish().status, 0) << path;
     set_mode(path, 0700);
     EXPECT_THAT(names_in("cache"), ElementsAre("cache-v2.lock", "cache-v2.sqlite"));
+  }
+}
+
+TEST_F(Folders, AReadOnlyCacheHitsOnWhatIsOnlyInItsLog) {
+  const PretendedFileSystem local(EXT4_SUPER_MAGIC);
+  for (const bool has_index : {true, false}) {
+    fs::remove_all("cache");
+    Child([] {
+      const Cache cache;
+      expect_to_negate(cache);
+      return ::raise(SIGKILL);
+    }).finish();
+    ASSERT_GT(fs::file_size(std::string(cache_file) + "-wal"), 0);
+    if (!has_index) fs::remove(std::string(cache_file) + "-shm");
+    for (const auto& file : fs::directory_iterator("cache")) set_mode(file, 0400);
+    set_mode("cache", 0500);
+    Child user([] {
+      drop_privileges();
+      return compiles_to_negate({.on_miss = OnMiss::error});
+    });
+    const Output output = user.finish();
+    EXPECT_EQ(output.status, 0) << has_index << output.err;
+    set_mode("cache", 0700);
+  }
+}
+
+TEST_F(Folders, OneThatRootBuiltServesOtherUsers) {
+  if (::geteuid() != 0) GTEST_SKIP() << "only root can act as another user";
+  compiles_to_negate();
+  const std::string before = read(cache_file);
+  for (const fs::path& folder : {root(), root() / "cache"}) set_mode(folder, 0755);
+  set_mode(cache_file, 0644);
+  Child user([] {
+    if (::setgid(1) != 0 || ::setuid(1) != 0) return not_allowed;
+    return compiles_to_negate({.on_miss = OnMiss::error});
+  });
+  const Output output = user.finish();
+  if (output.status == not_allowed) GTEST_SKIP() << "this process may not change its user";
+  EXPECT_EQ(output.status, 0);
+  EXPECT_EQ(output.err, "");
+  EXPECT_TRUE(read(cache_file) == before);
+}
+
+TEST_F(Folders, ARelativeXdgFolderIsIgnored) {
+  set_env("KERNARY_CACHE_DIR", std::nullopt);
+  set_env("HOME", "/home/user");
+  set_env("XDG_CACHE_HOME", "/elsewhere");
+  EXPECT_EQ(default_cache_folder(), "/elsewhere/kernary");
+  for (const char* relative : {"~/.cache", "cache", ""}) {
+    set_env("XDG_CACHE_HOME", relative);
+    EXPECT_EQ(default_cache_folder(), "/home/user/.cache/kernary");
   }
 }
 

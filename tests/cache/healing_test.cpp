@@ -27,7 +27,7 @@ class Healing : public Sandbox {
             {"pages", [] { overwrite(8192, std::string(30'000, '\xFF')); }},
             {"schema", [] { execute_sql(cache_file, "DROP TABLE artifacts"); }},
             {"artifact", [] { flip_a_byte_after("\177ELF"); }},
-            {"guard", [] { flip_a_byte_after("neg(i32["); }}};
+            {"recipe", [] { flip_a_byte_after("\"launches\""); }}};
   }
 
   /// Gives the number of points at which a disk could fail.
@@ -110,7 +110,7 @@ TEST_F(Healing, ProcessesThatFindDamageTogetherRebuildOnce) {
     write(cache_file, sound);
     damage();
     const Output all = run_together(8, [] { return compiles_to_negate(); });
-    EXPECT_EQ(all.status, kind == "guard" ? 0 : 1);
+    EXPECT_EQ(all.status, kind == "recipe" ? 0 : 1);
     EXPECT_THAT(all.err, HasSubstr("was damaged"));
     EXPECT_EQ(std::ranges::count(all.err, '\n'), 1) << all.err;
     EXPECT_THAT(warnings_of([] { compiles_to_negate({.on_miss = OnMiss::error}); }), IsEmpty());
@@ -129,7 +129,7 @@ TEST_F(Healing, DamageThatAHitDoesNotNeedWaitsForAMiss) {
 TEST_F(Healing, ADamagedRowTakesNoOtherWithIt) {
   Cache().preload("abs(f32[2])");
   compiles_to_negate();
-  flip_a_byte_after("neg(i32[");
+  flip_a_byte_after(R"("dtype":"i32)");
   EXPECT_EQ(warnings_of([] { compiles_to_negate(); }).size(), 1);
   Cache({.on_miss = OnMiss::error}).preload("abs(f32[2])");
 }
@@ -171,15 +171,15 @@ TEST_F(Healing, GcAndClearReplaceADamagedFile) {
 
 TEST_F(Healing, ANewerFormatIsLeftUntouched) {
   compiles_to_negate();
-  execute_sql(cache_file, "DROP TABLE entries; PRAGMA user_version = 2");
+  execute_sql(cache_file, "DROP TABLE entries; PRAGMA user_version = 3");
   fs::copy_file(cache_file, "cache/cache-v3.sqlite");
   fs::remove("cache/cache-v2.lock");
   const std::string before = read(cache_file);
   EXPECT_THAT(warnings_of([] { EXPECT_EQ(compiles_to_negate(), 1); }),
-              ElementsAre(HasSubstr("newer format 2")));
+              ElementsAre(HasSubstr("newer format 3")));
   for (const Output& output : {kernary({"gc", "--max-size", "0"}), kernary({"clear"})}) {
     EXPECT_EQ(output.status, 2);
-    EXPECT_THAT(output.err, HasSubstr("newer format 2"));
+    EXPECT_THAT(output.err, HasSubstr("newer format 3"));
   }
   EXPECT_TRUE(read(cache_file) == before);
   EXPECT_THAT(names_in("cache"), ElementsAre("cache-v2.sqlite", "cache-v3.sqlite"));
@@ -207,6 +207,19 @@ TEST_F(Healing, NoEntryIsLostWhicheverOperationFails) {
 TEST_F(Healing, NoEntryIsLostWhicheverOperationFailsOnNfs) {
   const PretendedFileSystem nfs(NFS_SUPER_MAGIC);
   EXPECT_GT(fail_each_operation_of_an_eviction(), 50);
+}
+
+TEST_F(Healing, ALogIndexThatIsCutWhileInUseDoesNoHarm) {
+  const PretendedFileSystem local(EXT4_SUPER_MAGIC);
+  Child user([] {
+    LocalCache cache("cache");
+    insert_numbered(cache, 1);
+    // From another process, since closing a file drops this one's locks on it.
+    spawn({"/bin/sh", "-c", std::string(": > ") + cache_file + "-shm"});
+    insert_numbered(cache, 2);
+    return holds_numbered(cache, 1) && holds_numbered(cache, 2) ? 0 : 1;
+  });
+  EXPECT_EQ(user.finish().status, 0);
 }
 
 }  // namespace

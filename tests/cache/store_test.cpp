@@ -39,7 +39,7 @@ TEST(Recipe, RefusesWhatItCannotEvaluate) {
   Symbols symbols;
   symbols.set("N", INT64_MAX);
   EXPECT_THAT([&] { return (Expr::symbol("N") * 2).evaluate(symbols); }, Fails("overflow"));
-  EXPECT_THAT([] { parse_recipe(R"({"version": 2, "abi": 1})"); }, Fails("newer"));
+  EXPECT_THAT([] { parse_recipe(R"({"version": 3, "abi": 1})"); }, Fails("newer"));
   EXPECT_THAT([] { parse_recipe("{"); }, Fails("malformed"));
 }
 

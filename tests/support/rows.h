@@ -12,7 +12,7 @@ namespace kernary::test {
 inline constexpr const char* cache_file = "cache/cache-v2.sqlite";
 
 inline Artifact numbered_artifact(int number) {
-  return {.key = "artifact " + std::to_string(number),
+  return {.key = "artifact-" + std::to_string(number),
           .image = std::string(10'000, static_cast<char>(number))};
 }
 

@@ -1,8 +1,10 @@
 // The writable cache with 100,000 entries, beside one with 100. A speedup of 1 means flat.
+// Also the check of a model's weights.
 
 #include <fmt/format.h>
 
 #include <array>
+#include <fstream>
 #include <random>
 
 #include "cache/base/hash.h"
@@ -92,6 +94,29 @@ void insert_2000_at_the_cap_beside_a_new_cache(benchmark::State& state) {
 BENCHMARK(insert_2000_at_the_cap_beside_a_new_cache)
     ->UseManualTime()
     ->Iterations(7)
+    ->Unit(benchmark::kMillisecond);
+
+/// Beside reading the file into memory, which a runtime that maps nothing must do unchecked.
+void check_100_mb_of_weights_beside_reading_them(benchmark::State& state,
+                                                 MappedWeights::Check check) {
+  const WeightsRecord record = write_weights("", "key", [](const ByteSink& sink) {
+    for (int i = 0; i < 100; ++i) sink(std::string(1'000'000, static_cast<char>(i)));
+  });
+  const std::string file = weights_file_name(record);
+  const auto read = [&] {
+    const auto bytes = std::make_unique_for_overwrite<char[]>(record.bytes);
+    std::ifstream(file).read(bytes.get(), record.bytes);
+  };
+  compare(state, [&] { const MappedWeights checked(file, record, check); }, read);
+}
+BENCHMARK_CAPTURE(check_100_mb_of_weights_beside_reading_them, checksum,
+                  MappedWeights::Check::checksum)
+    ->UseManualTime()
+    ->Iterations(9)
+    ->Unit(benchmark::kMillisecond);
+BENCHMARK_CAPTURE(check_100_mb_of_weights_beside_reading_them, digest, MappedWeights::Check::digest)
+    ->UseManualTime()
+    ->Iterations(9)
     ->Unit(benchmark::kMillisecond);
 
 }  // namespace

@@ -71,7 +71,8 @@ KERNARY_API void kernary_error_free(kernary_error* error);
 typedef enum kernary_on_miss {
   KERNARY_ON_MISS_COMPILE = 0,    /* Waits for its kernel to be built. */
   KERNARY_ON_MISS_BACKGROUND = 1, /* Starts the build, and fails with KERNARY_ERROR_MISS. */
-  KERNARY_ON_MISS_ERROR = 2       /* Fails with KERNARY_ERROR_MISS. No compiler is ever started. */
+  KERNARY_ON_MISS_ERROR = 2,      /* Fails with KERNARY_ERROR_MISS. No compiler is ever started. */
+  KERNARY_ON_MISS_FALLBACK = 3    /* The same, and asking whether a call is ready remembers a no. */
 } kernary_on_miss;
 
 typedef struct kernary_bytes {

@@ -21,6 +21,9 @@ enum class OnMiss : std::uint8_t {
   compile,     ///< Waits for its kernel to be built.
   background,  ///< Starts the build and throws `MissError`. Ask `Op::ready` to be spared that.
   error,       ///< Throws `MissError`. No compiler is ever started.
+  /// As `error`, for a caller that has another way to get the result. It asks `Op::ready` first,
+  /// which remembers a miss for a minute, and so says no at about the cost of a hit.
+  fallback,
 };
 
 /// Provides an output's memory, which is released with the last copy of the pointer. On a GPU it
@@ -56,7 +59,8 @@ struct CacheOptions {
   /// Past this the writable cache drops what was least recently used. Default: KERNARY_CACHE_SIZE,
   /// else 2 GB.
   std::uint64_t cache_size = 0;
-  /// A server that machines share: "redis://HOST:PORT". Default: KERNARY_REMOTE.
+  /// A server that machines share: "redis://HOST:PORT", "rediss://HOST:PORT" for TLS, or
+  /// "unix:///PATH". Default: KERNARY_REMOTE.
   std::string remote{};
   /// Public keys, each a file or its text. With any, every bundle and all that comes from the
   /// remote must be signed by one of them, and cached kernels that came in unsigned are not used.
