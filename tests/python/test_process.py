@@ -42,6 +42,27 @@ def test_importing_it_imports_no_array_library(run_python):
     assert run_python(program).split() == ["[]", "False"]
 
 
+def test_graphs_and_ops_with_no_tensor_need_only_numpy(run_python):
+    graph = """
+#pragma kernary graph ramps(f32[N] x) -> (up, down)
+{
+  up = add(x, arange(N))
+  down = neg(up)
+}
+"""
+    program = """
+        import sys, kernary
+        cache = kernary.Cache(kernels=kernary.source(sys.argv[1]))
+        x = cache.op("full")([3], 0.5)  # This imports NumPy.
+        print(repr(cache.op("arange")(1, 6, 2, dtype="i16")))
+        print(cache.op("ramps")(x), "torch" in sys.modules)
+    """
+    assert run_python(program, graph).splitlines() == [
+        "array([1, 3, 5], dtype=int16)",
+        "(array([0.5, 1.5, 2.5], dtype=float32), array([-0.5, -1.5, -2.5], dtype=float32)) False",
+    ]
+
+
 def test_every_public_name_exists():
     assert all(getattr(kernary, name) for name in kernary.__all__)
 

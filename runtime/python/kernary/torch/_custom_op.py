@@ -57,7 +57,9 @@ def custom_op(op: _core.Op, name: str | None = None) -> torch.library.CustomOpDe
         outputs = fake_outputs(op, by_name(positional, named))
         if is_list:
             return outputs
-        return tuple(outputs) if len(outputs) > 1 else next(iter(outputs), None)
+        if len(outputs) == 1:
+            return outputs[0]
+        return tuple(outputs) or None
 
     returns = "Tensor[]" if is_list else f"({', '.join(['Tensor'] * result_count)})"
     name = name or f"kernary::{op.name}"
