@@ -3,6 +3,7 @@
 #include <kernary/tensor_meta.h>
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <span>
 
@@ -14,12 +15,24 @@ class PackedMeta {
   static std::span<const std::int64_t> words(const TensorMeta& meta) {
     return {meta.words_.data(), 2 + (2 * meta.rank())};
   }
+  /// By shifts, because GCC fills the struct in through partial registers, which takes a tenth of
+  /// a hit's time for each tensor.
+  static std::int64_t header_word(DType dtype, Device device, bool requires_grad,
+                                  std::size_t rank) {
+    static_assert(std::endian::native == std::endian::little);
+    using Header = TensorMeta::Header;
+    const auto at = [](std::size_t offset, auto value) {
+      return static_cast<std::int64_t>(value) << (8 * offset);
+    };
+    return at(offsetof(Header, dtype), dtype) | at(offsetof(Header, device_type), device.type) |
+           at(offsetof(Header, device_index), device.index) |
+           at(offsetof(Header, requires_grad), requires_grad) | at(offsetof(Header, rank), rank);
+  }
   /// For a tensor that will be compared with one that has passed the checks, or else checked. Null
   /// strides mean contiguous.
   static void assign_unchecked(TensorMeta& meta, DType dtype, Device device, std::size_t rank,
                                const std::int64_t* sizes, const std::int64_t* strides) {
-    meta.words_[0] = std::bit_cast<std::int64_t>(
-        TensorMeta::Header{dtype, device.type, device.index, 0, static_cast<std::uint16_t>(rank)});
+    meta.words_[0] = header_word(dtype, device, false, rank);
     meta.words_[1] = std::bit_cast<std::int64_t>(DispatchKeySet::default_for(device.type));
     std::uint64_t step = 1;
     for (std::size_t dim = rank; dim-- > 0;) {

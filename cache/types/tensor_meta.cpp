@@ -21,9 +21,7 @@ TensorMeta::TensorMeta(DType dtype, Ints sizes, const TensorOptions& options) {
   if (device.index < 0 || (device.index > 0 && device.type != DeviceType::cuda)) {
     fail("{} is not a valid index for the device {}", device.index, to_string(device));
   }
-  words_[0] = std::bit_cast<std::int64_t>(Header{dtype, device.type, device.index,
-                                                 static_cast<std::uint16_t>(options.requires_grad),
-                                                 static_cast<std::uint16_t>(rank)});
+  words_[0] = PackedMeta::header_word(dtype, device, options.requires_grad, rank);
   words_[1] = std::bit_cast<std::int64_t>(options.keys ? normalized(*options.keys)
                                                        : DispatchKeySet::default_for(device.type));
   std::int64_t step = 1;

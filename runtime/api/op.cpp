@@ -10,6 +10,7 @@
 
 #include "cache/base/text.h"
 #include "runtime/api/op_access.h"
+#include "runtime/api/thread_lookup.h"
 #include "runtime/jit/engine.h"
 
 namespace kernary {
@@ -29,6 +30,15 @@ const Host& host_of(const Op& op) { return OpAccess::engine(op)->host(); }
 
 [[noreturn, gnu::noinline]] void refuse_one_result(const Op& op, std::size_t count) {
   fail("{}: the call has {} outputs; get them with Op::run_all, or give out", op.name(), count);
+}
+
+[[gnu::noinline, gnu::flatten]] void run_for_no_result(const Op& op,
+                                                       std::span<const Argument> arguments,
+                                                       ThreadLookup lookup) {
+  Invocation call = lookup.go_on(op, arguments);
+  call.prepare();
+  if (call.new_output_count() != 0) refuse_one_result(op, call.outputs().size());
+  call.run({});
 }
 
 }  // namespace
@@ -82,10 +92,13 @@ struct Invocation::Split {
 };
 
 Invocation::Invocation(const Op& op, std::span<const Argument> arguments)
-    : op_(op), arguments_(arguments), thread_cache_(OpAccess::engine(op)->thread_caches().mine()) {
-  const CachedLaunch* cached = thread_cache_.find(OpAccess::slot(op).id(), Arguments(arguments));
-  if (cached != nullptr) [[likely]] {
-    adopt(*cached);
+    : Invocation(op, arguments, ThreadLookup(op, arguments)) {}
+
+Invocation::Invocation(const Op& op, std::span<const Argument> arguments,
+                       const ThreadLookup& lookup)
+    : op_(op), arguments_(arguments), thread_cache_(lookup.cache) {
+  if (lookup.cached != nullptr) [[likely]] {
+    adopt(*lookup.cached);
   }
 }
 
@@ -206,12 +219,8 @@ std::vector<Tensor> Op::run_for_all(Span arguments) const {
 }
 
 [[gnu::flatten]] void Op::run_into(Span arguments) const {
-  Invocation call(*this, arguments);
-  call.prepare();
-  if (call.new_output_count() != 0) [[unlikely]] {
-    refuse_one_result(*this, call.outputs().size());
-  }
-  call.run({});
+  const ThreadLookup lookup(*this, arguments);
+  if (!lookup.try_run(arguments)) run_for_no_result(*this, arguments, lookup);
 }
 
 bool Op::is_ready(Span arguments) const { return Invocation(*this, arguments).try_prepare(); }

@@ -27,13 +27,15 @@ Argument ConvertedArguments::value_of(const kernary_argument& given) {
   const auto& value = given.value;
   switch (given.type) {
     case KERNARY_ARGUMENT_TENSOR:
-      // The constructor has taken every tensor that has a shape, so this one is refused or is none.
-      if (value.tensor != nullptr) from_dlpack(*value.tensor);
+      if (value.tensor != nullptr) return keep({&value.tensor, 1}, given.read_only).views.front();
       [[fallthrough]];
     case KERNARY_ARGUMENT_NONE:
       return std::nullopt;
     case KERNARY_ARGUMENT_TENSORS:
-      return list_of(given);
+      limits::list_items.check(value.tensors.count);
+      return keep(array_of(value.tensors.items, value.tensors.count, "a list of tensors"),
+                  given.read_only)
+          .items;
     case KERNARY_ARGUMENT_BOOL:
       return value.boolean;
     case KERNARY_ARGUMENT_INT:
@@ -57,18 +59,18 @@ Argument ConvertedArguments::value_of(const kernary_argument& given) {
   }
 }
 
-Argument ConvertedArguments::list_of(const kernary_argument& given) {
-  const auto [items, count] = given.value.tensors;
-  limits::list_items.check(count);
-  TensorList& list = lists_.emplace_front();
-  list.views.reserve(count);
-  list.items.reserve(count);
-  for (const DLTensor* item : array_of(items, count, "a list of tensors")) {
+const ConvertedArguments::TensorList& ConvertedArguments::keep(
+    std::span<const DLTensor* const> tensors, bool is_read_only) {
+  if (!lists_) lists_ = std::make_unique<std::forward_list<TensorList>>();
+  TensorList& list = lists_->emplace_front();
+  list.views.reserve(tensors.size());
+  list.items.reserve(tensors.size());
+  for (const DLTensor* item : tensors) {
     TensorView* view = item != nullptr ? &list.views.emplace_back(from_dlpack(*item)) : nullptr;
-    if (view != nullptr) view->read_only_ = given.read_only;
+    if (view != nullptr) view->read_only_ = is_read_only;
     list.items.push_back(view);
   }
-  return list.items;
+  return list;
 }
 
 extern "C" {

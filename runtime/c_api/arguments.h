@@ -6,14 +6,16 @@
 #include <array>
 #include <cstddef>
 #include <forward_list>
+#include <memory>
 #include <new>
 #include <span>
 #include <vector>
 
+#include "cache/base/limits.h"
+#include "cache/types/packed_meta.h"
 #include "runtime/api/dlpack_types.h"
 #include "runtime/c_api/boundary.h"
 #include "runtime/dispatch/arguments.h"
-#include "runtime/dispatch/small_buffer.h"
 
 namespace kernary::c_api {
 
@@ -24,16 +26,16 @@ namespace kernary::c_api {
 class ConvertedArguments {
  public:
   ConvertedArguments(const kernary_argument* arguments, std::size_t count)  // NOLINT(*-member-init)
-      : given_(checked(arguments, count)), views_(count) {
+      : given_(checked(arguments, count)) {
     for (std::size_t i = 0; i < count; ++i) {
       const kernary_argument& given = arguments[i];
       void* place = &arguments_[i];
-      if (given.type != KERNARY_ARGUMENT_TENSOR || !has_shape(given.value.tensor)) {
+      if (given.type != KERNARY_ARGUMENT_TENSOR || !has_shape(given.value.tensor)) [[unlikely]] {
         new (place) Argument(convert(given));
       } else if (given.name == nullptr) {
-        new (place) Argument(view_of(given, &views_.all[i]));
+        new (place) Argument(view_of(given, &views_[i]));
       } else {
-        new (place) Argument(arg(name_of(given), view_of(given, &views_.all[i])));
+        new (place) Argument(arg(name_of(given), view_of(given, &views_[i])));
       }
     }
   }
@@ -81,14 +83,14 @@ class ConvertedArguments {
     return view;
   }
 
-  Argument convert(const kernary_argument& given);
+  [[gnu::noinline]] Argument convert(const kernary_argument& given);
   Argument value_of(const kernary_argument& given);
-  Argument list_of(const kernary_argument& given);
+  const TensorList& keep(std::span<const DLTensor* const> tensors, bool is_read_only);
 
   std::span<const kernary_argument> given_;
   std::array<Storage<Argument>, max_arguments> arguments_;
-  SmallBuffer<Storage<TensorView>, 16> views_;
-  std::forward_list<TensorList> lists_;
+  std::array<Storage<TensorView>, max_arguments> views_;
+  std::unique_ptr<std::forward_list<TensorList>> lists_;
 };
 
 }  // namespace kernary::c_api

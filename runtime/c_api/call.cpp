@@ -7,8 +7,10 @@
 #include <memory>
 
 #include "cache/base/text.h"
+#include "runtime/api/thread_lookup.h"
 #include "runtime/c_api/arguments.h"
 #include "runtime/c_api/boundary.h"
+#include "runtime/dispatch/small_buffer.h"
 
 namespace kernary::c_api {
 namespace {
@@ -27,15 +29,9 @@ struct OwnedResult : DLManagedTensorVersioned {
   Tensor tensor;
 };
 
-[[gnu::noinline]] void run_for_results(const Op& op, const Invocation& call,
-                                       std::span<DLManagedTensorVersioned*> results) {
-  const std::size_t count = call.new_output_count();
-  if (count > results.size()) {
-    fail("{}: the call has {} result{}, but the capacity is {}", op.name(), count,
-         count == 1 ? "" : "s", results.size());
-  }
+void run_for_results(const Invocation& call, std::span<DLManagedTensorVersioned*> results) {
   try {
-    SmallBuffer<void*, 16> memory(count);
+    SmallBuffer<void*, 16> memory(results.size());
     for (std::size_t i = 0; const Invocation::Output& output : call.outputs()) {
       if (!output.is_new) continue;
       results[i] = new OwnedResult(call, output);
@@ -47,6 +43,25 @@ struct OwnedResult : DLManagedTensorVersioned {
     for (auto*& result : results) kernary_result_free(std::exchange(result, nullptr));
     throw;
   }
+}
+
+[[gnu::noinline]] void call_in_steps(const Op& op, const ConvertedArguments& arguments,
+                                     ThreadLookup lookup,
+                                     std::span<DLManagedTensorVersioned*> results,
+                                     std::size_t* result_count) {
+  Invocation call = lookup.go_on(op, arguments.all());
+  if (!call.is_ready()) [[unlikely]] {
+    arguments.validate();
+    call.prepare();
+  }
+  const std::size_t count = call.new_output_count();
+  if (count > results.size()) {
+    if (result_count != nullptr) *result_count = count;
+    fail("{}: the call has {} result{}, but the capacity is {}", op.name(), count,
+         count == 1 ? "" : "s", results.size());
+  }
+  run_for_results(call, results.first(count));
+  if (result_count != nullptr) *result_count = count;
 }
 
 }  // namespace
@@ -63,25 +78,19 @@ KERNARY_API kernary_error* kernary_op_open(const kernary_cache* cache, const cha
 
 KERNARY_API void kernary_op_free(kernary_op* op) { delete op; }
 
-KERNARY_API kernary_error* kernary_op_call(const kernary_op* op, const kernary_argument* arguments,
-                                           size_t argument_count,
-                                           DLManagedTensorVersioned** results, size_t capacity,
-                                           size_t* result_count) {
+[[gnu::flatten]] KERNARY_API kernary_error* kernary_op_call(const kernary_op* op,
+                                                            const kernary_argument* arguments,
+                                                            size_t argument_count,
+                                                            DLManagedTensorVersioned** results,
+                                                            size_t capacity, size_t* result_count) {
   return guarded([&] {
     if (result_count != nullptr) *result_count = 0;
     const std::span places = array_of(results, capacity, "results");
     std::ranges::fill(places, nullptr);
     const ConvertedArguments converted(arguments, argument_count);
-    Invocation call(required(op, "op")->op, converted.all());
-    if (!call.is_ready()) [[unlikely]] {
-      converted.validate();
-      call.prepare();
-    }
-    const std::size_t count = call.new_output_count();
-    if (count == 0) return call.run({});
-    if (result_count != nullptr && count > capacity) *result_count = count;
-    run_for_results(op->op, call, places);
-    if (result_count != nullptr) *result_count = count;
+    const ThreadLookup lookup(required(op, "op")->op, converted.all());
+    if (lookup.try_run(converted.all())) return;
+    call_in_steps(op->op, converted, lookup, places, result_count);
   });
 }
 

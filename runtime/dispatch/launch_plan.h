@@ -38,7 +38,18 @@ class LaunchPlan {
   template <class Given>
   void run(Given given, std::span<void* const> memory, const Host& host,
            const Executor* executor = nullptr) const {
-    if (!is_simple_ || CallTimer::is_wanted()) return run_any(given, memory, host, executor);
+    void* const result = memory.empty() ? nullptr : memory.front();
+    if (is_simple() && (memory.empty() || result != nullptr)) return run_simple(given, result);
+    run_any(given, memory, host, executor);
+  }
+
+  /// Whether it is one untimed launch on the calling thread, which needs only the arguments' own
+  /// values and at most one new output.
+  [[nodiscard]] bool is_simple() const { return is_simple_ && !CallTimer::is_wanted(); }
+
+  /// `result` is null unless there is a new output.
+  template <class Given>
+  void run_simple(Given given, void* result) const {
     // The values are read where they stand, because a copy would be a fifth of a hit's time.
     check_values(given);
     overlaps_.check_one_output(given);
@@ -47,7 +58,11 @@ class LaunchPlan {
     std::int32_t trap = 0;
     operands[0].pointer = &trap;
     KernaryOperand* next = &operands[1];
-    for (const ArgBinding& binding : bindings_) (next++)->integer = read(binding, given);
+    for (const ArgBinding& binding : bindings_) {
+      (next++)->integer = result != nullptr && binding.from > status
+                              ? std::bit_cast<std::int64_t>(result) + binding.constant
+                              : read(binding, given);
+    }
     launch.kernel(&operands[1], integers_.data(), 0, launch.units);
     if (trap != 0) [[unlikely]] {
       raise_trap(trap);
@@ -235,7 +250,6 @@ class LaunchPlan {
   [[noreturn, gnu::noinline]] void refuse_number(const RangeCheck& range, std::int64_t bits) const;
   [[noreturn, gnu::noinline]] void refuse_read_only(const std::string& name) const;
 
-  /// One launch on the calling thread, which needs only the arguments' own values.
   bool is_simple_ = false;
   bool is_long_ = false;
   bool can_fail_;

@@ -5,7 +5,7 @@ kernary_expose_folder(kernary_bench_support PUBLIC tools)
 target_link_libraries(kernary_bench_support PUBLIC benchmark::benchmark fmt::fmt)
 
 # This links the shared library, so that a call costs what it does for a user.
-add_executable(kernary_bench main.cpp builds.cpp fleet.cpp hits.cpp lookups.cpp loops.cpp)
+add_executable(kernary_bench main.cpp builds.cpp fleet.cpp graphs.cpp hits.cpp lookups.cpp loops.cpp)
 target_link_libraries(kernary_bench PRIVATE kernary kernary_bench_support nlohmann_json::nlohmann_json m)
 target_compile_definitions(kernary_bench PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 add_dependencies(kernary_bench kernary_product)

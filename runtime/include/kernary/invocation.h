@@ -28,6 +28,7 @@ struct Executor {
 class CachedLaunch;
 class LaunchPlan;
 class ThreadCache;
+class ThreadLookup;
 
 /// One call in three steps: prepare, allocate the new outputs, run. Every call of an `Op` goes this
 /// way. Use it yourself to allocate results as your own tensors, or to release a lock while
@@ -76,9 +77,10 @@ class KERNARY_API Invocation {
   [[nodiscard]] std::vector<Tensor> allocate_and_run() const;
 
  private:
-  friend class Op;
+  friend class ThreadLookup;
   struct Split;
 
+  Invocation(const Op& op, std::span<const Argument> arguments, const ThreadLookup& lookup);
   bool find_kernel(bool may_wait);
   void adopt(const CachedLaunch& cached);
 
