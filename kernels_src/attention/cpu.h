@@ -19,6 +19,8 @@ class QueryTile {
   static constexpr i64 width = Shape::width;
   static constexpr i64 block_keys = 96;
   static constexpr i64 staged_columns = 24;
+  static constexpr bool needs_staging =
+      !decltype(H::key)::holds_values || !decltype(H::value)::holds_values;
 
  public:
   QueryTile(const H& head, i64 top, i64 count) : head_(head), top_(top), count_(count) {}
@@ -223,7 +225,7 @@ class QueryTile {
   alignas(64) T queries_[widest_head][width];
   alignas(64) T scores_[block_keys + 1][width];
   alignas(64) T sums_[widest_head + height][width];
-  alignas(64) T staged_[block_keys * staged_columns];
+  alignas(64) T staged_[needs_staging ? block_keys * staged_columns : 1];
 };
 
 /// The `unit`-th few queries, where no row of the head is wider than `widest_head`.

@@ -1,5 +1,5 @@
 #pragma kernary elementwise celu(Tensor self, float alpha = 1.0) dtypes(float) \
-    exact_out precise(alpha)
+    exact_out checked(alpha) precise(alpha)
 template <class T>
 T celu(T self, T alpha) {
   return self > 0 ? self : alpha * expm1(self / alpha);

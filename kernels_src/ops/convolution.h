@@ -8,44 +8,58 @@
 #include "../gemm/gemm.h"
 #include "sliding.h"
 
-/// Its columns are in the order channel, tap row, tap column.
+/// The order of the terms in each sum. It follows the weights' layout, so that those are read in
+/// place.
+template <bool is_channel_fastest>
+struct TermOrder {
+  static constexpr bool has_runs_of_channels = is_channel_fastest;
+  u64 channels, height, width;
+
+  i64 taps() const { return height * width; }
+  i64 count() const { return channels * taps(); }
+  Tap operator[](u64 k) const {
+    const u64 tap = is_channel_fastest ? k / channels : k % taps();
+    return {i64(tap / width), i64(tap % width),
+            i64(is_channel_fastest ? k % channels : k / taps())};
+  }
+  /// The inverse of that.
+  i64 index_of(i64 channel, i64 y, i64 x) const {
+    return is_channel_fastest ? (y * width + x) * channels + channel
+                              : (channel * height + y) * width + x;
+  }
+};
+
 template <class Weights>
 struct Filters {
   using Value = ValueOf<Weights>;
   Weights weights;
+  TermOrder<Weights::is_dense(1)> terms;
   i64 first;
   i64 count;
 
   static constexpr bool is_dense(int axis) { return axis == 1; }
-  i64 taps() const { return weights.size(2) * weights.size(3); }
-  i64 size(int axis) const { return axis == 0 ? count : weights.size(1) * taps(); }
+  i64 size(int axis) const { return axis == 0 ? count : terms.count(); }
   auto at(i64 m, i64 k) const {
-    return weights.at(first + m, k / taps(), k % taps() / weights.size(3), k % weights.size(3));
+    const Tap tap = terms[k];
+    return weights.at(first + m, tap.channel, tap.y, tap.x);
   }
   Value operator()(i64 m, i64 k) const { return at(m, k); }
 };
 
-template <class Images>
+template <class Images, class Order>
 struct Patches {
   using Value = ValueOf<Images>;
   Images images;
+  Order terms;
   Window2d window;
   i64 first_channel;
-  i64 channels;
   i64 height;  ///< Of the result.
   i64 width;
 
   static constexpr bool is_dense(int axis) { return axis == 1; }
-  i64 taps() const { return window.y.size * window.x.size; }
-  i64 size(int axis) const {
-    return axis == 0 ? channels * taps() : images.size(0) * height * width;
-  }
+  i64 size(int axis) const { return axis == 0 ? terms.count() : images.size(0) * height * width; }
   Value operator()(i64 k, i64 n) const {
-    const Pixel pixel(n, height, width);
-    const i64 y = window.y.place(pixel.y, k % taps() / window.x.size);
-    const i64 x = window.x.place(pixel.x, k % window.x.size);
-    const bool is_inside = is_within(y, images.size(2)) && is_within(x, images.size(3));
-    return is_inside ? images(pixel.b, first_channel + k / taps(), y, x) : Value(0);
+    return padded_element(images, window, Pixel(n, height, width), terms[k], first_channel);
   }
 };
 
@@ -58,16 +72,14 @@ class FilterReader {
  public:
   FilterReader(const Filters<Weights>& filters, i64 top, i64 start, i64 depth)
       : weights_(filters.weights), row_(filters.first + top), start_(start), depth_(depth) {
-    const auto follows_on = [&](int axis, i64 stride, i64 wanted) {
-      return weights_.size(axis) == 1 || stride == wanted;
+    const auto follows_on = [&](int axis, i64 c, i64 y, i64 x) {
+      return weights_.size(axis) == 1 ||
+             weights_.axes.offset(0, c, y, x) == filters.terms.index_of(c, y, x);
     };
-    is_dense_ = follows_on(1, weights_.axes.offset(0, 1, 0, 0), filters.taps()) &&
-                follows_on(2, weights_.axes.offset(0, 0, 1, 0), weights_.size(3)) &&
-                follows_on(3, weights_.axes.offset(0, 0, 0, 1), 1);
-    if (is_dense_) return;
-    Pixel tap(start, weights_.size(2), weights_.size(3));
-    for (i64 k = 0; k < block_depth; ++k, tap.advance(weights_.size(2), weights_.size(3)))
-      offsets_[k] = k < depth ? weights_.at(0, tap.b, tap.y, tap.x).address - weights_.data : 0;
+    is_dense_ = follows_on(1, 1, 0, 0) && follows_on(2, 0, 1, 0) && follows_on(3, 0, 0, 1);
+#pragma clang loop vectorize(disable)
+    for (i64 k = 0; !is_dense_ && k < block_depth; ++k)
+      offsets_[k] = k < depth ? filters.at(0, start + k).address - filters.at(0, 0).address : 0;
   }
 
   const char* next(T* buffer) {
@@ -102,7 +114,7 @@ class PatchLanes {
 
  public:
   /// Takes `count` pixels from `first` on. Spare lanes repeat the last.
-  PatchLanes(const Patches<Images>& patches, i64 first, i64 count) : images_(patches.images) {
+  PatchLanes(const auto& patches, i64 first, i64 count) : images_(patches.images) {
     Pixel pixel(first, patches.height, patches.width);
 #pragma clang loop vectorize(disable) unroll(disable)
     for (int lane = 0; lane < lanes; ++lane) {
@@ -171,20 +183,24 @@ class PatchLanes {
   bool is_regular_ = true;  ///< Whether each window is one stride on in memory from the one before.
 };
 
-template <class Images, class T>
-Panels<T> read_panels(const Patches<Images>& patches, PanelBuffer<T>& buffer, i64 start, i64 depth,
-                      i64 first, i64 columns) {
+template <class Images, class Order, class T>
+Panels<T> read_panels(const Patches<Images, Order>& patches, PanelBuffer<T>& buffer, i64 start,
+                      i64 depth, i64 first, i64 columns) {
   const Window2d& window = patches.window;
-  const i64 taps = patches.taps();
+  const Order& terms = patches.terms;
+  // The rows of one tap are copied together. They are neighbours, or else a window apart.
+  const i64 apart = Order::has_runs_of_channels ? 1 : terms.taps();
+  const i64 end = Order::has_runs_of_channels ? depth : min(depth, apart);
   for (i64 j = 0; j < ceil_div(columns, panel_width) * panel_width; j += vector_lanes<T>) {
     const i64 from = min(j, columns - 1);
     const PatchLanes<Images> lanes(patches, first + from, columns - from);
-    // A row of the block is a channel, a tap row and a tap column. Each tap is copied in turn.
-    Pixel tap(start, window.y.size, window.x.size);
-    for (i64 row = 0; row < min(depth, taps); ++row, tap.advance(window.y.size, window.x.size)) {
-      lanes.copy([&](i64 i) { return buffer.place(row + i * taps, j); }, window.x.stride,
+    for (i64 row = 0; row < end;) {
+      const Tap tap = terms[start + row];
+      const i64 count = min(ceil_div(depth - row, apart), i64(terms.channels) - tap.channel);
+      lanes.copy([&](i64 i) { return buffer.place(row + i * apart, j); }, window.x.stride,
                  tap.y * window.y.dilation, tap.x * window.x.dilation,
-                 patches.first_channel + tap.b, depth / taps + (row < depth % taps ? 1 : 0));
+                 patches.first_channel + tap.channel, count);
+      row += Order::has_runs_of_channels ? count : 1;
     }
   }
   return buffer;
@@ -196,7 +212,6 @@ Panels<T> read_panels(const Patches<Images>& patches, PanelBuffer<T>& buffer, i6
 auto convolutions(auto out, auto input, auto weight, auto bias, Window2d window, i64 groups) {
   return [=](i64 group) {
     const i64 features = weight.size(0) / groups;
-    const i64 channels = weight.size(1);
     const auto output = [=](Span rows, Span columns, auto sums) {
       Pixel pixel(columns.first, out.size(2), out.size(3));
       for (i64 done = 0; done < columns.size(); pixel.advance(out.size(2), out.size(3))) {
@@ -212,9 +227,11 @@ auto convolutions(auto out, auto input, auto weight, auto bias, Window2d window,
         pixel.x += run - 1;
       }
     };
-    return product_of(Filters<decltype(weight)>{weight, group * features, features},
-                      Patches<decltype(input)>{input, window, group * channels, channels,
-                                               out.size(2), out.size(3)},
+    using Order = TermOrder<decltype(weight)::is_dense(1)>;
+    const Order terms{u64(weight.size(1)), u64(weight.size(2)), u64(weight.size(3))};
+    return product_of(Filters<decltype(weight)>{weight, terms, group * features, features},
+                      Patches<decltype(input), Order>{input, terms, window, group * weight.size(1),
+                                                      out.size(2), out.size(3)},
                       output);
   };
 }

@@ -1,5 +1,5 @@
 #pragma kernary elementwise lerp(Tensor<float | complex> self, Tensor<float | complex> end, \
-                                 Scalar weight) exact_out
+                                 Scalar weight) checked(weight) precise(weight) exact_out
 #pragma kernary elementwise lerp(Tensor<float | complex> self, Tensor<float | complex> end, \
                                  Tensor weight)
 /// Starts from the nearer end, so that weights of 0 and 1 give the ends exactly.

@@ -4,19 +4,7 @@
 #include "../gemm/gemm.h"
 #include "window.h"
 
-/// A column of the left matrix. Those are in the order of the packed weights.
-struct Tap {
-  i64 y, x, channel;
-
-  void advance(i64 width, i64 channels) {
-    if (++channel < channels) return;
-    channel = 0;
-    if (++x < width) return;
-    x = 0;
-    ++y;
-  }
-};
-
+/// Its columns are in the order of the packed weights: tap row, tap column, channel.
 template <class Images>
 struct PixelRows {
   using Value = ValueOf<Images>;
@@ -35,12 +23,7 @@ struct PixelRows {
     return {i64(place / window.x.size), i64(place % window.x.size), i64(k % images.size(1))};
   }
   Value operator()(i64 m, i64 k) const {
-    const Pixel pixel(m, height, width);
-    const Tap tap = tap_at(k);
-    const i64 y = window.y.place(pixel.y, tap.y);
-    const i64 x = window.x.place(pixel.x, tap.x);
-    const bool is_inside = is_within(y, images.size(2)) && is_within(x, images.size(3));
-    return is_inside ? images(pixel.b, tap.channel, y, x) : Value(0);
+    return padded_element(images, window, Pixel(m, height, width), tap_at(k), 0);
   }
 };
 

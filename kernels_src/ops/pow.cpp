@@ -48,7 +48,8 @@ T float_to_number(T self, T exponent) {
 }
 
 // A Scalar arrives as an f32, but PyTorch rounds this one to the tensor's dtype.
-#pragma kernary elementwise pow(Tensor<f16> self, Scalar exponent) body(f16_to_number)
+#pragma kernary elementwise pow(Tensor<f16> self, Scalar exponent) checked(exponent) \
+    body(f16_to_number)
 inline f32 f16_to_number(f32 self, f32 exponent) {
   const f32 rounded = detail::Half::from(exponent).widened();
   // For f16 alone, PyTorch's roots of -0 and -inf are those of C's pow.

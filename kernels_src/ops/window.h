@@ -67,3 +67,25 @@ struct Pixel {
     ++b;
   }
 };
+
+/// One term of a convolution's sum.
+struct Tap {
+  i64 y, x, channel;
+
+  void advance(i64 width, i64 channels) {
+    if (++channel < channels) return;
+    channel = 0;
+    if (++x < width) return;
+    x = 0;
+    ++y;
+  }
+};
+
+template <class Images>
+ValueOf<Images> padded_element(const Images& images, const Window2d& window, Pixel pixel, Tap tap,
+                               i64 first_channel) {
+  const i64 y = window.y.place(pixel.y, tap.y);
+  const i64 x = window.x.place(pixel.x, tap.x);
+  const bool is_inside = is_within(y, images.size(2)) && is_within(x, images.size(3));
+  return is_inside ? images(pixel.b, first_channel + tap.channel, y, x) : 0;
+}

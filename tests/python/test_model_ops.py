@@ -1,6 +1,8 @@
 """Products, attention and the ops on images, against PyTorch in f64 and in several layouts."""
 
 import random
+import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -101,7 +103,7 @@ def test_convolution(cache, sizes, filters, named):
     whole = check(cache, name, x, weight, bias, **named)
     assert torch.equal(cache.op(name)(x[-1], weight, bias, **named), whole[-1])
     for layout in LAYOUTS[1:]:
-        assert torch.equal(cache.op(name)(layout(x), layout(weight), bias, **named), whole)
+        assert_near(cache.op(name)(layout(x), layout(weight), bias, **named), whole.double())
     if name == "conv2d" and "groups" not in named:
         for layout in LAYOUTS[:2]:
             out = layout(torch.empty_like(whole))
@@ -241,6 +243,37 @@ def test_attention_keeps_a_nan_and_survives_large_scores(cache):
     assert not cache.op(ATTENTION)(q[1], k[1, :, :0], v[1, :, :0]).any()
 
 
+@pytest.mark.parametrize(
+    "settings",
+    [
+        pytest.param("constexpr int register_bytes = 64;", id="AVX-512"),
+        pytest.param("constexpr int register_bytes = 16;\n#define __aarch64__", id="NEON"),
+    ],
+)
+def test_the_tiles_of_other_targets(tmp_path, settings):
+    """Runs those targets' vector widths and tile shapes, though not their instructions."""
+    sources = shutil.copytree(Path(__file__).parents[2] / "kernels_src", tmp_path / "sources")
+    basics = sources / "gemm" / "basics.h"
+    basics.write_text(f"""
+        #pragma once
+        {settings}
+        template <class T> constexpr int vector_lanes = register_bytes / sizeof(T);
+        template <class T> using Vector = T __attribute__((ext_vector_type(vector_lanes<T>)));
+        {basics.read_text()}""")
+    names = ["linear", "packed_linear", "conv2d", ATTENTION]
+    cache = kernary.Cache(kernels=[sources / "ops" / f"{name}.cpp" for name in names])
+    x, weight = torch.randn(29, 300), torch.randn(150, 300)
+    whole = check(cache, "linear", x, weight)
+    assert torch.equal(whole, kernary.Cache().op("linear")(x, weight))
+    assert torch.equal(cache.op("linear")(x[:1], weight), whole[:1])
+    assert torch.equal(cache.op("packed_linear")(x, packed(weight), features=150), whole)
+    images = torch.randn(2, 20, 9, 21)
+    check(cache, "conv2d", images, torch.randn(11, 20, 3, 3), padding=1)
+    check(cache, "conv2d", channels_last(images), torch.randn(20, 1, 3, 3), groups=20)
+    q, k, v = (heads(length, 2, 20) for length in (37, 110, 110))
+    check(cache, ATTENTION, q, k, v, torch.rand(37, 110) < 0.8)
+
+
 IMAGES = torch.ones(1, 4, 5, 5)
 
 
@@ -266,3 +299,31 @@ IMAGES = torch.ones(1, 4, 5, 5)
 def test_bad_arguments_are_named(cache, name, arguments, named, message):
     with pytest.raises(kernary.Error, match=message):
         cache.op(name)(*arguments, **named)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "number"),
+    [(torch.half, 1e9), (torch.half, 100_000), (torch.float, 1e300), (torch.int8, 300)],
+    ids=str,
+)
+def test_a_number_too_large_for_the_dtype_is_refused_where_pytorch_refuses_it(cache, dtype, number):
+    x, mask = torch.ones(2, dtype=dtype), torch.tensor([True, False])
+    calls = [
+        ("masked_fill", (x, mask, number), {}),
+        ("where", (mask, x, number), {}),
+        ("clamp", (x,), {"min": number}),
+        ("threshold", (x, 2, number), {}),
+        ("add", (x, x), {"alpha": number}),
+        ("add", (x, number), {}),
+        ("addcmul", (x, x, x), {"value": number}),
+    ]
+    if dtype.is_floating_point:
+        calls += [("lerp", (x, x + 1, number), {}), ("pow", (x, number), {})]
+    for name, arguments, named in calls:
+        try:
+            expected = getattr(torch, name)(*arguments, **named)
+        except RuntimeError:
+            with pytest.raises(kernary.Error, match="overflows"):
+                cache.op(name)(*arguments, **named)
+        else:
+            torch.testing.assert_close(cache.op(name)(*arguments, **named), expected)

@@ -51,8 +51,12 @@ def two(x: Any) -> tuple[Any, ...]:
     return x, torch.randn_like(x)
 
 
+def in_rows(x: Any, width: int) -> Any:
+    return x.flatten()[: x.numel() // width * width].view(-1, width)
+
+
 def along(dim: int, width: int | None = None) -> Callable[[Any], tuple[Any, ...]]:
-    return lambda x: (x.view(-1, width) if width else x, dim)
+    return lambda x: (in_rows(x, width) if width else x, dim)
 
 
 def images(x: Any, layout: Any = torch.contiguous_format) -> Any:
@@ -62,7 +66,7 @@ def images(x: Any, layout: Any = torch.contiguous_format) -> Any:
 def normalised(width: int, parameters: int, *more: Any) -> Callable[[Any], tuple[Any, ...]]:
     def make(x: Any) -> tuple[Any, ...]:
         vectors = [torch.randn(width, dtype=x.dtype) for _ in range(parameters)]
-        return x.flatten()[: x.numel() // width * width].view(-1, width), [width], *vectors, *more
+        return in_rows(x, width), [width], *vectors, *more
 
     return make
 
@@ -84,6 +88,7 @@ def arithmetic() -> Iterator[Case]:
 def activations() -> Iterator[Case]:
     yield Case("relu", "", one, "1M 16M")
     yield from (Case(op, "", one) for op in ("exp", "tanh", "sigmoid"))
+    yield from (Case(op, "", lambda x: (x.abs(),)) for op in ("log", "sqrt"))
     yield Case("gelu", "", one, "4K 1M 16M")
     yield Case("gelu", "tanh", one, "1M", "bf16", {"approximate": "tanh"})
     yield Case("silu", "", one, "4K 1M", "f16")
@@ -106,12 +111,13 @@ def reductions() -> Iterator[Case]:
     yield Case("sum", "all", one, "1M 16M")
     yield Case("sum", "first dim", along(0), "1M 16M")
     yield Case("sum", "last dim", along(1), "4K 1M 16M")
-    yield from (Case("sum", f"rows of {width}", along(1, width)) for width in (8, 64))
+    yield from (Case("sum", f"rows of {width}", along(1, width)) for width in (6, 8, 64))
     yield Case("sum", "first dim", along(0), "1M", "bf16")
     yield Case("mean", "last dim", along(1), "1M", "f16")
     yield Case("mean", "channels-last pixels", lambda x: (images(x, LAST), [2, 3]))
     yield Case("amax", "first dim", along(0))
     yield from (Case(op, "last dim", along(1)) for op in ("amax", "argmax", "var"))
+    yield Case("var", "rows of 64", along(1, 64))
 
 
 def rows() -> Iterator[Case]:
@@ -120,6 +126,7 @@ def rows() -> Iterator[Case]:
     yield Case("softmax", "first dim", along(0))
     yield Case("softmax", "last dim", along(1), "1M", "bf16")
     yield Case("log_softmax", "last dim", along(1))
+    yield Case("layer_norm", "rows of 8", normalised(8, 2))
     yield Case("layer_norm", "rows of 64", normalised(64, 2), "4K 1M")
     yield Case("layer_norm", "rows of 768", normalised(768, 2), "1M 16M")
     yield Case("layer_norm", "rows of 4096", normalised(4096, 2), "1M", "bf16")
@@ -155,6 +162,47 @@ def products() -> Iterator[Case]:
     yield Case("linear", "one row", lambda x: (x[:1].clone(), x, x[1].clone()))
     yield Case("linear", "128 rows", lambda x: (x[:128].clone(), x, x[1].clone()))
     yield Case("matmul", "one row", lambda x: (x[:1].clone(), x))
+    for count in (4, 32, 512):
+        yield Case("linear", f"{count} rows", lambda x, n=count: (x[:n].clone(), x, x[1].clone()))
+    yield Case("linear", "32 rows", lambda x: (x[:32].clone(), x), "1M", "bf16")
+    yield Case("matmul", "8 rows", lambda x: (x[:8].clone(), x))
+    yield Case("matmul", "batches of 64", lambda x: (x.view(-1, 64, 64), x.view(-1, 64, 64).mT))
+
+
+def attention() -> Iterator[Case]:
+    def heads(queries: int, keys: int) -> Callable[[Any], tuple[Any, ...]]:
+        def make(x: Any) -> tuple[Any, ...]:
+            query, key, value = (torch.randn_like(x).view(-1, keys, 8, 64) for _ in range(3))
+            return tuple(each.transpose(1, 2) for each in (query[:, :queries], key, value))
+
+        return make
+
+    op = "scaled_dot_product_attention"
+    yield Case(op, "64 tokens", heads(64, 64))
+    yield Case(op, "1,024 tokens, causal", heads(1024, 1024), named={"is_causal": True})
+    yield Case(op, "1 query, 512 keys", heads(1, 512))
+    yield Case(op, "4 queries, 512 keys", heads(4, 512))
+
+
+def on_images() -> Iterator[Case]:
+    def filtered(*sizes: int, layout: Any = torch.contiguous_format) -> Callable[[Any], Any]:
+        return lambda x: (images(x, layout), torch.randn(sizes).contiguous(memory_format=layout))
+
+    same = {"padding": 1}
+    yield Case("conv2d", "1x1", filtered(128, 64, 1, 1))
+    yield Case("conv2d", "3x3", filtered(64, 64, 3, 3), named=same)
+    yield Case("conv2d", "3x3, channels-last", filtered(64, 64, 3, 3, layout=LAST), named=same)
+    yield Case("conv2d", "depthwise", filtered(64, 1, 3, 3), named=same | {"groups": 64})
+    yield Case(
+        "conv2d",
+        "7x7 on 3 channels",
+        lambda _: (torch.randn(1, 3, 224, 224), torch.randn(64, 3, 7, 7)),
+        named={"stride": 2, "padding": 3},
+    )
+    yield Case("max_pool2d", "channels-last", lambda x: (images(x, LAST), 3, 2, 1))
+    yield Case("avg_pool2d", "", lambda x: (images(x), 2))
+    yield Case("group_norm", "", lambda x: (images(x), 8))
+    yield Case("interpolate", "bilinear", lambda x: (images(x), 48), named={"mode": "bilinear"})
 
 
 GROUPS = {
@@ -166,6 +214,8 @@ GROUPS = {
     "Lists": lists,
     "Moving data": moving,
     "Products": products,
+    "Attention": attention,
+    "Images": on_images,
 }
 
 
