@@ -2,7 +2,6 @@
 
 #include "cache/base/hash.h"
 #include "cache/base/immortal.h"
-#include "cache/guard/notation.h"
 #include "cache/recipe/kernel_abi.h"
 #include "compiler/frontend/embedded.h"
 #include "compiler/graph/graph_plan.h"
@@ -49,22 +48,6 @@ std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
     variant.rank = static_cast<int>(ranked.size() - 1 - i);
   }
   return variants;
-}
-
-Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe) {
-  return {.op = op.name(),
-          .key = key_of(guard),
-          .guard = to_string(guard),
-          .target = std::string(meta_target),
-          .source = op.source_digest(),
-          .revision = op.revision(),
-          .recipe = to_json(recipe)};
-}
-
-void attach(Entry& entry, const Artifact& artifact) {
-  entry.target = artifact.target;
-  entry.compiler = artifact.compiler;
-  entry.artifact = artifact.key;
 }
 
 const std::string& prelude_digest() {

@@ -65,10 +65,6 @@ inline constexpr std::size_t most_specializations = 4;
 /// The name under which the entries of meta calls are stored.
 inline constexpr std::string_view meta_target = "meta";
 
-/// An entry with no artifact, which is complete for a call on the meta device.
-Entry make_entry(const OpDefinition& op, const Guard& guard, const Recipe& recipe);
-void attach(Entry& entry, const Artifact& artifact);
-
 /// A digest of the prelude and the loop templates.
 const std::string& prelude_digest();
 

@@ -69,39 +69,42 @@ std::string RowKernels::body_and_outputs(LaunchWriter& writer) const {
       schedule_.non_temporal ? writer.streamed(nest.outputs.front()) : writer.outputs(nest));
 }
 
-void RowKernels::add_main(LaunchWriter& writer, std::string_view start, std::string_view bounds) {
+void RowKernels::add_main(LaunchWriter& writer, std::string_view start, const Flavour& flavour) {
   LoopNest read = rows_.nest;
   if (is_reduction()) {
     std::erase_if(read.inputs, [](const auto& input) { return !input.parameter->takes_tensors(); });
   } else {
-    writer.launch.condition = is_less(0, Expr(rows_.length));
+    writer.launch.condition = writer.launch.condition * is_less(0, Expr(rows_.length));
   }
   std::string call = fmt::format("{}, {}", start, body_and_outputs(writer));
+  std::int64_t held = 0;
   call += writer.inputs(read, [&](const LoopNest::Tensor& tensor) {
     // Narrow rows are read as one line.
-    return writer.tensor(tensor,
-                         schedule_.loop == Schedule::Loop::narrow_rows ? "Step::dense" : "");
+    if (schedule_.loop == Schedule::Loop::narrow_rows) return writer.tensor(tensor, "Step::dense");
+    // What all the rows share, as they do a norm's weight, stays in the cache anyway.
+    const bool varies = tensor.strides[0] != 0 && tensor.strides[1] != 0;
+    return varies && held++ < flavour.held_inputs ? fmt::format("held({})", writer.tensor(tensor))
+                                                  : writer.tensor(tensor);
   });
   if (declaration_.indexed) {
     call += fmt::format(",\n      Indices<{}>{{{}}}", step_of(rows_.index_strides[0]),
                         writer.integers(rows_.index_strides));
   }
-  add_kernel(writer, "", call, bounds);
+  add_kernel(writer, call, flavour);
 }
 
 void RowKernels::add_join(LaunchWriter& writer, std::string_view start, const Expr& parts) {
   writer.launch.condition = is_less(1, parts);
   lowering_.workspace_bytes =
       is_less(1, parts) * parts * Expr(rows_.rows) * cpp_text::most_state_bytes;
-  add_kernel(writer, "_join", fmt::format("{}, {}", start, body_and_outputs(writer)), {});
+  add_kernel(writer, fmt::format("{}, {}", start, body_and_outputs(writer)), {"_join"});
 }
 
-void RowKernels::add_kernel(LaunchWriter& writer, std::string_view suffix, std::string_view call,
-                            std::string_view bounds) {
+void RowKernels::add_kernel(LaunchWriter& writer, std::string_view call, const Flavour& flavour) {
   std::string statements = writer.streaming(fmt::format("  {});\n", call));
   statements += writer.report(declaration_);
-  lowering_.source += writer.kernel(fmt::format("kernary_{}{}", declaration_.name, suffix),
-                                    statements, bounds.empty() ? "block_threads" : bounds);
+  lowering_.source += writer.kernel(fmt::format("kernary_{}{}", declaration_.name, flavour.suffix),
+                                    statements, std::to_string(flavour.most_threads));
   lowering_.launches.push_back(std::move(writer.launch));
 }
 

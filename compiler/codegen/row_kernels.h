@@ -28,8 +28,16 @@ class RowKernels {
   /// "Split{…}", for a reduction whose rows have so many parts.
   static std::string split(LaunchWriter& writer, const Expr& parts);
 
-  /// Adds the kernel that reads the rows. `start` is a call of a template, up to the body.
-  void add_main(LaunchWriter& writer, std::string_view start, std::string_view bounds = {});
+  /// What tells apart the kernels that a GPU has for rows of different lengths.
+  struct Flavour {
+    std::string_view suffix;
+    std::int64_t most_threads = block_threads;
+    std::int64_t held_inputs = 0;  ///< How many may stay in registers.
+  };
+
+  /// Adds a kernel that reads the rows. `start` is a call of a template, up to the body.
+  void add_main(LaunchWriter& writer, std::string_view start, const Flavour& flavour);
+  void add_main(LaunchWriter& writer, std::string_view start) { add_main(writer, start, {}); }
   /// Adds the kernel that finishes a reduction if its rows have several parts.
   void add_join(LaunchWriter& writer, std::string_view start, const Expr& parts);
 
@@ -38,8 +46,7 @@ class RowKernels {
 
  private:
   std::string body_and_outputs(LaunchWriter& writer) const;
-  void add_kernel(LaunchWriter& writer, std::string_view suffix, std::string_view call,
-                  std::string_view bounds);
+  void add_kernel(LaunchWriter& writer, std::string_view call, const Flavour& flavour);
 
   const Declaration& declaration_;
   RowNest rows_;

@@ -109,11 +109,15 @@ void require_exact_out(Plan& plan, const TensorPattern& out, const TensorPattern
   }
 }
 
+std::string wrong_sizes(std::string_view name, std::span<const Product> given,
+                        std::string_view wanted) {
+  return fmt::format("{} has the sizes {}, but the result has {}", name, to_string(given), wanted);
+}
+
 void require_sizes(Plan& plan, std::string_view name, std::span<const Product> given,
                    std::span<const Product> wanted) {
-  const std::string message =
-      fmt::format("{} has the sizes {}, but the result has {}", name, to_string(given),
-                  std::ranges::all_of(wanted, &Product::is_number) ? to_string(wanted) : "others");
+  const std::string message = wrong_sizes(
+      name, given, std::ranges::all_of(wanted, &Product::is_number) ? to_string(wanted) : "others");
   if (given.size() != wanted.size()) fail("{}", message);
   for (std::size_t dim = 0; dim < given.size(); ++dim) {
     plan.require(is_equal(Expr(given[dim]), Expr(wanted[dim])), message);

@@ -36,6 +36,10 @@ void add_written_outputs(Plan& plan, const std::string& name, const Value& argum
 void require_exact_out(Plan& plan, const TensorPattern& out, const TensorPattern& result,
                        std::optional<std::size_t> item);
 
+/// The message for an `out` that lacks the result's sizes.
+std::string wrong_sizes(std::string_view name, std::span<const Product> given,
+                        std::string_view wanted);
+
 /// Has an `out` be refused unless it has the result's sizes.
 void require_sizes(Plan& plan, std::string_view name, std::span<const Product> given,
                    std::span<const Product> wanted);

@@ -180,7 +180,8 @@ LoopNest::RunTimeNumber Operands::number_operand(const Parameter& parameter,
   }
   LoopNest::RunTimeNumber operand{{is_real ? Source::real : Source::integer, parameter.name}, used};
   if (listed(declaration_.checked, parameter.name)) {
-    limit_to(operand.source, nest.computed);
+    const bool is_precise = listed(declaration_.precise, parameter.name);
+    limit_to(operand.source, is_precise ? widened(nest.computed) : nest.computed);
   } else if (kind_of(used) == Kind::integer && !listed(declaration_.wrap, parameter.name)) {
     limit_to(operand.source, used);
   }
@@ -213,10 +214,8 @@ void Operands::check_out(std::size_t index, std::span<const Product> sizes) cons
   const std::string name =
       guard_[out_name].is<List>() ? item_name(out_name, index) : std::string(out_name);
   const DType result = result_dtype(index);
-  if (!std::ranges::equal(out.sizes, sizes)) {
-    fail("{} has the sizes {}, but the result has {}", name, to_string(out.sizes),
-         to_string(sizes));
-  }
+  if (!std::ranges::equal(out.sizes, sizes))
+    fail("{}", wrong_sizes(name, out.sizes, to_string(sizes)));
   if (declaration_.exact_out && out.dtype != result) {
     fail("{} is {}, and for this op it must be exactly {}", name, to_string(out.dtype),
          to_string(result));

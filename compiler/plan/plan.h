@@ -23,15 +23,6 @@ class DerivedSizes {
   std::vector<Expr> formulas_;
 };
 
-/// A plan, turned into source for its device and the launches that run it.
-struct Lowering {
-  std::vector<Recipe::Launch> launches;
-  std::string source;
-  std::string summary;
-  std::string templates;  ///< An embedded file that `source` needs beyond the prelude, if any.
-  Expr workspace_bytes;
-};
-
 struct ShapedCall;
 struct GraphPlan;
 

@@ -26,6 +26,10 @@ inline bool are_rows_neighbours(const RowNest& rows) {
   return rows.length == 1 || (strides[0] != 0 && memory_order(strides).front() == 0);
 }
 
+inline constexpr std::int64_t largest_block = 1024;
+/// A row gets enough threads that each takes this many steps along it, if a block has so many.
+inline constexpr std::int64_t usual_steps = 4;
+
 /// How many neighbours a CUDA thread takes, so as to move 128 bits of the widest tensor at once.
 std::int64_t cuda_lanes(std::span<const LoopNest::Tensor* const> tensors);
 /// The same for a thread that goes along a row. It depends only on the dtypes, since it bears on

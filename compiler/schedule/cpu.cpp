@@ -132,12 +132,16 @@ class RowScheduler {
       return {{.loop = Loop::narrow_rows, .width = rows_.length.factor()}, across()};
     }
     const Schedule general = row_by_row();
-    if (is_reduction_ || !is_worth_streaming(nest_)) return {general};
-    return {with_non_temporal(general), general};
+    if (!is_reduction_ && is_worth_streaming(nest_)) return {with_non_temporal(general), general};
+    if (general.longest != longest_short_row || is_below(rows_.rows, many_rows)) return {general};
+    const std::int64_t length = rows_.length.factor();
+    return {{.loop = Loop::row_by_row, .shortest = length, .longest = length}, general};
   }
 
  private:
   static constexpr std::int64_t most_interleaved = 64;
+  /// Enough to be worth a kernel with their length built in.
+  static constexpr std::int64_t many_rows = 1024;
   /// Rows of these lengths are only a few vectors, and have a loop with little to set up.
   static constexpr std::int64_t shortest_short_row = 8;
   static constexpr std::int64_t longest_short_row = 128;
@@ -160,10 +164,9 @@ class RowScheduler {
   }
 
   [[nodiscard]] bool has_narrow_rows() const {
-    constexpr std::int64_t fewest_rows = 1024;
     const auto is_dense = [](const LoopNest::Tensor* tensor) { return tensor->strides[0] == 1; };
     return is_plain_reduction_ && nest_.sizes.size() == 2 && !is_below(rows_.length, 2) &&
-           is_below(rows_.length, shortest_short_row) && !is_below(rows_.rows, fewest_rows) &&
+           is_below(rows_.length, shortest_short_row) && !is_below(rows_.rows, many_rows) &&
            std::ranges::all_of(nest_.input_tensors(), is_dense) && inputs_follow_on(0, 1);
   }
 

@@ -24,7 +24,16 @@ Schedule gpu_row_schedule(const Declaration& declaration, const RowNest& rows) {
   const std::int64_t lanes = cuda_row_lanes(declaration, rows);
   const Product& neighbours = rows.nest.sizes[rows.row_loops];
   if (is_below(neighbours, fewest_rows_for_lanes) || !are_rows_neighbours(rows)) {
-    return {.loop = Schedule::Loop::row_by_row, .lanes = lanes};
+    Schedule schedule{.loop = Schedule::Loop::row_by_row, .lanes = lanes};
+    const auto fits = [&](std::int64_t threads) {
+      return is_below(rows.length, (threads * usual_steps * lanes) + 1);
+    };
+    if (declaration.form == Declaration::Form::row && rows.row_loops == 1 &&
+        (fits(largest_block) || !rows.length.is_number())) {
+      schedule.width = fits(block_threads) ? block_threads : largest_block;
+      schedule.unroll = usual_steps;
+    }
+    return schedule;
   }
   // Each lane has a stack of states, and more of them would not fit in registers.
   constexpr std::int64_t most_lanes = 4;

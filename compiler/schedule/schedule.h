@@ -23,7 +23,8 @@ struct Schedule {
     short_rows,  ///< Treats `height` rows of exactly `width` elements as one line.
     tiles,       ///< Transposes tiles of `width` by `height` elements.
     // For a reduction or a row op.
-    row_by_row,        ///< Lanes take neighbouring elements of one row.
+    row_by_row,  ///< Lanes take neighbouring elements of one row. On a GPU, a block of up
+    ///< to `width` threads holds `unroll` steps of its rows in registers.
     across_rows,       ///< Lanes take neighbouring rows: on a CPU, `width` of them at a time.
     interleaved_rows,  ///< Up to `width` rows whose elements alternate in memory.
     narrow_rows,       ///< Rows of exactly `width` elements that follow one another.
@@ -44,7 +45,8 @@ struct Schedule {
 
   /// Whether the code serves only one of a size's many values.
   [[nodiscard]] bool builds_in_a_size() const {
-    return loop == Loop::short_rows || loop == Loop::narrow_rows;
+    return loop == Loop::short_rows || loop == Loop::narrow_rows ||
+           (shortest != 0 && shortest == longest);
   }
 
   friend bool operator==(const Schedule&, const Schedule&) = default;

@@ -195,7 +195,7 @@ TEST_F(Forms, AMistakePointsAtTheAuthorsLine) {
   for (const auto& bad : std::map<std::string, std::string>{
            {"general f(T[N] x) -> T[M] body(g(out, i)) over(i < N)",
             "M is not a size of any input"},
-           {"general f(T[N] x) -> U[N] body(g(out, i)) over(i < N)", "U is neither a dtype"},
+           {"general f(T[N] x) -> U[N] body(g(out, i)) over(i < N)", "U is not a dtype"},
            {"general f(T[*A, *B] x) -> T[*A] body(g(out, 0))", "several groups"},
            {"general f(T[N] x) -> T[N] over(i < N)", "must follow body"},
            {"general f(T[N] x) -> T[N] cuda(g(out)) grid(N)", "both grid(...) and block(...)"},

@@ -118,5 +118,26 @@ KERNARY_LAYOUT(broadcast_column_of_3, count / 3, 3, 1, 0);
 KERNARY_LAYOUT(transposed_1024, side, side, 1, side);
 KERNARY_LAYOUT(transposed_1000, 1000, 1000, 1, 1000);
 
+/// Each call has new sizes, so it is planned afresh, while its code is compiled only once. If
+/// planning is linear, the speedup is 1.
+void first_cat_of_10000_beside_ten_of_1000(benchmark::State& state) {
+  const Buffers data;
+  const Op cat = Cache({.threads = 1}).op("cat");
+  std::int64_t calls = 0;
+  const auto first_cat = [&](std::int64_t tensors) {
+    std::vector<TensorView> parts = {TensorView(data.a, {2 + ++calls, 3})};
+    for (std::int64_t i = 1; i < tensors; ++i)
+      parts.push_back(TensorView(data.a, {2 + (i % 50), 3}));
+    cat(parts);
+  };
+  first_cat(2);
+  compare(
+      state, [&] { first_cat(10000); },
+      [&] {
+        for (int i = 0; i < 10; ++i) first_cat(1000);
+      });
+}
+BENCHMARK(first_cat_of_10000_beside_ten_of_1000)->UseManualTime()->Unit(benchmark::kMillisecond);
+
 }  // namespace
 }  // namespace kernary::bench

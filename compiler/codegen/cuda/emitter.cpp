@@ -126,10 +126,10 @@ class CudaRows {
   CudaRows(const Declaration& declaration, const RowNest& planned, const Schedule& schedule)
       : kernels_(declaration, planned, schedule),
         rows_(kernels_.rows()),
+        schedule_(schedule),
         lanes_(schedule.lanes),
         row_lanes_(cuda_row_lanes(declaration, planned)),
         length_(rows_.length) {
-    constexpr std::int64_t usual_steps = 4;
     constexpr std::int64_t most_steps = 16;
     members_ = power_of_two_for(ceil_divide(length_, row_lanes_ * usual_steps),
                                 kernels_.is_reduction() ? block_threads : largest_block);
@@ -141,24 +141,18 @@ class CudaRows {
   }
 
   Lowering result() && {
+    if (!kernels_.is_reduction()) return std::move(*this).passes();
     LaunchWriter writer(DeviceType::cuda);
-    const Expr groups = kernels_.is_across() ? lay_out_across(writer) : lay_out_row_by_row(writer);
-    const std::string rows = shape(writer, lanes_, groups);
-    if (kernels_.is_reduction()) {
-      kernels_.add_main(writer,
-                        fmt::format("reduce({}, {}", rows, RowKernels::split(writer, parts_)));
-      add_join();
-    } else {
-      kernels_.add_main(writer,
-                        fmt::format("passes<{}, {}>({}", to_string(widened(rows_.nest.computed)),
-                                    row_lanes_, rows),
-                        std::to_string(kernels_.is_across() ? block_threads : largest_block));
-    }
+    const std::string rows = shape(writer, lanes_, lay_out(writer));
+    kernels_.add_main(writer,
+                      fmt::format("reduce({}, {}", rows, RowKernels::split(writer, parts_)));
+    add_join();
     return std::move(kernels_).finish("cuda");
   }
 
  private:
-  static constexpr std::int64_t largest_block = 1024;
+  /// Enough for a body with three reductions, or two and a scan.
+  static constexpr std::int64_t chunk_launches = 4;
   static constexpr std::int64_t most_row_parts = 1024;
   /// Across rows, a reduction has more parts, within a grid's limit on y.
   static constexpr std::int64_t most_parts = 32768;
@@ -167,7 +161,67 @@ class CudaRows {
     return std::countr_zero(static_cast<std::uint64_t>(power));
   }
 
-  // These two return the number of thread groups.
+  /// With a symbolic length there are several functions, and each call launches the one for its
+  /// own.
+  Lowering passes() && {
+    // One block takes less time for a shorter row than the launches for its chunks would.
+    constexpr std::int64_t longest_whole_row = 65536;
+    const Expr is_chunked = is_less(longest_whole_row, length_);
+    Expr is_held = 0;
+    if (schedule_.unroll != 0) is_held = is_less(length_, (schedule_.unroll * accumulators_) + 1);
+    const std::int64_t threads = kernels_.is_across() ? block_threads : largest_block;
+    // A thread of the largest block has only 64 registers.
+    add_whole_rows(is_held, schedule_.unroll,
+                   {"_held", schedule_.width, schedule_.width == largest_block ? 1 : 3});
+    add_whole_rows(is_less(is_held + is_chunked, 1), 0, {"", threads});
+    if (is_chunked == 0) return std::move(kernels_).finish("cuda");
+
+    // A block combines the totals of all the chunks, so their number is bounded.
+    constexpr std::int64_t most_chunks = 256;
+    const Expr chunk_length =
+        accumulators_ * max(ceil_divide(length_, accumulators_ * most_chunks), 2);
+    parts_ = ceil_divide(length_, chunk_length);
+    LaunchWriter writer(DeviceType::cuda);
+    writer.launch.condition = is_chunked;
+    const Expr groups = lay_out(writer);
+    std::string start = start_of_passes(writer, 0, groups);
+    start += fmt::format("ChunkedRows<{}>{{{}", chunk_launches, RowKernels::split(writer, parts_));
+    start += ", " + writer.integer(chunk_length);
+    const std::size_t launch_number = writer.launch.integers.size();
+    kernels_.add_main(writer, fmt::format("{}, {}}}", start, writer.integer(0)),
+                      {"_chunked", threads});
+
+    Lowering lowering = std::move(kernels_).finish("cuda");
+    for (std::int64_t i = 1; i < chunk_launches; ++i) {
+      lowering.launches.push_back(lowering.launches.back());
+      lowering.launches.back().integers[launch_number] = i;
+    }
+    constexpr std::int64_t chunk_totals = 9;
+    constexpr std::int64_t widest_total = 16;
+    lowering.source += cpp_text::agreed("chunk_totals", chunk_totals);
+    lowering.workspace_bytes =
+        is_chunked * groups * parts_ * (lanes_ * chunk_totals * widest_total);
+    return lowering;
+  }
+
+  void add_whole_rows(const Expr& condition, std::int64_t steps,
+                      const RowKernels::Flavour& flavour) {
+    if (condition == 0) return;
+    LaunchWriter writer(DeviceType::cuda);
+    writer.launch.condition = condition;
+    kernels_.add_main(writer, start_of_passes(writer, steps, lay_out(writer)) + "WholeRows()",
+                      flavour);
+  }
+
+  std::string start_of_passes(LaunchWriter& writer, std::int64_t steps, const Expr& groups) const {
+    return fmt::format("passes<{}, {}, {}>({}, ", to_string(widened(rows_.nest.computed)),
+                       row_lanes_, steps, shape(writer, lanes_, groups));
+  }
+
+  /// Sets the launch's grid, and returns the number of thread groups.
+  Expr lay_out(LaunchWriter& writer) {
+    return kernels_.is_across() ? lay_out_across(writer) : lay_out_row_by_row(writer);
+  }
 
   Expr lay_out_row_by_row(LaunchWriter& writer) const {
     const Expr rows(rows_.rows);
@@ -228,6 +282,7 @@ class CudaRows {
 
   RowKernels kernels_;
   const RowNest& rows_;
+  const Schedule& schedule_;
   std::int64_t lanes_;
   std::int64_t row_lanes_;
   Expr length_;

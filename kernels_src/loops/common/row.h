@@ -78,7 +78,7 @@ struct RowState {
   const T* results;  ///< Of the earlier passes.
   i64 results_step = 1;
   bool has_kept = false;
-  /// Whether `once` gets a pass. If lanes are one row's, the compiler hoists its value anyway.
+  /// Whether `once` gets a pass. Along one long row, the compiler hoists its value anyway.
   bool spares_once = false;
   T kept{};
   Carried<T> before{};  ///< The sum of what the elements before this one gave to `cumsum`.

@@ -18,6 +18,8 @@
 namespace kernary::detail {
 
 constexpr int narrow_lanes = 8;
+/// From a table, because LLVM would compare a loop's own counter in 64 bits.
+constexpr i32 lane_numbers[narrow_lanes] = {0, 1, 2, 3, 4, 5, 6, 7};
 /// Enough to keep the adders busy, and few enough that the states stay in registers.
 template <class State>
 constexpr int wide_lanes = sizeof(State) > 16                                   ? 8
@@ -41,6 +43,8 @@ struct Lengths {
   template <class State>
   static constexpr int lanes = is_short ? narrow_lanes : wide_lanes<State>;
 
+  /// The length of a row, as a constant if there is only one.
+  static i64 known(i64 length) { return shortest == longest ? longest : length; }
   /// The length of the chunk that starts at element `first`.
   static i64 chunk_at(i64 first, i64 length) {
     return has_chunks && length - first >= 2 * chunk ? chunk : length - first;
@@ -104,30 +108,35 @@ auto fold_in_registers(const Reducer& reducer, i64 count, bool once, Read read,
     if (wide != 0) fold_halves<lanes, narrow_lanes>(reducer, totals);
   }
 
-  // A partial step ends with the chunk, and leaves out the lanes that overlap the step before.
-  const i64 start = min(wide, count - narrow_lanes);
+  const i64 start = Lengths::is_short ? 0 : min(wide, count - narrow_lanes);
   const i64 end = count - start;
   const auto value = read(start, end);
-  i64 done = wide - start;
-  if constexpr (Lengths::is_short) {
-#pragma clang loop unroll(disable)
-    do {
-      each_lane<narrow_lanes, widest>(
-          [&](i64 lane) { totals.set(lane, reducer.combine(totals[lane], value(done, lane))); });
-      done += narrow_lanes;
-    } while (done + narrow_lanes <= end);
-  }
-#pragma clang loop unroll(disable)
-  for (; done < end; done += narrow_lanes) {
-    const i64 first = min(done, end - narrow_lanes);
-    const auto repeated = static_cast<i32>(done - first);
+  // A partial step ends with the chunk, and leaves out the lanes that overlap the step before.
+  const auto add_step = [&](i64 first, i32 repeated) {
     each_lane<narrow_lanes, widest>([&](i64 lane) {
-      const bool is_own = static_cast<i32>(lane) >= repeated;
+      const bool is_own = lane_numbers[lane] >= repeated;
       const State own = once && !is_own ? reducer.identity() : value(first, lane);
       const State before = totals[lane];
       const State after = reducer.combine(before, own);
       totals.set(lane, is_own ? after : before);
     });
+  };
+  if constexpr (Lengths::is_short) {
+    const i64 whole = end & -narrow_lanes;
+    i64 done = 0;
+#pragma clang loop unroll(disable)
+    do {
+      each_lane<narrow_lanes, widest>(
+          [&](i64 lane) { totals.set(lane, reducer.combine(totals[lane], value(done, lane))); });
+    } while ((done += narrow_lanes) != whole);
+    if (whole != end) add_step(end - narrow_lanes, whole + narrow_lanes - end);
+  } else {
+    // One copy of the body serves whole steps too, which saves time in the compiler.
+#pragma clang loop unroll(disable)
+    for (i64 done = wide - start; done < end; done += narrow_lanes) {
+      const i64 first = min(done, end - narrow_lanes);
+      add_step(first, done - first);
+    }
   }
   fold_halves<narrow_lanes, 1>(reducer, totals);
   return totals[0];

@@ -87,7 +87,9 @@ void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body b
   const i64 batch = clamp(batch_elements / length, 1, most_rows);
   Odometer<rank> at = odometer<rank>(sizes);
   using Value = decltype(input.operand.line(at)[0]);
-  const Passes passes = find_passes<T, Body, Value, decltype(others.operand.line(at)[0])...>();
+  // For short rows, `once` gets a pass of its own, in which each vector lane takes a row.
+  const Passes passes =
+      find_passes<T, Body, Value, decltype(others.operand.line(at)[0])...>(Lengths::is_short);
 
   constexpr i64 room =
       min(max(Lengths::longest, batch_elements), most_stack_bytes / i64{sizeof(T)});
@@ -104,7 +106,9 @@ void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body b
   // If the body keeps nothing, a narrow input is kept, to be widened only once.
   constexpr bool is_widened =
       !may_be_long && is_same<Value, T> && decltype(input.operand)::element_bytes < sizeof(T);
-  const bool keeps_input = is_widened && passes.keeps == 0 && passes.reductions > 1;
+  const bool keeps_input =
+      is_widened && passes.keeps == 0 && passes.reductions - __builtin_popcount(passes.onces) > 1;
+  const int first_pass = __builtin_ctz(~passes.onces);
 
   T results[most_reductions][most_rows];
   Carried<T> carry;
@@ -115,10 +119,11 @@ void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body b
     const auto kept = KeptLine<T>{place, 1}.from((row * length + first) & kept_mask).from(i);
     auto value = line[i];
     if constexpr (is_widened) {
-      if (keeps_input && pass == 0) kept.set(0, value);
-      if (keeps_input && pass != 0) value = kept[0];
+      if (keeps_input && pass == first_pass) kept.set(0, value);
+      if (keeps_input && pass != first_pass) value = kept[0];
     }
-    RowState<T> state{pass, length, first + i, results[0] + row, most_rows, has_kept};
+    RowState<T> state{pass,      length,   first + i,        results[0] + row,
+                      most_rows, has_kept, Lengths::is_short};
     const auto result = run_element(state, passes, kept, carry, body, value, lines[i]...);
     offered = state.offered;
     return result;
@@ -189,6 +194,16 @@ void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body b
   each_line<row_loops>(at, end - begin, batch, [&](i64 rows) {
 #pragma unroll
     for (int pass = 0; pass < passes.reductions; ++pass) {
+      if (passes.is_once(pass)) {
+        in_lanes<row_lanes<T>>(rows, [&](i64 row) {
+          const Odometer<rank> start = at.template below<row_loops>(row);
+          RowState<T> state{pass, length, 0, results[0] + row, most_rows, false, true};
+          run_body(state, passes, body, input.operand.line(start)[0],
+                   others.operand.line(start)[0]...);
+          results[pass][row] = state.offered;
+        });
+        continue;
+      }
       const Fold<T> fold(passes, pass);
       with_kept<may_be_long>(passes, pass, is_lost, [&](bool has_kept) {
 #pragma clang loop vectorize(disable) unroll(disable)
@@ -218,7 +233,7 @@ template <int rank, int row_loops, class Lengths, class T, class Body, class Out
 void pass_row_by_row(const i64* sizes, i64 length, i64 begin, i64 end, Body body, Output output,
                      Inputs... inputs) {
   pass_gathered_rows<rank, row_loops, Lengths, T>(
-      sizes, length, begin, end, body, output,
+      sizes, Lengths::known(length), begin, end, body, output,
       Gathered<row_loops, Inputs>{inputs, Scratch<Inputs, longest_piece>().bytes}...);
 }
 

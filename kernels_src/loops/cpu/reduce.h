@@ -101,7 +101,7 @@ template <int rank, int row_loops, class Lengths, class Body, class Output, clas
 void reduce_row_by_row(const i64* sizes, i64 length, i64 rows, Split split, i64 begin, i64 end,
                        Body body, Output output, Inputs... inputs) {
   reduce_gathered_rows<rank, row_loops, Lengths>(
-      sizes, length, rows, split, begin, end, body, output,
+      sizes, Lengths::known(length), rows, split, begin, end, body, output,
       Gathered<row_loops, Inputs>{inputs, Scratch<Inputs, longest_piece>().bytes}...);
 }
 
@@ -118,26 +118,33 @@ void finish_rows(const Body& body, i64 length, i64 rows, Split split, i64 part, 
   for (i64 i = 0; i < count; ++i) waiting[i].value = totals[i];
 }
 
-/// Sets each state i below `count` to `from[i]`, combined with `value(step, i)` for each step.
-template <int lanes, class Body, class Level, class Value>
+/// Sets each state i below `count` to `from[i]`, combined with `line(step)(i)` for each step.
+/// Several steps go in at once, which saves loading and storing the states for each.
+template <int lanes, class Body, class Level, class Read>
 void add_steps(const Body& body, const Level* from, Level& to, i64 offset, i64 count, i64 steps,
-               Value value) {
-  // Several steps go in at once, which saves loading and storing the states for each.
-  const auto add = [&]<int... each>(i64 step) {
-    [&](auto... values) {
-      in_lanes<lanes>(count, [&](i64 i) {
-        auto state = (*from)[offset + i];
-        ((state = body.combine(state, values(i))), ...);
-        to.set(offset + i, state);
-      });
-    }(value(step + each)...);
-    from = &to;
-  };
+               Read line) {
   i64 step = 0;
+  const auto add = [&]<int... each>() {
 #pragma clang loop unroll(disable)
-  for (; step + 4 <= steps; step += 4) add.template operator()<0, 1, 2, 3>(step);
-#pragma clang loop unroll(disable)
-  for (; step < steps; ++step) add.template operator()<0>(step);
+    for (; step + i64{sizeof...(each)} <= steps; step += sizeof...(each)) {
+      [&](auto... values) {
+        in_lanes<lanes>(count, [&](i64 i) {
+          auto state = (*from)[offset + i];
+          ((state = body.combine(state, values(i))), ...);
+          to.set(offset + i, state);
+        });
+      }(line(step + each)...);
+      from = &to;
+    }
+  };
+  // A larger state has a dearer `combine`, which would gain nothing from more code.
+  if constexpr (sizeof(typename Body::State) <= 8) {
+    add.template operator()<0, 1, 2, 3, 4, 5, 6, 7>();
+    add.template operator()<0, 1>();
+  } else {
+    add.template operator()<0, 1, 2, 3>();
+  }
+  add.template operator()<0>();
 }
 
 /// Each vector lane takes one row, and loop 0 goes across the rows. A unit of work is one part of
@@ -168,12 +175,13 @@ void reduce_across_rows(const i64* sizes, i64 length, i64 rows, Split split, i64
       const auto run_segment = [&](const Segment& segment) {
         depth += segment.pushes;
         Level& top = stack[depth - 1];
-        add_steps<lanes>(
-            body, segment.pushes ? &identities : &top, top, 0, count, segment.steps, [&](i64 step) {
-              const Odometer<rank> at = start.template within<1, row_loops>(first + segment.first +
-                                                                            step * segment.stride);
-              return [&body, ... lines = inputs.line(at)](i64 i) { return body(lines[i]...); };
-            });
+        const auto line = [&](i64 step) {
+          const Odometer<rank> at =
+              start.template within<1, row_loops>(first + segment.first + step * segment.stride);
+          return [&body, ... lines = inputs.line(at)](i64 i) { return body(lines[i]...); };
+        };
+        add_steps<lanes>(body, segment.pushes ? &identities : &top, top, 0, count, segment.steps,
+                         line);
 #pragma clang loop unroll(disable)
         for (int merge = 0; merge < segment.merges; ++merge) {
           const Level& upper = stack[--depth];

@@ -62,9 +62,6 @@ struct Transpose {
   };
 };
 
-template <i64 bytes>
-using Turn = Transpose<bytes>;
-
 /// A tile's copy has a spare cache line in each row, so that a column's lines fall in different
 /// sets.
 template <class Operand>

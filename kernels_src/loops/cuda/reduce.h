@@ -12,7 +12,8 @@ void reduce(Rows rows, Split split, Body body, Output output, Inputs... inputs) 
   constexpr int lanes = Rows::lanes;
   State states[lanes];
   const auto start = rows.start(rows.group());
-  fold_accumulators<4>(rows, body, states, [&](i64 index) {
+  const Span span{0, rows.length(), blockIdx.y, gridDim.y};
+  fold_accumulators<0, 4>(rows, span, body, states, [&](i64 index, int) {
     const int count = rows.count(start, index);
     [&](auto... runs) {
 #pragma unroll

@@ -61,12 +61,22 @@ struct Rows {
     return at;
   }
 
+  /// Element `index` of the row at `start`.
+  At element(At start, i64 index) const {
+    start.template place<across, across + row_loops>(index, shape + 4);
+    return start;
+  }
+
   /// How many lanes have an element, if lane 0 has element `index` of the row at `start`.
   int count(const At& start, i64 index) const {
     return static_cast<int>(min(across ? shape[3] - start.index[0] : length() - index, i64{lanes}));
   }
 
   /// The lanes' values of an input there.
+  template <class T>
+  Same<T> read(Same<T> input, const At&, i64) const {
+    return input;
+  }
   template <class Input>
   auto read(Input input, const At& start, i64 index) const {
     const At at = element(start, index);
@@ -112,11 +122,6 @@ struct Rows {
  private:
   /// Whether a thread's lanes may lie in several lines of memory.
   static constexpr bool may_straddle = !across && row_loops > 1;
-
-  At element(At at, i64 index) const {
-    at.template place<across, across + row_loops>(index, shape + 4);
-    return at;
-  }
 };
 
 /// The state of the thread in this warp whose number differs by these bits.
@@ -227,22 +232,45 @@ struct LeafStack {
   }
 };
 
+/// Calls `visit(index, step)` for each index from `first` up to `end`. If there are known to be so
+/// many `steps` at most, each has its own code, in which `step` is a constant. Else `step` is 0.
+template <int steps, int unrolled, class Visit>
+void each_step(i64 first, i64 end, i64 stride, Visit visit) {
+  if constexpr (steps != 0) {
+#pragma unroll
+    for (int step = 0; step < steps; ++step) {
+      const int index = static_cast<int>(first) + step * static_cast<int>(stride);
+      if (index < static_cast<int>(end)) visit(index, step);
+    }
+  } else {
+#pragma unroll unrolled
+    for (i64 index = first; index < end; index += stride) visit(index, 0);
+  }
+}
+
+/// Some elements of a row, whose accumulators are shared among so many blocks.
+struct Span {
+  i64 begin;
+  i64 end;
+  unsigned block = 0;
+  unsigned blocks = 1;
+};
+
 /// Folds this block's share of the accumulators of a group's rows, and leaves each lane's total in
-/// `states`. `add(index)` must combine into `states` the elements that the lanes have at `index`.
-template <int steps_at_once, class Rows, class Reducer, class State, class Add>
-void fold_accumulators(const Rows& rows, const Reducer& reducer, State (&states)[Rows::lanes],
-                       Add add) {
+/// `states`. `add(index, step)` must combine into `states` the elements that the lanes have there.
+template <int steps, int unrolled, class Rows, class Reducer, class State, class Add>
+void fold_accumulators(const Rows& rows, Span span, const Reducer& reducer,
+                       State (&states)[Rows::lanes], Add add) {
   constexpr int lanes = Rows::lanes;
-  const i64 worker = i64{blockIdx.y} * rows.members() + rows.member();
-  const i64 length = rows.has_rows() ? rows.length() : 0;
+  const i64 worker = i64{span.block} * rows.members() + rows.member();
   const auto accumulate = [&](i64 first) {
 #pragma unroll
     for (State& state : states) state = reducer.identity();
-#pragma unroll steps_at_once
-    for (i64 index = first; index < length; index += rows.accumulators()) add(index);
+    each_step<steps, unrolled>(span.begin + first, rows.has_rows() ? span.end : 0,
+                               rows.accumulators(), add);
   };
   if constexpr (Rows::is_across) {
-    const int own = static_cast<int>(rows.accumulators()) / (gridDim.y * rows.members());
+    const int own = static_cast<int>(rows.accumulators()) / (span.blocks * rows.members());
     LeafStack<State, Rows::stack_depth> stacks[lanes] = {};
 #pragma unroll 1
     for (int leaf = 0; leaf < own; ++leaf) {
