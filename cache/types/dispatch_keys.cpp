@@ -124,11 +124,4 @@ DispatchKeySet parse_dispatch_keys(std::string_view text) {
   return DispatchKeyBits::to_set(all);
 }
 
-std::string_view autograd_key_of(std::string_view backend_key) {
-  const std::uint64_t key = key_bits(backend_key);
-  if ((key & bits({"NestedTensor"})) != 0) return "AutogradNestedTensor";
-  if ((key & backends) == 0) return "AutogradOther";
-  return DispatchKeyBits::to_set((key & backends) | bits({"Autograd"})).highest();
-}
-
 }  // namespace kernary

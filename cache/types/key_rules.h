@@ -11,9 +11,6 @@ namespace kernary {
 /// The same keys with no stray bits, so that equal sets are equal words.
 DispatchKeySet normalized(DispatchKeySet keys);
 
-/// The key that records gradients for a backend's key: "AutogradCUDA" for "SparseCUDA".
-std::string_view autograd_key_of(std::string_view backend_key);
-
 /// Why a kernel cannot read a tensor that has these keys, or nothing if it can.
 std::optional<std::string> why_unreadable(DispatchKeySet keys, DeviceType device);
 

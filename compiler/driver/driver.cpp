@@ -1,7 +1,6 @@
 #include "compiler/driver/driver.h"
 
 #include <algorithm>
-#include <thread>
 
 #include "cache/base/compression.h"
 #include "cache/base/hash.h"
@@ -130,10 +129,8 @@ std::string Compiler::disassemble(const Artifact& artifact) {
   return std::move(reply[1]);
 }
 
-Driver::Driver(std::size_t most_workers, Destination destination)
-    : folder_(worker_folder()), most_workers_(most_workers), destination_(destination) {}
-
-std::size_t Driver::default_workers() { return std::max(std::thread::hardware_concurrency(), 2U); }
+Driver::Driver(WorkerLimit most_workers, Destination destination)
+    : folder_(worker_folder()), most_workers_(std::move(most_workers)), destination_(destination) {}
 
 Compiler::Parts Driver::llvm_parts() const {
   Compiler::Parts parts{folder_ / "kernary-llvm-worker", {}, DeviceType::cpu, ""};
@@ -164,10 +161,10 @@ Compiler::Parts Driver::nvrtc_parts() const {
 
 Compiler& Driver::compiler_for(DeviceType device) {
   if (device == DeviceType::cuda) {
-    std::call_once(nvrtc_sought_, [&] { nvrtc_.emplace(nvrtc_parts(), most_workers_); });
+    std::call_once(nvrtc_sought_, [&] { nvrtc_.emplace(nvrtc_parts(), most_workers()); });
     return *nvrtc_;
   }
-  std::call_once(llvm_sought_, [&] { llvm_.emplace(llvm_parts(), most_workers_); });
+  std::call_once(llvm_sought_, [&] { llvm_.emplace(llvm_parts(), most_workers()); });
   return *llvm_;
 }
 

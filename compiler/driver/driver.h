@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -54,19 +55,23 @@ class Driver {
   /// Where the code will run. Only for this machine must NVRTC suit the installed CUDA driver.
   enum class Destination : std::uint8_t { this_machine, any_machine };
 
-  /// `most_workers` bounds the compilers that run at once in the process.
-  explicit Driver(std::size_t most_workers = default_workers(),
+  /// Gives the most compilers that may run at once in the process. It is asked only when a compiler
+  /// is first needed, because counting the allowed cores would slow every start.
+  using WorkerLimit = std::function<int()>;
+
+  /// With no limit, it runs one compiler at a time.
+  explicit Driver(WorkerLimit most_workers = {},
                   Destination destination = Destination::this_machine);
 
   Compiler& compiler_for(DeviceType device);
 
  private:
-  static std::size_t default_workers();
+  [[nodiscard]] std::size_t most_workers() const { return most_workers_ ? most_workers_() : 1; }
   [[nodiscard]] Compiler::Parts llvm_parts() const;
   [[nodiscard]] Compiler::Parts nvrtc_parts() const;
 
   std::filesystem::path folder_;
-  std::size_t most_workers_;
+  WorkerLimit most_workers_;
   Destination destination_;
   // Each is sought when it is first needed, so that a hit in a bundle pays for no search.
   std::once_flag llvm_sought_;

@@ -80,7 +80,11 @@ class Generalizer {
     if (all_vary == first_varies) return {result(all_vary)};
     std::ranges::reverse(ones);
     free_sizes(ones, labels);
-    return {result(all_vary), result(first_varies), result(labels)};
+    // A size that is 1 in only some of these guards has not stayed fixed.
+    const GeneralGuard general = result(all_vary);
+    return {general,
+            {result(first_varies).guard, general.fixed},
+            {result(labels).guard, general.fixed}};
   }
 
  private:

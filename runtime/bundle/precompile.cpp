@@ -158,9 +158,9 @@ BundleSummary precompile(Manifest manifest, const fs::path& output,
     // Once the build has failed, only a user's kernel can add to the report.
     if (!problems.any() || !ops[job.program.op].is_built_in()) outcomes.push_back({&job});
   }
-  const std::size_t jobs = options.jobs > 0 ? options.jobs : cpu::allowed_cores();
+  const int jobs = options.jobs > 0 ? options.jobs : cpu::allowed_cores();
   const ForkShield shield;
-  Driver driver(jobs, Driver::Destination::any_machine);
+  Driver driver([jobs] { return jobs; }, Driver::Destination::any_machine);
   LocalCache cache(settings.dir, settings.cache_size, trust.with(signer));
   Builder builder(driver, cache, {}, remote.get(), host_log(settings.log));
   build_all(outcomes, builder, jobs, options);

@@ -2,6 +2,7 @@
 
 #include <kernary/cache.h>
 
+#include <algorithm>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -9,6 +10,7 @@
 
 #include "cache/base/fork.h"
 #include "compiler/frontend/catalog.h"
+#include "runtime/backends/cpu/cores.h"
 #include "runtime/dispatch/host.h"
 #include "runtime/dispatch/thread_caches.h"
 #include "runtime/jit/jit.h"
@@ -95,7 +97,8 @@ class Engine {
   Catalog catalog_;
   LocalCache cache_;
   std::unique_ptr<Remote> remote_;  ///< May be null.
-  Driver driver_;
+  /// At least two, so that a miss need not wait for a build in the background.
+  Driver driver_{[] { return std::max(cpu::allowed_cores(), 2); }};
   ThisMachine machine_{driver_, may_compile()};
   CodeLoader code_;
   WeightsLoader weights_{cache_, bundles_};

@@ -61,13 +61,6 @@ TEST(DispatchKeys, KeysThatPythonHidesKeepTheirPriority) {
   EXPECT_EQ(to_string(DispatchKeySet{"ORT"}), "[MAIA]");
 }
 
-TEST(DispatchKeys, EachBackendHasItsAutogradKey) {
-  EXPECT_EQ(autograd_key_of("CUDA"), "AutogradCUDA");
-  EXPECT_EQ(autograd_key_of("SparseCPU"), "AutogradCPU");
-  EXPECT_EQ(autograd_key_of("NestedTensorCPU"), "AutogradNestedTensor");
-  EXPECT_EQ(autograd_key_of("MkldnnCPU"), "AutogradOther");
-}
-
 TEST(DispatchKeys, RemovingAFunctionalityLeavesTheBackend) {
   const DispatchKeySet keys{"CPU", "AutogradCPU"};
   EXPECT_EQ(keys - DispatchKeySet{"Autograd"}, DispatchKeySet{"CPU"});

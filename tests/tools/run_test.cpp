@@ -66,6 +66,21 @@ TEST_F(Command, RunSeedsAndWidensEightBitFloatsAsKernelsConvertThem) {
   }
 }
 
+TEST_F(Command, RunUnderFallbackNeverCompiles) {
+  EXPECT_EQ(kernary({"run", "neg(f32[2])", "--on-miss", "fallback"}).status, 1);
+  EXPECT_EQ(kernary({"run", "neg(f32[2])"}).status, 0);
+  EXPECT_EQ(kernary({"run", "neg(f32[2])", "--on-miss", "fallback"}).status, 0);
+}
+
+TEST_F(Command, RunProfilesOnlyAfterItHasItsResults) {
+  const std::string call = "add(f32.npy, 1.0, out=f32.npy)";
+  ASSERT_EQ(kernary({"run", call, "-o", "once.npy"}).status, 0);
+  const Json profiled = kernary({"run", call, "-o", "profiled.npy", "--profile", "--json"}).json();
+  EXPECT_EQ(read("profiled.npy"), read("once.npy"));
+  ASSERT_EQ(profiled["profile"].size(), 1);
+  EXPECT_GE(profiled["profile"][0]["calls"], 3);
+}
+
 TEST_F(Command, RunChangesNoFileButItsOutput) {
   fs::copy("f32.npy", "my file, (1).npy");
   ASSERT_EQ(

@@ -87,6 +87,13 @@ float f(float x) { return x; })");
   EXPECT_THAT(build("x86-64-v4-bf16").err, HasSubstr("no AMX"));
 }
 
+TEST_F(Targets, AnExperimentalOneIsNotRunUnasked) {
+  bundle("neg(f32[N])", "b", {"--target", "x86-64-v4-amx"});
+  const Output output = kernary({"run", "neg(f32[2])", "--bundle", "b", "--on-miss", "error"});
+  EXPECT_EQ(output.status, 1);
+  EXPECT_THAT(output.err, HasSubstr("x86-64-v4-amx"));
+}
+
 TEST_F(Targets, TheCpusVendorDoesNotMatter) {
   if (Target::native().family() != Target::Family::x86_64) GTEST_SKIP() << "this needs x86-64";
   if (!fs::exists("/usr/bin/qemu-x86_64")) GTEST_SKIP() << "qemu-user is not installed";

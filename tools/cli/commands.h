@@ -23,6 +23,7 @@ struct RunOptions {
   std::string call;
   std::vector<std::filesystem::path> outputs;
   std::uint64_t seed = 0;
+  bool profile = false;
 };
 Exit run(const Common& common, const RunOptions& options);
 

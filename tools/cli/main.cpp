@@ -4,6 +4,7 @@
 
 #include <CLI/CLI.hpp>
 #include <functional>
+#include <map>
 
 #include "cache/base/environment.h"
 #include "cache/base/files.h"
@@ -23,6 +24,13 @@ constexpr const char* overview =
 
 Exit status: 0 yes; 1 no (no match, not covered, damaged, a miss under --on-miss error);
 2 bad input or failure. See `kernary COMMAND --help` for each command's options.)";
+
+std::map<std::string, OnMiss> miss_policies() {
+  return {{"compile", OnMiss::compile},
+          {"background", OnMiss::background},
+          {"error", OnMiss::error},
+          {"fallback", OnMiss::fallback}};
+}
 
 std::string is_not_empty(const std::string& path) {
   return path.empty() ? "the path is empty" : "";
@@ -102,6 +110,7 @@ class CommandLine {
     repeatable(run, "-o,--output", run_.outputs, "OUT.npy",
                "Write the next result here. No other file is changed");
     run.add_option("--seed", run_.seed, "Vary the seeded values");
+    run.add_flag("--profile", run_.profile, "Then repeat the call, and time each launch");
 
     add("explain", "Give a call's outputs, and say whether it would hit and why not",
         "kernary explain 'add(f32[2,3], f32[3])' --bundle model.kbundle",
@@ -215,10 +224,11 @@ class CommandLine {
         repeatable(command, "--kernels", common_.cache.kernels, "PATH",
                    "A kernel file, or a folder of them"),
         command.add_option("--on-miss", on_miss_, "Default: compile")
-            ->check(CLI::IsMember({"compile", "background", "error"})),
+            ->check(CLI::IsMember(miss_policies())),
         command
-            .add_option("--remote", common_.cache.remote,
-                        "redis://HOST:PORT. Default: KERNARY_REMOTE")
+            .add_option(
+                "--remote", common_.cache.remote,
+                "redis://HOST:PORT, rediss://HOST:PORT or unix:///PATH. Default: KERNARY_REMOTE")
             ->type_name("URL"),
         repeatable(
             command, "--trust", common_.cache.trust, "PUBLIC_KEY",
@@ -252,8 +262,7 @@ class CommandLine {
     const bool inspects = command->get_name() == "ls" || command->get_name() == "stats";
     if (!inspected_.empty()) cache.bundles = {inspected_};
     if (cache.bundles.empty() && !inspects) cache.bundles = default_bundles();
-    if (on_miss_ != "compile")
-      cache.on_miss = on_miss_ == "error" ? OnMiss::error : OnMiss::background;
+    cache.on_miss = miss_policies().at(on_miss_);
     if (cache_size_) {
       cache.cache_size = parse_size(*cache_size_, "--cache-size");
       if (cache.cache_size == 0) fail("--cache-size must be more than 0");

@@ -1,3 +1,6 @@
+#include <kernary/profiler.h>
+
+#include <chrono>
 #include <deque>
 #include <map>
 #include <set>
@@ -133,6 +136,34 @@ std::string deliver(std::span<const Tensor> results, std::span<const fs::path> p
   return text;
 }
 
+/// Repeats a call that has run once, so that its memory and threads are warm.
+std::vector<OpProfile> profile(const LaunchPlan& plan, const Inputs& inputs, const Host& host) {
+  constexpr int fewest_calls = 3;
+  constexpr int most_calls = 1000;
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
+  const Profiler profiler;
+  for (int calls = 0; calls < most_calls; ++calls) {
+    if (calls >= fewest_calls && std::chrono::steady_clock::now() > end) break;
+    static_cast<void>(plan.run_all(inputs.values(), host));
+  }
+  return profiler.ops();
+}
+
+Json json_of_launches(const std::vector<OpProfile>& ops) {
+  Json launches = Json::array();
+  for (const OpProfile& op : ops) {
+    for (const LaunchProfile& launch : op.launches) {
+      launches.push_back({{"step", launch.step},
+                          {"function", launch.function},
+                          {"artifact", launch.artifact},
+                          {"calls", launch.calls},
+                          {"total_ns", launch.total.count()},
+                          {"fastest_ns", launch.fastest.count()}});
+    }
+  }
+  return launches;
+}
+
 }  // namespace
 
 Exit run(const Common& common, const RunOptions& options) {
@@ -154,22 +185,29 @@ Exit run(const Common& common, const RunOptions& options) {
     check_outputs(served.call.guard, outputs_of(*entry->recipe(), symbols, served.call.guard),
                   options);
   }
-  const std::vector<Tensor> results = served.launch_plan().run_all(inputs.values(), engine.host());
+  const LaunchPlan plan = served.launch_plan();
+  const std::vector<Tensor> results = plan.run_all(inputs.values(), engine.host());
   const std::string delivered = deliver(results, options.outputs);
+  // Only now, because each repeat of a call that works in place changes its results.
+  std::vector<OpProfile> timings;
+  if (options.profile) timings = profile(plan, inputs, engine.host());
 
   const std::uint64_t compiles = engine.stats().compiles;
   const std::string_view status = served.was_hit ? "hit" : compiles == 0 ? "reused" : "compiled";
   const std::string origin = engine.origin_of(served);
   if (common.json) {
-    say_json({{"status", status},
-              {"compiles", compiles},
-              {"call", to_string(served.call.guard)},
-              {"outputs", json_of(std::vector<TensorMeta>(results.begin(), results.end()))},
-              {"origin", origin}});
+    Json json = {{"status", status},
+                 {"compiles", compiles},
+                 {"call", to_string(served.call.guard)},
+                 {"outputs", json_of(std::vector<TensorMeta>(results.begin(), results.end()))},
+                 {"origin", origin}};
+    if (options.profile) json["profile"] = json_of_launches(timings);
+    say_json(json);
     return Exit::yes;
   }
   say(fmt::format("{}: {}{}{}", status, to_string(served.call.guard), delivered,
                   served.was_hit ? "\nfrom " + origin : ""));
+  if (options.profile) say("\n" + to_string(timings));
   return Exit::yes;
 }
 

@@ -171,7 +171,7 @@ void print_groups(const Json& json) {
   say("\nLaunches:");
   for (std::size_t number = 0; const Json& launch : json["launches"]) {
     const std::string key = text_of(launch["artifact"]);
-    say(fmt::format("  {:>4}  {}  {}", ++number, abbreviated(key), names.at(key)));
+    say(fmt::format("  {:>4}  {}  {}", number++, abbreviated(key), names.at(key)));
   }
   say("\n`kernary show KEY` prints a group's source and disassembly.");
 }

@@ -6,11 +6,6 @@
 
 namespace kernary::cuda {
 
-bool can_run(int gpu_level, Target target) {
-  const bool same_generation = target.level() / 10 == gpu_level / 10;
-  return target.level() <= gpu_level && (same_generation || target.family() == Target::Family::ptx);
-}
-
 void check_ptx_version(std::string_view image, int driver_version) {
   constexpr std::string_view directive = "\n.version ";
   const std::size_t at = image.find(directive);
