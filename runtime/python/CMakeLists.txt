@@ -73,3 +73,8 @@ foreach(folder bin/kernary libexec)
   file(MAKE_DIRECTORY ${package}/${parent})
   file(CREATE_LINK ${PROJECT_BINARY_DIR}/${folder} ${package}/${folder} SYMBOLIC)
 endforeach()
+# So that `torch.compile` finds the backend in the build folder, as it does in an installed wheel.
+file(WRITE ${package}.dist-info/METADATA
+     "Metadata-Version: 2.1\nName: kernary\nVersion: ${PROJECT_VERSION}\n")
+file(WRITE ${package}.dist-info/entry_points.txt
+     "[torch_dynamo_backends]\nkernary = kernary.torch._backend:backend\n")

@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from peers.section import ROOT, Options, Section
 
-SECTIONS = ["latency", "kernels", "gpt2"]
+SECTIONS = ["latency", "kernels", "models", "gpt2"]
 
 
 def load(name: str) -> Section:
@@ -25,7 +25,8 @@ def load(name: str) -> Section:
 def machine() -> dict[str, Any]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
-    peers = [name for name in ("torch", "transformers", "numba", "numpy") if name in installed]
+    names = ("torch", "transformers", "numba", "numpy", "onnxruntime", "openvino")
+    peers = [name for name in names if name in installed]
     return {
         "processor": model[1] if model else platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
@@ -52,7 +53,7 @@ def main() -> None:
     add("--only", default="", metavar="PATTERN", help="measure the cases whose names match")
     add("--threads", type=int, nargs="+", default=[1, 2], metavar="N", help="by default, 1 and 2")
     add("--device", default="cpu", choices=["cpu", "cuda"], help="where the kernels section runs")
-    add("--eager-only", action="store_true", help="leave Inductor out of the kernels section")
+    add("--eager-only", action="store_true", help="leave out every peer that must compile")
     add("--model", default="distilbert/distilgpt2", help="GPT-2's folder, or Hugging Face name")
     add("--output", type=Path, default=ROOT / "build/benchmark", metavar="FOLDER")
     add("--report-only", action="store_true", help="measure nothing, and make the report again")

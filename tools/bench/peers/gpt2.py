@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ import transformers
 
 from peers.markdown import ratio, table
 from peers.section import BUILD, ROOT, Options, progress
+from peers.timing import best_times
 
 PROMPT = [464, 3139, 286, 4881, 318]
 # The lengths of the prompt, and of what follows it.
@@ -18,24 +20,29 @@ LENGTHS = [(5, 40), (100, 20)]
 TURNS = 3
 
 
-def build_example(folder: Path) -> list[Path]:
+def build_example(model: str, folder: Path) -> list[Path]:
     """Gives the start of the command that runs it."""
-    prefix, build = folder / "prefix", folder / "build"
+    prefix, build, graph = folder / "prefix", folder / "build", folder / "graph"
+    subprocess.run(
+        [sys.executable, ROOT / "docs/examples/gpt2/export.py", model, graph], check=True
+    )
     settings = [f"-DCMAKE_PREFIX_PATH={prefix}", "-DCMAKE_BUILD_TYPE=Release", "-GNinja"]
+    settings.append(f"-DMODEL={graph}")
     for words in (
         ["--install", str(BUILD), "--prefix", str(prefix)],
         ["-S", str(ROOT / "docs/examples/gpt2"), "-B", str(build), *settings],
         ["--build", str(build)],
     ):
         subprocess.run(["cmake", *words], check=True, stdout=subprocess.DEVNULL)
-    return [build / "gpt2", build / "gpt2_kernels.kbundle"]
+    return [build / "gpt2", build / "gpt2_step.kbundle"]
 
 
-def model_folder(name: str) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    transformers.utils.cached_file(name, "config.json")
-    return Path(transformers.utils.cached_file(name, "model.safetensors")).parent
+def reading_rate(model: Any) -> float:
+    """Gives how many times a second PyTorch's threads can read as many bytes as a token needs."""
+    count = sum(each.numel() for name, each in model.named_parameters() if "wpe" not in name)
+    weights = torch.ones(count // 1024, 1024)
+    reads = {"sum": weights.sum, "product": lambda: weights @ weights[0]}
+    return 1 / min(best_times(reads, 1).values())
 
 
 def run_example(
@@ -71,11 +78,11 @@ def measure(options: Options) -> dict[str, Any]:
     rows: list[dict[str, Any]] = []
     if not lengths:
         return {"model": options.model, "rows": rows}
-    folder = model_folder(options.model)
-    command = [*build_example(BUILD / "gpt2"), folder]
-    model = transformers.GPT2LMHeadModel.from_pretrained(folder).eval()
+    command = build_example(options.model, BUILD / "gpt2")
+    model = transformers.GPT2LMHeadModel.from_pretrained(options.model).eval()
     for threads in options.threads:
         torch.set_num_threads(threads)
+        limit = reading_rate(model)
         for length, count in lengths:
             prompt = (PROMPT * length)[:length]
             ours, theirs = 0.0, 0.0
@@ -86,18 +93,20 @@ def measure(options: Options) -> dict[str, Any]:
                     raise SystemExit(f"The example gave {tokens}, and Transformers {expected}.")
                 ours, theirs = max(ours, own_rate), max(theirs, peer_rate)
             sizes = {"threads": threads, "prompt": length, "new_tokens": count}
-            rows.append(sizes | {"kernary": ours, "transformers": theirs})
+            rows.append(sizes | {"kernary": ours, "transformers": theirs, "limit": limit})
             progress(f"gpt2, prompt of {length}: {ours:.1f} tokens a second, beside {theirs:.1f}")
     return {"model": options.model, "rows": rows}
 
 
 def report(results: dict[str, Any], folder: Path) -> str:
     header = ["Threads", "Prompt", "New tokens", "Kernary", "Transformers", "Speed-up"]
+    header.append("Share of the memory's limit")
     rows = [
         [
             *(row[size] for size in ("threads", "prompt", "new_tokens")),
             *(f"{row[contender]:.1f}" for contender in ("kernary", "transformers")),
             ratio(row["kernary"] / row["transformers"]),
+            f"{row['kernary'] / row['limit']:.0%}",
         ]
         for row in results["rows"]
     ]
