@@ -67,11 +67,12 @@ Record unpack(std::string_view value, const Trust& trust, std::string_view what)
   if (is_whole) record.origin = trust.check(what, body, signature);
 
   for (std::int64_t format = format_version; is_whole && format >= 1; --format) {
-    ValueReader reader(body);
     std::string_view kind;
-    if (!reader.read(kind) || kind != kind_of<Record>(format)) continue;
+    if (!ValueReader(body).read(kind) || kind != kind_of<Record>(format)) continue;
     if constexpr (requires { record.format; }) record.format = format;
-    const auto read = [&](auto&... columns) { return reader.read_to_the_end(columns...); };
+    const auto read = [&](auto&... columns) {
+      return ValueReader(body).read_to_the_end(kind, columns...);
+    };
     if (visit_columns(record, format, read)) return record;
   }
   fail(ErrorCode::damaged, "{} is refused: it is damaged or altered", what);
