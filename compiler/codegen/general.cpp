@@ -228,6 +228,10 @@ class StepLowering {
     if (call_.device == DeviceType::cuda) {
       writer_.launch.geometry = Recipe::Grid{
           {ceil_divide(points, block_threads * points_per_thread), 1, 1}, {block_threads, 1, 1}, 0};
+      // A costly point needs the registers more than it needs other blocks to hide its loads.
+      if (const Expr cost = call_.evaluate(step_.cost); !cost.is_number() || cost.number() > 4) {
+        bounds_ = "block_threads, 2";
+      }
       names_ += "    " + cpp_text::agreed("detail::points_per_thread", points_per_thread);
       shape = writer_.integer(points);
       shape += ", " + writer_.divisors(std::span(extents).first(extents.size() - 1));

@@ -113,7 +113,7 @@ void resize(auto out, Input input, Resizing how, i64 b, i64 c, i64 y, i64 x) {
     cuda(resize<samples_in(mode), samples_in(mode)>(out, input, \
             Resizing{mode, samples_in(mode) > 1 && align_corners.value_or(false), scales_h, scales_w}, \
             b, c, y, x)) \
-        over(b < B, c < C, y < OH, x < OW)
+        over(b < B, c < C, y < OH, x < OW) cost(16)
 #pragma kernary general interpolate(T<float>[B, C, H=1, W] input, int[1]? size = none, \
         int[1]? scale_factor = none, str<"nearest"|"nearest-exact"|"linear"> mode = "nearest", \
         bool? align_corners = none, bool? recompute_scale_factor = none, bool antialias = false, *, \

@@ -127,6 +127,7 @@ bool Invocation::try_prepare() { return is_ready() || find_kernel(false); }
 [[gnu::noinline]] bool Invocation::find_kernel(bool may_wait) {
   OpSlot& slot = OpAccess::slot(op_);
   const Arguments arguments(arguments_);
+  if (!may_wait && thread_cache_.misses().contains(slot.id(), arguments)) return false;
   if (split_ == nullptr) {
     if (auto parts = parts_of(slot, arguments); !parts.empty()) {
       split_ = std::make_unique<Split>(op_, std::move(parts)).release();
@@ -139,7 +140,10 @@ bool Invocation::try_prepare() { return is_ready() || find_kernel(false); }
   using enum Engine::WaitPolicy;
   auto served = OpAccess::engine(op_)->serve(slot, arguments.to_guard(slot.name()),
                                              may_wait ? by_policy : none);
-  if (!served) return false;
+  if (!served) {
+    if (OpAccess::engine(op_)->remembers_misses()) thread_cache_.misses().add(slot.id(), arguments);
+    return false;
+  }
   const auto stream = arguments.place_stream(served->call, device_of(served->call.guard));
   const std::uint64_t pinned =
       arguments.pinned_numbers(served->call, served->found.candidate->guard());

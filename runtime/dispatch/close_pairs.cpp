@@ -36,8 +36,8 @@ std::vector<std::uint64_t> likely_periods(Group group) {
 }
 
 /// Sorts by intervals that hold all of each tensor's addresses modulo the period. They start where
-/// no interval wraps round, if there is such a place.
-void sort_by_remainders(Group group, std::uint64_t period) {
+/// no interval wraps round. False if there is no such place.
+bool sort_by_remainders(Group group, std::uint64_t period) {
   std::uint64_t wrapped = 0;
   for (Footprint& each : group) {
     each.low = each.begin % period;
@@ -55,6 +55,7 @@ void sort_by_remainders(Group group, std::uint64_t period) {
     first->high += period;
   }
   std::rotate(group.begin(), first, group.end());
+  return first != group.end();
 }
 
 /// The leading footprints whose sorted intervals are connected.
@@ -103,8 +104,7 @@ void search_group(Group group, const VisitPair& visit, std::size_t depth) {
     sort_by_addresses(group);
     if (splits()) return search_runs(group, visit, depth);
     for (const std::uint64_t period : likely_periods(group)) {
-      sort_by_remainders(group, period);
-      if (splits()) return search_runs(group, visit, depth);
+      if (sort_by_remainders(group, period) && splits()) return search_runs(group, visit, depth);
     }
   }
   try_each_pair(group, visit);

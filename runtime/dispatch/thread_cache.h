@@ -9,6 +9,7 @@
 
 #include "runtime/dispatch/arguments.h"
 #include "runtime/dispatch/launch_plan.h"
+#include "runtime/dispatch/recent_misses.h"
 
 namespace kernary {
 
@@ -59,6 +60,8 @@ class alignas(64) ThreadCache {
   const CachedLaunch& remember(std::uint64_t op, Arguments arguments, std::uint64_t pinned,
                                LaunchPlan plan);
 
+  RecentMisses& misses() { return misses_; }
+
   void count_hit() { hits_.store(hits() + 1, std::memory_order_relaxed); }
   /// Any thread may ask.
   [[nodiscard]] std::uint64_t hits() const { return hits_.load(std::memory_order_relaxed); }
@@ -88,6 +91,7 @@ class alignas(64) ThreadCache {
   std::size_t large_calls_ = 0;
   std::size_t large_bytes_ = 0;
   std::size_t hand_ = 0;
+  RecentMisses misses_;
 };
 
 }  // namespace kernary

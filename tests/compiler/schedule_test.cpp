@@ -64,7 +64,7 @@ TEST_F(Schedules, GiveTheEmitterItsTileSizes) {
 TEST_F(Schedules, AreShownWithTheKernel) {
   const std::string call = "add(f32[99,99], f32[99,99]{strides=[1,99]})";
   ASSERT_EQ(kernary({"run", call}).status, 0);
-  EXPECT_THAT(kernary({"show", call}).out, HasSubstr("schedule: tiles(width=128, height=32)"));
+  EXPECT_THAT(kernary({"show", call}).out, HasSubstr("schedule  tiles(width=128, height=32)"));
 }
 
 }  // namespace

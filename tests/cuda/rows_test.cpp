@@ -53,7 +53,8 @@ TEST_P(GpuSameBits, InAnyBatchAndLayoutFromTheJitOrABundle) {
   const std::string& op = GetParam();
   write("ops.cpp", centred_scan_source);
   const fs::path symbolic =
-      bundle(symbolic_row_guards(op, DType::f32, Device::cuda()), "b", {"--kernels", "ops.cpp"});
+      bundle(symbolic_row_guards(op, DType::f32, Device::cuda()), "b",
+             {"--kernels", "ops.cpp", "--target", cuda::gpu(Device::cuda()).target().name()});
   const std::vector caches = {
       Cache({.kernels = {"ops.cpp"}}),
       Cache({.dir = "empty", .bundles = {symbolic}, .on_miss = OnMiss::error})};

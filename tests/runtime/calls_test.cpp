@@ -148,7 +148,9 @@ TEST_F(Calls, ReachPast32BitOffsets) {
   ::munmap(mapping, (4 * far) + 4);
 }
 
-TEST_F(Calls, ASweepOfSizesCostsAtMostFourCompiles) {
+TEST_F(Calls, ASweepOfSizesCostsFewCompiles) {
+  // Four widths are built in. One kernel serves the width 1, and one all the others.
+  constexpr int most = 6;
   const auto compiles_to_sweep = [](const char* dir, auto call) {
     const Cache fresh({.dir = dir});
     for (std::int64_t size = 1; size <= 4096; size += size < 40 ? 1 : 97)
@@ -160,17 +162,17 @@ TEST_F(Calls, ASweepOfSizesCostsAtMostFourCompiles) {
   };
   EXPECT_LE(compiles_to_sweep("rows",
                               [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({n})); }),
-            4);
+            most);
   EXPECT_LE(compiles_to_sweep("batches",
                               [&](const Op& op, std::int64_t n) { op(meta({n, 3}), meta({3})); }),
-            4);
+            most);
   EXPECT_LE(compiles_to_sweep(
                 "columns", [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({64, 1})); }),
-            4);
+            most);
   EXPECT_LE(compiles_to_sweep(
                 "turned",
                 [&](const Op& op, std::int64_t n) { op(meta({64, n}), meta({64, n}, {1, 64})); }),
-            4);
+            most);
 }
 
 TEST_F(Calls, ASweepOverManyProcessesStopsCompilingToo) {
@@ -180,7 +182,7 @@ TEST_F(Calls, ASweepOverManyProcessesStopsCompilingToo) {
     fresh.preload("add(f32[64," + std::to_string(width) + "], f32[" + std::to_string(width) + "])");
     compiles += fresh.stats().compiles;
   }
-  EXPECT_EQ(compiles, 3);
+  EXPECT_EQ(compiles, 5);  // Four widths, and the general kernel.
 }
 
 TEST_F(Calls, MemoryStaysBoundedUnderEndlessNewShapes) {

@@ -37,6 +37,7 @@ TEST_F(Manual, TheExamplesOfTheCommandRun) {
                                                         {"command.md", "hit"},
                                                         {"kernels.md", "-> f32[4,8]"},
                                                         {"ops.md", "-> f32[2,5]"},
+                                                        {"graphs.md", "workspace"},
                                                         {"cache.md", "Removed"}}) {
     const Output output = follow(page);
     EXPECT_EQ(output.status, 0) << page << ": " << output.err;

@@ -12,7 +12,6 @@
 #include <sstream>
 #include <thread>
 
-#include "compiler/driver/worker.h"
 #include "tools/bench/bench.h"
 
 namespace kernary::bench {
@@ -169,7 +168,7 @@ void workers_for_missing_threads(benchmark::State& state) {
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - start;
     state.SetIterationTime(took.count() / static_cast<double>(misses));
     state.counters["most_workers"] = static_cast<double>(most);
-    std::this_thread::sleep_for(worker_idle_limit + std::chrono::seconds(1));
+    std::this_thread::sleep_for(std::chrono::seconds(6));  // An idle worker ends after 5.
     state.counters["workers_once_idle"] = static_cast<double>(count_children());
   }
 }

@@ -11,6 +11,7 @@
 #include "cache/base/text.h"
 #include "cache/types/target.h"
 #include "compiler/driver/nvrtc_search.h"
+#include "compiler/workers/nvrtc/globals.h"
 #include "compiler/workers/serve.h"
 
 namespace kernary {
@@ -66,7 +67,11 @@ class Nvrtc {
         0) {
       fail("{}", unless_unsound(text_of("nvrtcGetProgramLog", program)));
     }
-    return target.family() == Target::Family::ptx ? unless_unsound(text_of("nvrtcGetPTX", program))
+    std::string ptx = text_of("nvrtcGetPTX", program);
+    if (writes_a_global(ptx)) {
+      fail("a kernel cannot have mutable global or static variables; pass the state as a tensor");
+    }
+    return target.family() == Target::Family::ptx ? unless_unsound(std::move(ptx))
                                                   : fetch("nvrtcGetCUBIN", program);
   }
 

@@ -23,7 +23,7 @@ class Cache:
         dir: StrPath | None = None,
         bundles: Paths = (),
         kernels: Paths = (),
-        on_miss: Literal["compile", "background", "error"] = "compile",
+        on_miss: Literal["compile", "background", "error", "fallback"] = "compile",
         remote: str | None = None,
         *,
         record: StrPath | None = None,

@@ -24,7 +24,8 @@ OnMiss policy_named(std::string_view name) {
   if (name == "compile") return OnMiss::compile;
   if (name == "background") return OnMiss::background;
   if (name == "error") return OnMiss::error;
-  fail(R"(on_miss must be "compile", "background" or "error", not "{}")", name);
+  if (name == "fallback") return OnMiss::fallback;
+  fail(R"(on_miss must be "compile", "background", "error" or "fallback", not "{}")", name);
 }
 
 std::shared_ptr<Engine> start_engine(CacheOptions options) {

@@ -59,10 +59,10 @@ std::optional<Reason> BoxedCall::serve(const python::Takeover& takeover, bool is
   if (const auto reason = screen(route_, schema_, values_, is_composite)) return reason;
   try {
     Invocation call(route_.op, convert_all());
-    if (takeover.on_miss != OnMiss::background) {
+    if (takeover.on_miss == OnMiss::compile || takeover.on_miss == OnMiss::error) {
       call.prepare();
     } else if (!call.try_prepare()) {
-      return Reason::building;
+      return takeover.on_miss == OnMiss::background ? Reason::building : Reason::miss;
     }
     return run(call, takeover.executor);
   } catch (const Error& error) {

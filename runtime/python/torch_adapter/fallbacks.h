@@ -15,6 +15,7 @@ enum class Reason : std::uint8_t {
   layout,
   autograd,
   building,
+  miss,
   compiler,
   load,
   memory,
@@ -23,7 +24,7 @@ enum class Reason : std::uint8_t {
 
 inline constexpr auto reason_names =
     std::to_array<std::string_view>({"keys", "dtype", "arguments", "layout", "autograd", "building",
-                                     "compiler", "load", "memory", "fork"});
+                                     "miss", "compiler", "load", "memory", "fork"});
 
 /// A count for each reason.
 using Fallbacks = std::array<std::atomic<std::uint64_t>, reason_names.size()>;
