@@ -224,15 +224,17 @@ class StepLowering {
       points = points * extent;
     }
     if (extents.empty()) extents = {1};
+    std::string counts = std::to_string(extents.size());
     std::string shape;
     if (call_.device == DeviceType::cuda) {
+      // A costly point needs the registers more than it needs others to hide its loads.
+      const Expr cost = call_.evaluate(step_.cost);
+      const bool is_costly = !cost.is_number() || cost.number() > 4;
+      const std::int64_t points_per_thread = is_costly ? 1 : 4;
+      if (is_costly) bounds_ = "block_threads, 2";
       writer_.launch.geometry = Recipe::Grid{
           {ceil_divide(points, block_threads * points_per_thread), 1, 1}, {block_threads, 1, 1}, 0};
-      // A costly point needs the registers more than it needs other blocks to hide its loads.
-      if (const Expr cost = call_.evaluate(step_.cost); !cost.is_number() || cost.number() > 4) {
-        bounds_ = "block_threads, 2";
-      }
-      names_ += "    " + cpp_text::agreed("detail::points_per_thread", points_per_thread);
+      counts += fmt::format(", {}", points_per_thread);
       shape = writer_.integer(points);
       shape += ", " + writer_.divisors(std::span(extents).first(extents.size() - 1));
     } else {
@@ -243,14 +245,12 @@ class StepLowering {
       shape = writer_.integers(extents) + ", own_begin, own_end";
     }
     return fmt::format(
-        "    detail::each_point<{}>({}, [&](const i64* own_at) {{\n{}{}    }});\n", extents.size(),
-        shape, indices,
+        "    detail::each_point<{}>({}, [&](const i64* own_at) {{\n{}{}    }});\n", counts, shape,
+        indices,
         cpp_text::at_declaration(fmt::format("kernel::{};  // Tensors are views unless in "
                                              "pointers(...), and read-only unless marked with !",
                                              step_.call)));
   }
-
-  static constexpr std::int64_t points_per_thread = 4;
 
   const Declaration& declaration_;
   const ShapedCall& call_;

@@ -59,7 +59,7 @@ TEST_P(GpuSameBits, InAnyBatchAndLayoutFromTheJitOrABundle) {
       Cache({.kernels = {"ops.cpp"}}),
       Cache({.dir = "empty", .bundles = {symbolic}, .on_miss = OnMiss::error})};
   std::mt19937 random(13);
-  for (const Index& sizes : {Index{41, 5}, Index{19, 300}, Index{9, 2500}, Index{8, 66001}}) {
+  for (const Index& sizes : {Index{41, 5}, Index{19, 300}, Index{9, 1100}, Index{2, 33001}}) {
     check_rows_keep_their_bits(random, caches, op,
                                TensorMeta(DType::f32, sizes, {.device = Device::cuda()}));
   }

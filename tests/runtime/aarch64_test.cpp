@@ -68,7 +68,9 @@ class Aarch64 : public Sandbox {
     std::vector<TensorView> tensors;  // The output is the first.
     for (std::int64_t i = 0; const Recipe::Operand& operand : launch.operands) {
       const Value& value = call.guard()[operand.argument.empty() ? "out" : operand.argument];
-      if (const auto* pattern = value.as<TensorPattern>()) {
+      if (operand.source == Recipe::Operand::Source::constant) {
+        job.operands.at(i) = operand.index;
+      } else if (const auto* pattern = value.as<TensorPattern>()) {
         job.is_pointer.at(i) = 1;
         job.operands.at(i) = i * room;
         tensors.emplace_back(&memory.at(i * room), meta_of(*pattern));

@@ -32,9 +32,7 @@ void copy_bits(char* to, const char* from) {
   *reinterpret_cast<Bytes<E::bytes>*>(to) = load_bits<E::bytes, is_unchanging>(from);
 }
 
-constexpr int points_per_thread = 4;
-
-template <int rank, class Run>
+template <int rank, int points_per_thread, class Run>
 void each_point(i64 points, const i64* divisors, Run run) {
   const i64 first = i64{blockIdx.x} * (points_per_thread * block_threads) + threadIdx.x;
   const auto visit = [&](i64 point) { run(Position<i64, rank>(point, divisors).index); };
