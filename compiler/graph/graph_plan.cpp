@@ -48,6 +48,7 @@ class GraphPlanner {
 
   GraphValue argument(const Parameter& parameter, const Value& value, std::int64_t item) {
     if (const auto* tensor = value.as<TensorPattern>()) {
+      for (const Product& size : tensor->sizes) builder_.sizes().assume_not_negative(size);
       return builder_.external(*tensor, {Buffer::Kind::argument, parameter.name, item}, true);
     }
     if (const auto* list = value.as<List>()) {

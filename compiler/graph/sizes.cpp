@@ -122,13 +122,36 @@ SizeTable::Polynomial SizeTable::apply(Expr::Operator op, const Polynomial& a,
   } else if (const auto gap = number_in(plus(a, b, -1))) {
     const Terms folded = number_terms(Expr::apply(op, *gap, 0).number());
     return op == Operator::min || op == Operator::max ? plus(b, folded) : folded;
+  } else if (op == Operator::less) {
+    if (is_at_least(a, b)) return {};
+    if (is_at_least(b, plus(a, number_terms(1)))) return number_terms(1);
+  } else if (op != Operator::equal) {
+    if (is_at_least(a, b)) return op == Operator::max ? a : b;
+    if (is_at_least(b, a)) return op == Operator::max ? b : a;
   }
   const Expr formula = Expr::apply(op, formula_of(a), formula_of(b));
   if (formula.is_number()) return number_terms(formula.number());
   const std::string name = fmt::format("{}({},{})", function_name(op), text_of(a), text_of(b));
   limits::declaration_bytes.check(name.size());
   formulas_.emplace(name, formula);
+  const int not_negative = int{is_at_least(a, {})} + int{is_at_least(b, {})};
+  if (op == Operator::less || op == Operator::equal ||
+      not_negative >= (op == Operator::max ? 1 : 2)) {
+    not_negative_.insert(name);
+  }
   return {{{name}, 1}};
+}
+
+bool SizeTable::is_at_least(const Polynomial& a, const Polynomial& b) const {
+  return std::ranges::all_of(plus(a, b, -1), [&](const auto& term) {
+    return term.second > 0 && std::ranges::all_of(term.first, [&](const std::string& name) {
+             return not_negative_.contains(name);
+           });
+  });
+}
+
+void SizeTable::assume_not_negative(const Product& size) {
+  if (size.factor() > 0 && size.symbols().size() == 1) not_negative_.insert(size.symbols().front());
 }
 
 Expr SizeTable::formula_of(const Polynomial& sum) const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,9 @@ namespace kernary {
 /// becomes a symbol that is named by its own text, such as "(P+T)".
 class SizeTable {
  public:
+  /// Lets `max(N, 0)` be N. It does nothing unless the size is one symbol.
+  void assume_not_negative(const Product& size);
+
   /// Each of these takes the guard's symbols and the table's own.
   Product product(const Expr& formula);
   bool equal(const Product& a, const Product& b) {
@@ -33,10 +37,13 @@ class SizeTable {
 
   Polynomial polynomial(const Expr& formula);
   Polynomial apply(Expr::Operator op, const Polynomial& a, const Polynomial& b);
+  /// False if that is not plain from the signs of their terms.
+  [[nodiscard]] bool is_at_least(const Polynomial& a, const Polynomial& b) const;
   [[nodiscard]] Expr formula_of(const Polynomial& sum) const;
 
   std::map<std::string, Polynomial> sums_;
   std::map<std::string, Expr> formulas_;  ///< Of the sums, and of what is no polynomial.
+  std::set<std::string> not_negative_;
 };
 
 /// Stands in for a formula's value when two must be ordered: every symbol counts as large.

@@ -92,6 +92,15 @@ def reductions(x):
     )
 
 
+def pooling(x):
+    return (
+        F.max_pool1d(x, 3, 2, 1),
+        F.avg_pool1d(x, 2, ceil_mode=True),
+        F.adaptive_avg_pool1d(x, 4),
+        F.adaptive_max_pool1d(x, 1),
+    )
+
+
 def indexing(x):
     places = x.argmax(-1, keepdim=True)
     return (
@@ -131,6 +140,7 @@ def writes_through_a_reshape(x):
         views,
         arithmetic,
         reductions,
+        pooling,
         indexing,
         temporaries_changed_in_place,
         writes_through_a_reshape,

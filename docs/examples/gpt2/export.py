@@ -38,7 +38,8 @@ def main(name: str, folder: str) -> None:
     config = model.config
     shape = [config.n_layer, 2, config.n_head, config.n_positions, config.n_embd // config.n_head]
     # The example is a slice, as in real calls, so the guard leaves its strides free.
-    cache = torch.zeros(shape)[..., :5, :]
+    # The spare position keeps PyTorch from treating a full cache as a special case.
+    cache = torch.zeros(*shape[:3], shape[3] + 1, shape[4])[..., :5, :]
     count, length = Dim("count", max=config.n_positions), Dim("length", max=config.n_positions)
     kernary.torch.export(
         Step(model),

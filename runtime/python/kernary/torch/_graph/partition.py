@@ -296,6 +296,7 @@ def partition(
             return False
         return True
 
+    _restate_conversions(module.graph)
     for node in _in_order(module.graph):
         if _is_derived(node) or joins(node):
             continue
@@ -310,6 +311,15 @@ def partition(
             if isinstance(size, sympy.Symbol) and size.is_integer and size.is_nonnegative:
                 sources.setdefault(size, (node, dim))
     return torch.fx.GraphModule(module, graph)
+
+
+def _restate_conversions(graph: torch.fx.Graph) -> None:
+    """Dynamo turns dynamic floats into tensors with an op that is not ATen's."""
+    conversion = torch.ops.prims.convert_element_type.default
+    for node in graph.nodes:
+        if node.target is conversion:
+            node.target = torch.ops.aten._to_copy.default
+            node.args, node.kwargs = node.args[:1], {"dtype": node.args[1]}
 
 
 def _in_order(graph: torch.fx.Graph) -> list[Node]:

@@ -241,22 +241,27 @@ def _convolution(c: Call) -> Value:
     return c.emit(f"conv{count}d", c.x, c.weight, c.bias, **options, **c.options("groups"))
 
 
-@rule("max_pool2d max_pool2d_with_indices")
+@rule("max_pool1d max_pool2d max_pool1d_with_indices max_pool2d_with_indices")
 def _max_pool(c: Call) -> Any:
-    options = _window(c, 2, "kernel_size", "stride", "padding", "dilation")
-    result = c.emit("max_pool2d", c.x, **options, **c.options("ceil_mode"))
-    return result if c.name == "max_pool2d" else [result, None]
+    name = c.name.removesuffix("_with_indices")
+    options = _window(c, int(name[-2]), "kernel_size", "stride", "padding", "dilation")
+    result = c.emit(name, c.x, **options, **c.options("ceil_mode"))
+    return result if c.name == name else [result, None]
 
 
-@rule("avg_pool2d")
+@rule("avg_pool1d avg_pool2d")
 def _avg_pool(c: Call) -> Value:
+    window = _window(c, int(c.name[-2]), "kernel_size", "stride", "padding")
     options = c.options("ceil_mode", "count_include_pad", "divisor_override")
-    return c.emit(c.name, c.x, **_window(c, 2, "kernel_size", "stride", "padding"), **options)
+    return c.emit(c.name, c.x, **window, **options)
 
 
-@rule("adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_max_pool2d")
+@rule(
+    """adaptive_avg_pool1d adaptive_avg_pool2d _adaptive_avg_pool2d adaptive_max_pool1d
+    adaptive_max_pool2d"""
+)
 def _adaptive_pool(c: Call) -> Any:
-    result = c.emit(c.name.lstrip("_"), c.x, c.result_shape[-2:])
+    result = c.emit(c.name.lstrip("_"), c.x, c.result_shape[-int(c.name[-2]) :])
     return [result, None] if len(c.fakes) == 2 else result
 
 
