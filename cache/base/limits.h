@@ -53,6 +53,7 @@ inline constexpr Limit declarations{10'000, "declarations in a kernel file"};
 inline constexpr Limit parameters{arguments.most - 1, "parameters in a declaration"};
 inline constexpr Limit declaration_bytes{16'384, "bytes in a declaration"};
 
+inline constexpr Limit tuned_combinations{256, "combinations of the values in a tune clause"};
 inline constexpr Limit graph_calls{100'000, "lines or calls in a graph"};
 inline constexpr Limit weights_header_bytes{16 * mebibyte, "bytes in the header of a weights file"};
 inline constexpr Limit npy_header_bytes{65'535, "bytes in the header of a .npy file"};

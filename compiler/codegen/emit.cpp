@@ -2,6 +2,7 @@
 
 #include "compiler/codegen/cpp_text.h"
 #include "compiler/codegen/emitter.h"
+#include "compiler/plan/general.h"
 
 namespace kernary {
 namespace {
@@ -9,7 +10,7 @@ namespace {
 Lowering emit_loops(const Plan& plan, const Schedule& schedule) {
   const Declaration& declaration = *plan.declaration;
   if (const auto* call = std::get_if<std::shared_ptr<const ShapedCall>>(&plan.loops)) {
-    return lower_general(declaration, **call);
+    return lower_general(declaration, **call, schedule);
   }
   const Emitter& emitter = plan.device == DeviceType::cuda ? cuda_emitter : cpu_emitter;
   if (const auto* rows = std::get_if<RowNest>(&plan.loops)) {
@@ -35,6 +36,13 @@ Lowering emit(const Plan& plan, const Schedule& schedule) {
   Recipe parts{.workspace_bytes = std::move(lowering.workspace_bytes),
                .launches = std::move(lowering.launches)};
   plan.derived.expand(parts);
+  for (const auto& constant : schedule.constants) {
+    change_expressions(parts, [&](Expr& formula) {
+      formula = formula.substituted([&](const std::string& name) {
+        return name == tunable_symbol(constant.first) ? Expr(constant.second) : Expr::symbol(name);
+      });
+    });
+  }
   lowering.workspace_bytes = std::move(parts.workspace_bytes);
   lowering.launches = std::move(parts.launches);
   return lowering;

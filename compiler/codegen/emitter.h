@@ -15,6 +15,6 @@ extern const Emitter cpu_emitter;
 extern const Emitter cuda_emitter;
 
 /// A general op says its own loops, so one function serves both backends.
-Lowering lower_general(const Declaration& declaration, const ShapedCall& call);
+Lowering lower_general(const Declaration& declaration, ShapedCall call, const Schedule& schedule);
 
 }  // namespace kernary

@@ -93,6 +93,10 @@ class StepLowering {
         return fmt::format("IntList({}, {})", writer_.integers(named.second), named.second.size());
       });
     }
+    for (const auto& tunable : declaration_.tunables) {
+      declare("constexpr i64", tunable.first,
+              [&] { return std::to_string(call_.numbers.at(tunable.first).number()); });
+    }
     for (const auto& [name, value] : call_.others)
       declare_other(*declaration_.parameter(name), value);
     for (const ShapedCall::Argument& argument : call_.tensors) {
@@ -201,6 +205,10 @@ class StepLowering {
     std::ranges::transform(step_.block, grid.threads.begin(), evaluate);
     Expr threads = 1;
     for (const Expr& size : step_.block) threads = threads * size;
+    // The call's own sizes stay out of the source, so that other calls can share it.
+    threads = threads.substituted([&](const std::string& name) {
+      return declaration_.tunables.contains(name) ? call_.numbers.at(name) : Expr::symbol(name);
+    });
     bounds_ = std::to_string(
         threads.is_number() ? std::clamp<std::int64_t>(threads.number(), 1, 1024) : 1024);
     writer_.launch.geometry = std::move(grid);
@@ -263,7 +271,8 @@ class StepLowering {
 
 }  // namespace
 
-Lowering lower_general(const Declaration& declaration, const ShapedCall& call) {
+Lowering lower_general(const Declaration& declaration, ShapedCall call, const Schedule& schedule) {
+  for (const auto& [name, value] : schedule.constants) call.numbers[name] = value;
   Lowering lowering{.workspace_bytes = call.workspace_bytes};
   std::vector<std::string_view> functions;
   for (std::size_t i = 0; i < declaration.steps.size(); ++i) {

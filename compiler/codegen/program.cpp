@@ -1,9 +1,13 @@
 #include "compiler/codegen/program.h"
 
+#include <algorithm>
+
 #include "cache/base/hash.h"
 #include "cache/base/immortal.h"
+#include "cache/guard/notation.h"
 #include "cache/recipe/kernel_abi.h"
 #include "compiler/frontend/embedded.h"
+#include "compiler/graph/graph.h"
 #include "compiler/graph/graph_plan.h"
 
 namespace kernary {
@@ -27,27 +31,62 @@ Program make_program(const Lowering& lowering, std::string op,
           .line = line};
 }
 
+namespace {
+
+Variant variant_of(const OpDefinition& op, const Plan& plan, const Target& target,
+                   const Schedule& schedule, std::size_t rank) {
+  Lowering lowering = emit(plan, schedule);
+  Variant variant{.recipe = plan.recipe,
+                  .programs = {make_program(lowering, op.name(), op.sources(), op.source_digest(),
+                                            target, plan.declaration->line)},
+                  .rank = static_cast<int>(rank)};
+  variant.recipe.launches = std::move(lowering.launches);
+  variant.recipe.workspace_bytes = std::move(lowering.workspace_bytes);
+  return variant;
+}
+
+}  // namespace
+
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
                                    const std::optional<Target>& target) {
   if (!target) return {{.recipe = plan.recipe}};
-  if (plan.graph) return {emit_graph(plan, *target)};
+  if (plan.graph) return {emit_graph(plan, *target, {})};
   const std::vector<Schedule> ranked = schedules(plan, *target);
   std::vector<Variant> variants(ranked.size());
   // The general one first, since it names the family of the others.
   for (std::size_t i = ranked.size(); i-- > 0;) {
-    Lowering lowering = emit(plan, ranked[i]);
-    Variant& variant = variants[i];
-    variant.programs = {make_program(lowering, op.name(), op.sources(), op.source_digest(), *target,
-                                     plan.declaration->line)};
+    variants[i] = variant_of(op, plan, *target, ranked[i], ranked.size() - 1 - i);
     if (ranked[i].builds_in_a_size()) {
-      variant.programs.front().family = variants.back().programs.front().digest;
+      variants[i].programs.front().family = variants.back().programs.front().digest;
     }
-    variant.recipe = plan.recipe;
-    variant.recipe.launches = std::move(lowering.launches);
-    variant.recipe.workspace_bytes = std::move(lowering.workspace_bytes);
-    variant.rank = static_cast<int>(ranked.size() - 1 - i);
   }
   return variants;
+}
+
+std::optional<Variant> tuned_variant(const OpDefinition& op, const Guard& guard, const Plan& plan,
+                                     const Target& target, const Tuning& tuning) {
+  if (tuning.empty()) return std::nullopt;
+  if (plan.graph) {
+    Variant variant = emit_graph(plan, target, tuning);
+    return variant.rank != 0 ? std::optional(std::move(variant)) : std::nullopt;
+  }
+  const Schedule* chosen = tuning.find(target, guard, plan);
+  if (chosen == nullptr) return std::nullopt;
+  return variant_of(op, plan, target, *chosen, schedules(plan, target).size());
+}
+
+std::map<std::string, std::vector<Schedule>> tunable_calls(const Guard& guard, const Plan& plan,
+                                                           const Target& target) {
+  std::map<std::string, std::vector<Schedule>> calls;
+  if (!plan.graph) return {{to_string(guard), candidate_schedules(plan, target)}};
+  for (const Node& node : plan.graph->nodes) {
+    const Plan own = make_plan(*node.declaration, node.call);
+    std::vector<Schedule> all = candidate_schedules(own, target);
+    if (all.size() == 1) continue;
+    std::swap(all.front(), *std::ranges::find(all, schedule_in_graph(own, target)));
+    calls.emplace(to_string(node.call), std::move(all));
+  }
+  return calls;
 }
 
 const std::string& prelude_digest() {

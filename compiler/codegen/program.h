@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +11,7 @@
 #include "compiler/codegen/emit.h"
 #include "compiler/frontend/op_definition.h"
 #include "compiler/plan/plan.h"
+#include "compiler/schedule/tuning.h"
 
 namespace kernary {
 
@@ -57,6 +59,14 @@ struct Variant {
 /// `target` is for the plan's device, and none for meta.
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
                                    const std::optional<Target>& target);
+
+/// Outranks all of those. Nothing if `tuning` has no choice for the guard, or for a group in it.
+std::optional<Variant> tuned_variant(const OpDefinition& op, const Guard& guard, const Plan& plan,
+                                     const Target& target, const Tuning& tuning);
+/// The calls that `tuning` could have a choice for, each with its candidates. The first of those is
+/// the usual one.
+std::map<std::string, std::vector<Schedule>> tunable_calls(const Guard& guard, const Plan& plan,
+                                                           const Target& target);
 
 /// A size that takes more values than this in one family of programs is not worth a compile for
 /// each.

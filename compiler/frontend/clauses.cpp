@@ -88,6 +88,7 @@ class ClauseReader {
         {"cost", general, [](Self& r) { r.step().cost = r.one_size(); }},
         {"serial", general, [](Self& r) { r.step_on(DeviceType::cpu).is_serial = true; }},
         {"constant", general, [](Self& r) { r.items([&] { r.read_constant(); }); }},
+        {"tune", general, [](Self& r) { r.items([&] { r.read_tunable(); }); }},
         {"scratch", general, [](Self& r) { r.items([&] { r.read_scratch(); }); }},
         {"pointers", general, [](Self& r) { r.items([&] { r.shaped().is_pointer = true; }); }},
         {"broadcast", general, [](Self& r) { r.read_fit(Fit::broadcast); }},
@@ -174,7 +175,7 @@ class ClauseReader {
 
   void read_check() {
     in_.expect("(");
-    Expr condition = size();
+    Expr condition = untuned_size();
     in_.expect(",");
     op_.checks.push_back({std::move(condition), in_.quoted()});
     in_.expect(")");
@@ -239,8 +240,30 @@ class ClauseReader {
   }
 
   void read_constant() {
-    op_.constants.push_back(size().symbol_name());
+    op_.constants.push_back(untuned_size().symbol_name());
     if (op_.constants.back().empty()) in_.error("constant takes the names of sizes");
+  }
+
+  void read_tunable() {
+    const std::string name(in_.word("the name of a constant"));
+    if (op_.parameter(name) != nullptr || std::ranges::count(names_in_sizes(op_), name) != 0) {
+      in_.error(name + " is taken");
+    }
+    in_.expect("=");
+    std::vector<std::int64_t>& values = op_.tunables[name];
+    do {
+      values.push_back(in_.integer());
+    } while (in_.accept("|"));
+    std::size_t combinations = 1;
+    for (const auto& each : op_.tunables) combinations *= each.second.size();
+    limits::tuned_combinations.check(combinations);
+  }
+
+  /// For what a call sees, which must be the same whatever `tune` chooses.
+  Expr untuned_size() {
+    Names names = names_in_sizes(op_);
+    std::erase_if(names, [&](const std::string& name) { return op_.tunables.contains(name); });
+    return read_size(in_, names);
   }
 
   void read_scratch() {

@@ -106,6 +106,8 @@ struct Declaration {
   std::vector<Step> steps;
   std::vector<std::string> constants;
   std::vector<std::pair<std::string, Expr>> named_sizes;  ///< From `NAME := formula` in a shape.
+  /// Constants whose values `tune` may choose. The first value is the usual one.
+  std::map<std::string, std::vector<std::int64_t>> tunables;
   std::string in_place;
   /// Each element of the result is assigned once and never read, so later ops can be fused in.
   bool takes_epilogue = false;

@@ -209,6 +209,7 @@ Names names_in_sizes(const Declaration& declaration) {
     }
   }
   for (const auto& [name, formula] : declaration.named_sizes) names.push_back(name);
+  for (const auto& [name, values] : declaration.tunables) names.push_back(name);
   return names;
 }
 

@@ -17,10 +17,11 @@ using Source = Recipe::Operand::Source;
 
 class GraphEmitter {
  public:
-  GraphEmitter(const Plan& plan, const Target& target)
+  GraphEmitter(const Plan& plan, const Target& target, const Tuning& tuning)
       : graph_(*plan.graph),
         sizes_(graph_.sizes),
         target_(target),
+        tuning_(tuning),
         weights_(lay_out_weights(graph_)),
         variant_{.recipe = plan.recipe, .weights = weights_.file} {}
 
@@ -58,8 +59,9 @@ class GraphEmitter {
 
   void add_step(const Node& node) {
     Plan plan = make_plan(*node.declaration, node.call);
-    // The general schedule. A graph has too many kernels to compile each for several sizes.
-    Lowering lowering = emit(plan, schedules(plan, target_).back());
+    const Schedule* tuned = tuning_.find(target_, node.call, plan);
+    if (tuned != nullptr) variant_.rank = 1;
+    Lowering lowering = emit(plan, tuned != nullptr ? *tuned : schedule_in_graph(plan, target_));
     if (lowering.launches.empty()) return;
     Program program = make_program(lowering, node.call.op, node.sources, node.sources->digest(),
                                    target_, node.declaration->line);
@@ -171,6 +173,7 @@ class GraphEmitter {
   const Graph& graph_;
   SizeTable sizes_;
   const Target& target_;
+  const Tuning& tuning_;
   WeightsLayout weights_;
   Variant variant_;
   std::vector<NodeStep> steps_;
@@ -182,12 +185,12 @@ class GraphEmitter {
 
 }  // namespace
 
-Variant emit_graph(const Plan& plan, const Target& target) {
+Variant emit_graph(const Plan& plan, const Target& target, const Tuning& tuning) {
   if (!plan.declaration->graph) {
     fail<CompileError>("{}: a bundle declares it, but its kernel file is not loaded",
                        plan.declaration->name);
   }
-  return GraphEmitter(plan, target).run();
+  return GraphEmitter(plan, target, tuning).run();
 }
 
 }  // namespace kernary

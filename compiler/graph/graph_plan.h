@@ -11,7 +11,13 @@ namespace kernary {
 /// empty.
 Plan plan_graph(const Declaration& declaration, const Guard& guard);
 
-/// A program for each distinct group, and one recipe that launches them all.
-Variant emit_graph(const Plan& plan, const Target& target);
+/// The general one. A graph has too many kernels to compile each for several sizes.
+inline Schedule schedule_in_graph(const Plan& group, const Target& target) {
+  return schedules(group, target).back();
+}
+
+/// A program for each distinct group, and one recipe that launches them all. Its rank is 1 if
+/// `tuning` chose any group's schedule.
+Variant emit_graph(const Plan& plan, const Target& target, const Tuning& tuning);
 
 }  // namespace kernary

@@ -42,7 +42,7 @@ class GeneralPlanner {
 
  private:
   /// The sizes of a result or a scratch tensor, axis by axis.
-  std::vector<std::vector<Product>> sizes_of(const ShapedTensor& shape) {
+  std::vector<std::vector<Product>> sizes_of(const ShapedTensor& shape, bool is_scratch = false) {
     std::vector<std::vector<Product>> axes;
     for (const ShapedTensor::Axis& axis : shape.axes) {
       if (const auto named = call_.sizes.find(axis.size.symbol_name());
@@ -51,8 +51,11 @@ class GeneralPlanner {
         continue;
       }
       const Expr size = call_.evaluate(axis.size);
-      plan_.require(is_less(-1, size), fmt::format("a size of {} would be negative", shape.name));
-      axes.push_back({plan_.derived.add(size)});
+      const bool is_tuned = !declaration_.tunables.empty() && is_scratch;
+      if (!is_tuned) {
+        plan_.require(is_less(-1, size), fmt::format("a size of {} would be negative", shape.name));
+      }
+      axes.push_back({plan_.derived.add(is_tuned ? max(size, 0) : size)});
     }
     return axes;
   }
@@ -125,7 +128,7 @@ class GeneralPlanner {
 
   void add_scratch(const ShapedTensor& shape) {
     constexpr std::int64_t alignment = 64;
-    const auto axes = sizes_of(shape);
+    const auto axes = sizes_of(shape, true);
     const TensorPattern tensor = contiguous(shape, axes);
     add_view(shape, axes, tensor, {Source::workspace});
     const Expr bytes =

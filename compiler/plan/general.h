@@ -40,6 +40,9 @@ struct ShapedCall {
   [[nodiscard]] Expr evaluate(const Expr& size) const;
 };
 
+/// Stands for a constant of the `tune` clause until a schedule gives its value.
+inline std::string tunable_symbol(const std::string& name) { return "tune " + name; }
+
 /// Binds the type variables and the sizes, and makes a view of each input.
 ShapedCall match_inputs(const Declaration& declaration, const Guard& guard, Plan& plan);
 

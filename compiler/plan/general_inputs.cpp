@@ -61,6 +61,8 @@ class InputMatcher {
       }
     }
     for (const auto& [name, sizes] : call_.sizes) call_.numbers[name] = Expr(product_of(sizes));
+    for (const auto& [name, values] : declaration_.tunables)
+      call_.numbers[name] = Expr::symbol(tunable_symbol(name));
     for (const Given& given : given_) check_formulas(given);
     apply_checks(Stage::inputs);
     name_sizes();

@@ -50,7 +50,12 @@ auto read_one_of(Scanner& in, const Words& words, std::string_view what) {
 }  // namespace
 
 std::vector<Schedule> schedules(const Plan& plan, const Target& target) {
-  if (plan.declaration->form == Declaration::Form::general) return {{Schedule::Loop::steps}};
+  if (plan.declaration->form == Declaration::Form::general) {
+    Schedule schedule{Schedule::Loop::steps};
+    for (const auto& [name, values] : plan.declaration->tunables)
+      schedule.constants[name] = values.front();
+    return {schedule};
+  }
   if (target.device_type() == DeviceType::cuda) return {cuda_schedule(plan)};
   return cpu_schedules(plan);
 }
@@ -61,6 +66,8 @@ std::string to_string(const Schedule& schedule) {
     if (schedule.*member != 0) settings.push_back(fmt::format("{}={}", name, schedule.*member));
   }
   if (schedule.non_temporal) settings.emplace_back(non_temporal_word);
+  for (const auto& [name, value] : schedule.constants)
+    settings.push_back(fmt::format("{}={}", name, value));
   const std::string_view loop =
       std::ranges::find(loop_words, schedule.loop, &ScheduleWord<Schedule::Loop>::meaning)->name;
   return settings.empty() ? std::string(loop)
@@ -72,6 +79,12 @@ Schedule parse_schedule(std::string_view text) {
   Schedule schedule{read_one_of(in, loop_words, "the name of a loop")};
   if (in.accept("(")) {
     in.items_until(")", [&] {
+      if (schedule.loop == Schedule::Loop::steps) {
+        const std::string name(in.word("the name of a constant"));
+        in.expect("=");
+        schedule.constants[name] = in.integer();
+        return;
+      }
       if (in.accept(non_temporal_word)) {
         schedule.non_temporal = true;
         return;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,7 +16,7 @@ inline constexpr std::int64_t elements_per_thread = 32768;
 /// As in kernels_src/loops/cuda/operands.h.
 inline constexpr std::int64_t block_threads = 256;
 
-/// How a plan is looped over on one target. It never changes the bits of a result.
+/// How a plan is looped over on one target. Only a user's `constants` can change a result's bits.
 struct Schedule {
   enum class Loop : std::uint8_t {
     // For an elementwise op.
@@ -42,6 +43,8 @@ struct Schedule {
   std::int64_t shortest = 0;
   std::int64_t longest = 0;
   bool non_temporal = false;  ///< Whether stores bypass the CPU's caches.
+  /// The value of each name in a general op's `tune` clause.
+  std::map<std::string, std::int64_t> constants{};
 
   /// Whether the code serves only one of a size's many values.
   [[nodiscard]] bool builds_in_a_size() const {
@@ -54,6 +57,8 @@ struct Schedule {
 
 /// The fastest first. The last has no size built in, and no non-temporal stores.
 std::vector<Schedule> schedules(const Plan& plan, const Target& target);
+/// Those, and then others that may be faster on some machines.
+std::vector<Schedule> candidate_schedules(const Plan& plan, const Target& target);
 
 /// "tiles(width=128, height=32, non_temporal)".
 std::string to_string(const Schedule& schedule);

@@ -14,7 +14,8 @@ using Items = std::vector<const Manifest::Item*>;
 
 class BundlePlanner {
  public:
-  BundlePlanner(const Manifest& manifest, OpsByName& ops) : manifest_(manifest), ops_(ops) {
+  BundlePlanner(const Manifest& manifest, OpsByName& ops)
+      : manifest_(manifest), ops_(ops), tuning_(read_tuning(manifest)) {
     for (const std::string& name : manifest.targets) {
       const Target target = Target::parse(name);
       if (std::ranges::count(targets_, target) == 0) targets_.push_back(target);
@@ -75,7 +76,9 @@ class BundlePlanner {
     const OpDefinition& op = ops_[guard.op];
     const Plan plan = make_plan(op.overloads()[wanted.binding.overload], guard);
     for (const std::optional<Target>& target : targets_for(plan.device)) {
-      const std::vector<Variant> variants = make_variants(op, plan, target);
+      const auto tuned = target ? tuned_variant(op, guard, plan, *target, tuning_) : std::nullopt;
+      const std::vector<Variant> variants =
+          tuned ? std::vector{*tuned} : make_variants(op, plan, target);
       const Variant& variant = budget_.choose(variants);
       BundlePlan::PendingEntry pending{make_entry(op, guard, variant), {}, variant.weights};
       for (const Program& program : variant.programs) {
@@ -102,6 +105,7 @@ class BundlePlanner {
 
   const Manifest& manifest_;
   OpsByName& ops_;
+  Tuning tuning_;
   std::vector<Target> targets_;
   IgnoredFields ignored_;
   std::map<std::string, WantedGuard> guards_;      ///< By canonical text.

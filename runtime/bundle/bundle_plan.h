@@ -15,7 +15,7 @@
 
 namespace kernary {
 
-/// A bundle before anything is compiled. It follows from the manifest alone.
+/// A bundle before anything is compiled. It follows from the manifest and its tuning alone.
 struct BundlePlan {
   struct Job {
     Program program;

@@ -110,6 +110,15 @@ std::string to_text(const Manifest& manifest, const fs::path& folder) {
          });
 }
 
+fs::path tuning_file_of(const Manifest& manifest) {
+  return manifest.file.empty() ? fs::path() : fs::path(manifest.file).replace_extension(".tuning");
+}
+
+Tuning read_tuning(const Manifest& manifest) {
+  const fs::path file = tuning_file_of(manifest);
+  return file != manifest.file && fs::exists(file) ? Tuning(read_text_file(file), file) : Tuning();
+}
+
 std::string location_of(const Manifest& manifest, const Manifest::Item& item) {
   return fmt::format("{}:{}", manifest.name, item.line);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cache/guard/guard.h"
+#include "compiler/schedule/tuning.h"
 
 namespace kernary {
 
@@ -25,6 +26,11 @@ struct IgnoredFields {
 bool looks_like_json(std::string_view text);
 /// The JSON half of `parse_manifest`. The manifest must have its name.
 void read_json_manifest(std::string text, const std::filesystem::path& folder, Manifest& manifest);
+
+/// Where `tune` writes its choices. Empty unless the manifest is from a file.
+std::filesystem::path tuning_file_of(const Manifest& manifest);
+/// Empty if there is no such file.
+Tuning read_tuning(const Manifest& manifest);
 
 /// "model.json:12".
 std::string location_of(const Manifest& manifest, const Manifest::Item& item);

@@ -35,6 +35,7 @@ void apply_options(const PrecompileOptions& options, Manifest& manifest) {
 std::set<fs::path> inputs_of(const Manifest& manifest, const OpsByName& ops) {
   std::set<fs::path> inputs(manifest.kernels.begin(), manifest.kernels.end());
   if (!manifest.file.empty()) inputs.insert(manifest.file);
+  if (fs::exists(tuning_file_of(manifest))) inputs.insert(tuning_file_of(manifest));
   for (const auto& [name, op] : ops.used()) inputs.merge(op.input_files());
   return inputs;
 }

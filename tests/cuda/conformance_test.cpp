@@ -1,6 +1,6 @@
+#include "runtime/samples/npy.h"
 #include "tests/cuda/gpu_test.h"
 #include "tests/support/random_calls.h"
-#include "tools/cli/npy.h"
 
 namespace kernary::test {
 namespace {
@@ -183,7 +183,7 @@ TEST_F(Gpu, TheCommandCopiesFilesToTheDeviceAndBack) {
   const Output output =
       kernary({"run", "f(f32.npy@cuda, f64_fortran.npy@cuda)", "--kernels", "f.cu", "-o", "c.npy"});
   ASSERT_EQ(output.status, 0) << output.err;
-  EXPECT_THAT(values_of(cli::read_npy("c.npy")), ElementsAre(11, 22, 33, 44, 55, 66));
+  EXPECT_THAT(values_of(read_npy("c.npy")), ElementsAre(11, 22, 33, 44, 55, 66));
 }
 
 }  // namespace

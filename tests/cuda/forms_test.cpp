@@ -1,6 +1,6 @@
+#include "runtime/samples/npy.h"
 #include "tests/cuda/every_form.h"
 #include "tests/cuda/gpu_test.h"
-#include "tools/cli/npy.h"
 
 namespace kernary::test {
 namespace {
@@ -13,8 +13,8 @@ TEST_P(GpuForms, AgreeWithTheCpu) {
   ASSERT_EQ(on_gpu.status, 0) << on_gpu.err;
   if (!compiles_for_cpu()) GTEST_SKIP() << "it ran, but there is no CPU compiler to compare with";
   ASSERT_EQ(kernary({"run", GetParam(), "-o", "cpu.npy"}).status, 0);
-  const Tensor expected = cli::read_npy("cpu.npy");
-  const Tensor actual = cli::read_npy("gpu.npy");
+  const Tensor expected = read_npy("cpu.npy");
+  const Tensor actual = read_npy("gpu.npy");
   ASSERT_EQ(to_string(actual), to_string(expected));
   const bool is_narrow = GetParam().find("f16") != std::string::npos;
   const long double tolerance = is_narrow ? 0x1p-7L : 64 * epsilon_of(expected.dtype());

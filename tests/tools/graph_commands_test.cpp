@@ -4,8 +4,8 @@
 
 #include "cache/base/files.h"
 #include "compiler/driver/nvrtc_search.h"
+#include "runtime/samples/npy.h"
 #include "tests/cuda/gpu_test.h"
-#include "tools/cli/npy.h"
 
 namespace kernary::test {
 namespace {
@@ -32,7 +32,7 @@ void write_model(float first = 1) {
   Sandbox::write("embed/embed.kgraph", model);
   Sandbox::write("embed/kernels.json", R"j({"kernels": ["."], "calls": ["embed(i64[T])"]})j");
   Replacement ids("ids.npy");
-  cli::write_npy(ids, make_tensor(DType::i64, {2, 0}));
+  write_npy(ids, make_tensor(DType::i64, {2, 0}));
   ids.commit();
 }
 
@@ -43,7 +43,7 @@ Json expect_results(const std::string& call, std::vector<std::string> options) {
   EXPECT_EQ(output.status, 0) << output.err;
   EXPECT_THAT(Sandbox::kernary({"run", "copy(y.npy)", "--cache", "other"}).out,
               HasSubstr("f32[2,2]\n[0, 0, 3, 2]"));
-  EXPECT_THAT(values_of(cli::read_npy("total.npy")), ElementsAre(11, 3));
+  EXPECT_THAT(values_of(read_npy("total.npy")), ElementsAre(11, 3));
   fs::remove("y.npy");
   fs::remove("total.npy");
   return output.json();

@@ -7,9 +7,9 @@
 
 #include "cache/base/text.h"
 #include "cache/guard/match.h"
+#include "runtime/samples/npy.h"
 #include "tests/support/guards.h"
 #include "tests/support/sandbox.h"
-#include "tools/cli/npy.h"
 
 namespace kernary::test {
 namespace {
@@ -149,10 +149,10 @@ TEST_F(Limits, ANpyHeaderIsNotBelieved) {
   const std::string header = "{'descr': '<f4', 'fortran_order': False, 'shape': (274877906944,)}\n";
   write("a.npy", std::string("\x93NUMPY\1\0", 8) +
                      std::string{static_cast<char>(header.size()), 0} + header);
-  EXPECT_THAT([] { cli::read_npy("a.npy"); },
+  EXPECT_THAT([] { read_npy("a.npy"); },
               Fails("needs 1099511627776 bytes of data, and there are 0"));
   write("a.npy", std::string("\x93NUMPY\2\0\xFF\xFF\xFF\xFF", 12));
-  EXPECT_THAT([] { cli::read_npy("a.npy"); }, passes(limits::npy_header_bytes));
+  EXPECT_THAT([] { read_npy("a.npy"); }, passes(limits::npy_header_bytes));
 }
 
 TEST_F(Limits, WhatIsNoFileIsRefused) {
@@ -161,7 +161,7 @@ TEST_F(Limits, WhatIsNoFileIsRefused) {
   fs::create_directory("folder.npy");
   ASSERT_EQ(::mkfifo("pipe.npy", 0600), 0);
   for (const char* path : {"zero.npy", "pipe.npy", "folder.npy"}) {
-    EXPECT_THAT([&] { cli::read_npy(path); }, Fails("not a regular file"));
+    EXPECT_THAT([&] { read_npy(path); }, Fails("not a regular file"));
   }
   for (const char* path : {"zero.npy", "pipe.npy"}) {
     EXPECT_THAT([&] { Cache({.kernels = {path}}); }, Fails("not a regular file"));
@@ -170,7 +170,7 @@ TEST_F(Limits, WhatIsNoFileIsRefused) {
   EXPECT_THAT([] { read_manifest("pipe.npy"); }, Fails("a pipe that nothing writes to"));
   EXPECT_THAT([] { read_manifest("folder.npy"); }, Fails("Is a directory"));
   EXPECT_THAT([] { read_manifest("loop.npy"); }, Fails("symbolic links"));
-  EXPECT_THAT([] { cli::read_npy("loop.npy"); }, Fails("symbolic links"));
+  EXPECT_THAT([] { read_npy("loop.npy"); }, Fails("symbolic links"));
   EXPECT_THAT([] { Cache({.kernels = {"loop.npy"}}); }, Fails("symbolic links"));
 }
 

@@ -1,6 +1,6 @@
+#include "runtime/samples/npy.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
-#include "tools/cli/npy.h"
 
 namespace kernary::test {
 namespace {
@@ -10,9 +10,7 @@ class Command : public Sandbox {
  protected:
   Command() { fs::copy(data_path("npy"), "."); }
 
-  static std::vector<double> values_in(const fs::path& path) {
-    return values_of(cli::read_npy(path));
-  }
+  static std::vector<double> values_in(const fs::path& path) { return values_of(read_npy(path)); }
 };
 
 TEST_F(Command, RunCompilesThenHitsThenReuses) {

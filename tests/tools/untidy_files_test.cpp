@@ -5,9 +5,9 @@
 
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
+#include "runtime/samples/npy.h"
 #include "tests/support/reference.h"
 #include "tests/support/sandbox.h"
-#include "tools/cli/npy.h"
 
 #ifdef __SANITIZE_ADDRESS__
 #include <sanitizer/lsan_interface.h>
@@ -136,9 +136,9 @@ TEST_F(UntidyFiles, OfKernelsStillHitTheirBundle) {
 
 TEST_F(UntidyFiles, OfTensorsAreNotMisread) {
   write("text.npy", replaced(read(data_path("npy/f32.npy")), '\n', "\r\n"));
-  EXPECT_THAT([] { cli::read_npy("text.npy"); }, Fails("line ends were changed"));
+  EXPECT_THAT([] { read_npy("text.npy"); }, Fails("line ends were changed"));
   write("zip.npy", "PK\3\4 and so on");
-  EXPECT_THAT([] { cli::read_npy("zip.npy"); }, Fails("zip archive"));
+  EXPECT_THAT([] { read_npy("zip.npy"); }, Fails("zip archive"));
 }
 
 /// Turkish has a decimal comma, and its `I` is not the capital of `i`.
@@ -169,7 +169,7 @@ TEST_F(UntidyFiles, MeanTheSameInAHostsLocale) {
         "float f(float x, float a, int n) { return x * a + n; }");
   const Op f = Cache({.kernels = {"f.cpp"}}).op("f");
   EXPECT_THAT(values_of(f(make_tensor(DType::f32, {2}))), ElementsAre(10000.5));
-  EXPECT_THAT(values_of(cli::read_npy(data_path("npy/f32.npy"))), ElementsAre(1, 2, 3, 4, 5, 6));
+  EXPECT_THAT(values_of(read_npy(data_path("npy/f32.npy"))), ElementsAre(1, 2, 3, 4, 5, 6));
 }
 
 }  // namespace

@@ -88,6 +88,27 @@ void print_verification(const fs::path& bundle, const Verification& result) {
   if (result.shard) say(fmt::format("  It is only the shard {}.", text_of(*result.shard)));
 }
 
+Json json_of_outcome(const TunedCall& outcome) {
+  if (!outcome.skipped.empty()) return {{"call", outcome.call}, {"skipped", outcome.skipped}};
+  return {{"call", outcome.call},
+          {"target", outcome.target},
+          {"schedule", outcome.schedule},
+          {"speed", outcome.speed},
+          {"wrong", outcome.wrong}};
+}
+
+void print_outcome(const TunedCall& outcome) {
+  say(outcome.call);
+  if (!outcome.skipped.empty()) return say("  skipped: " + outcome.skipped);
+  say(outcome.speed == 1 ? fmt::format("  {}: {} stays", outcome.target, outcome.schedule)
+                         : fmt::format("  {}: {} is {:.2f} times as fast", outcome.target,
+                                       outcome.schedule, outcome.speed));
+  for (const std::string& schedule : outcome.wrong) {
+    say(fmt::format("  {} gives other results than the usual schedule, so it is left out",
+                    schedule));
+  }
+}
+
 }  // namespace
 
 Exit build_bundle(const Common& common, const BuildOptions& options) {
@@ -101,6 +122,25 @@ Exit build_bundle(const Common& common, const BuildOptions& options) {
   }();
   report_bundle(common, options.output, summary, true);
   return Exit::yes;
+}
+
+Exit tune_manifest(const Common& common, const TuningOptions& options) {
+  Json calls = Json::array();
+  bool is_sound = true;
+  TuneOptions settings{.targets = options.targets, .cache = common.cache};
+  if (!options.examples.empty()) settings.examples = manifest_from(options.examples);
+  settings.report = [&](const TunedCall& outcome) {
+    is_sound = is_sound && outcome.wrong.empty();
+    calls.push_back(json_of_outcome(outcome));
+    if (!common.json) print_outcome(outcome);
+  };
+  const fs::path file = tune(manifest_from(options.manifest), settings);
+  if (common.json) {
+    say_json({{"file", file.string()}, {"calls", calls}});
+  } else {
+    say(file.string() + ": the choices, which precompile reads");
+  }
+  return is_sound ? Exit::yes : Exit::no;
 }
 
 Exit generalize_recordings(const Common& common, const CombineOptions& options) {

@@ -46,6 +46,13 @@ struct BuildOptions {
 };
 Exit build_bundle(const Common& common, const BuildOptions& options);
 
+struct TuningOptions {
+  std::filesystem::path manifest;
+  std::filesystem::path examples;
+  std::vector<std::string> targets;
+};
+Exit tune_manifest(const Common& common, const TuningOptions& options);
+
 /// Commands that make one file out of several.
 struct CombineOptions {
   std::vector<std::filesystem::path> inputs;

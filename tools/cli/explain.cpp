@@ -8,8 +8,8 @@
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
 #include "runtime/jit/engine.h"
+#include "runtime/samples/npy.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/npy.h"
 #include "tools/cli/output.h"
 #include "tools/cli/stores.h"
 

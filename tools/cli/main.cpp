@@ -153,6 +153,17 @@ class CommandLine {
     build.add_option("--shard", build_.shard, "Build only part I of N, counting from 1")
         ->type_name("I/N");
 
+    CLI::App& time =
+        add("tune", "Time a manifest's schedules here, and keep the fastest for precompile",
+            "kernary tune kernels.json --examples calls.txt",
+            [this] { return tune_manifest(common_, tune_); });
+    time.add_option("MANIFEST", tune_.manifest, "The choices go beside it, in a .tuning file")
+        ->required();
+    time.add_option("--examples", tune_.examples, "The calls to time, for guards that have symbols")
+        ->type_name("CALLS")
+        ->check(is_not_empty);
+    repeatable(time, "--target", tune_.targets, "TARGET", "Replaces the manifest's");
+
     CLI::App& widen = add("generalize", "Turn recordings into a short manifest with symbolic sizes",
                           "kernary generalize calls.txt -o kernels.json",
                           [this] { return generalize_recordings(common_, combine_); });
@@ -289,6 +300,7 @@ class CommandLine {
   std::string key_name_;
   MatchOptions match_;
   BuildOptions build_;
+  TuningOptions tune_;
   CombineOptions combine_;
   VerifyOptions verify_;
   ShowOptions show_;

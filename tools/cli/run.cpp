@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <deque>
-#include <map>
 #include <set>
 
 #include "cache/base/environment.h"
@@ -10,69 +9,16 @@
 #include "cache/guard/notation.h"
 #include "runtime/backends/cuda/transfer.h"
 #include "runtime/jit/engine.h"
+#include "runtime/samples/elements.h"
+#include "runtime/samples/inputs.h"
+#include "runtime/samples/npy.h"
 #include "tools/cli/commands.h"
-#include "tools/cli/elements.h"
-#include "tools/cli/npy.h"
 #include "tools/cli/output.h"
 
 namespace kernary::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// The memory and the numbers of a call's arguments.
-class Inputs {
- public:
-  /// `written` is the call as parsed, and `resolved` has its files' metadata filled in.
-  Inputs(const Guard& written, const Guard& resolved, std::uint64_t seed) {
-    for (std::size_t i = 0; i < written.arguments.size(); ++i) {
-      values_.push_back(word(written.arguments[i].value, resolved.arguments[i].value,
-                             (seed * max_arguments) + i));
-    }
-  }
-
-  [[nodiscard]] Words values() const { return {values_}; }
-
- private:
-  std::int64_t word(const Value& written, const Value& resolved, std::uint64_t seed) {
-    if (const auto* number = resolved.as<Number>()) return number->bits.value_or(0);
-    if (const auto* list = resolved.as<List>()) {
-      std::vector<std::int64_t> items;
-      for (const Value& item : *list) {
-        const std::size_t i = items.size();
-        items.push_back(word(std::get<List>(written)[i], item, seed + ((i + 1) << 32)));
-      }
-      return std::bit_cast<std::int64_t>(lists_.emplace_back(std::move(items)).data());
-    }
-    const auto* tensor = resolved.as<TensorPattern>();
-    if (tensor == nullptr) return 0;
-    const std::string& file = std::get<TensorPattern>(written).file;
-    const TensorMeta meta = meta_of(*tensor);
-    return std::bit_cast<std::int64_t>(
-        (file.empty() ? seeded(meta, seed) : loaded(file, meta)).data());
-  }
-
-  const Tensor& seeded(const TensorMeta& meta, std::uint64_t seed) {
-    const Tensor tensor = allocate_on_host(meta);
-    fill_with_seeded_values(tensor, seed);
-    return seeded_.emplace_back(cuda::upload(tensor));
-  }
-
-  /// A file that is named twice for one device is one tensor, so `out` can be an input.
-  const Tensor& loaded(const fs::path& file, const TensorMeta& meta) {
-    const std::pair key(fs::canonical(file), to_string(meta.device()));
-    if (!files_.contains(key)) {
-      const auto stored = std::make_shared<Tensor>(read_npy(file));
-      files_.emplace(key, cuda::upload(Tensor(TensorView(stored->data(), meta), stored)));
-    }
-    return files_.at(key);
-  }
-
-  std::vector<Tensor> seeded_;
-  std::map<std::pair<fs::path, std::string>, Tensor> files_;
-  std::vector<std::vector<std::int64_t>> lists_;
-  std::vector<std::int64_t> values_;
-};
 
 void require_values(const Guard& call) {
   for (const NamedValue& argument : call.arguments) {
@@ -137,7 +83,8 @@ std::string deliver(std::span<const Tensor> results, std::span<const fs::path> p
 }
 
 /// Repeats a call that has run once, so that its memory and threads are warm.
-std::vector<OpProfile> profile(const LaunchPlan& plan, const Inputs& inputs, const Host& host) {
+std::vector<OpProfile> profile(const LaunchPlan& plan, const SampleInputs& inputs,
+                               const Host& host) {
   constexpr int fewest_calls = 3;
   constexpr int most_calls = 1000;
   const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(1);
@@ -177,7 +124,7 @@ Exit run(const Common& common, const RunOptions& options) {
   Engine engine(common.cache);
   OpSlot& op = engine.op(call.op);
   const bool checked_outputs = check_input(op.current().finder->op(), call, options);
-  const Inputs inputs(written, call, options.seed);
+  const SampleInputs inputs(written, call, options.seed);
 
   const Engine::Served served = engine.serve(op, call, Engine::WaitPolicy::wait).value();
   if (!checked_outputs) {

@@ -15,8 +15,8 @@
 #include <string_view>
 #include <vector>
 
-// Building, generalising, merging and verifying bundles: what the `kernary` command does, as
-// functions. docs/bundles.md describes the workflow.
+// Building, tuning, generalising, merging and verifying bundles: what the `kernary` command does,
+// as functions. docs/bundles.md describes the workflow.
 //
 // Each function throws an `Error` with a code. An output file is replaced atomically, and only on
 // success. Any number of threads may call these functions at once.
@@ -97,6 +97,33 @@ struct BundleSummary {
 /// has the code of the first.
 KERNARY_API BundleSummary precompile(Manifest manifest, const std::filesystem::path& output,
                                      const PrecompileOptions& options = {});
+
+/// What `tune` found for one call, or for one fused group of a graph.
+struct TunedCall {
+  std::string call{};
+  std::string skipped{};  ///< Why it was not timed. If so, the rest is not set.
+  std::string target{};
+  std::string schedule{};
+  double speed = 1;  ///< Beside the usual schedule. For a group, it is that of the whole graph.
+  /// The schedules that gave other results than the usual one, and so were left out.
+  std::vector<std::string> wrong{};
+};
+
+struct TuneOptions {
+  /// The calls to time. A guard with no symbols is its own example, if none of these matches it.
+  Manifest examples{};
+  /// If there are any, they replace the manifest's. Those that this machine cannot run are skipped.
+  std::vector<std::string> targets{};
+  /// Its `kernels` are added to the manifest's, and its threads and its writable cache are used.
+  CacheOptions cache{};
+  /// Called on the caller's thread, as soon as each outcome is known.
+  std::function<void(const TunedCall&)> report{};
+};
+
+/// Times each guard's schedules on this machine, and writes the faster ones to a file beside the
+/// manifest, where `precompile` finds them. Returns its path. Choices for other calls and targets
+/// stay in it.
+KERNARY_API std::filesystem::path tune(Manifest manifest, const TuneOptions& options = {});
 
 struct Generalization {
   /// The sizes of one guard that stayed numbers, each as "weight: sizes[1] is 768".

@@ -1,4 +1,4 @@
-#include "tools/cli/elements.h"
+#include "runtime/samples/elements.h"
 
 #include <unistd.h>
 
@@ -12,7 +12,7 @@
 #include "compiler/plan/promotion.h"
 #include "runtime/backends/cpu/memory.h"
 
-namespace kernary::cli {
+namespace kernary {
 namespace {
 
 template <class T>
@@ -153,4 +153,4 @@ std::string first_values(const TensorView& tensor, std::int64_t count) {
   return fmt::format("[{}]", fmt::join(values, ", "));
 }
 
-}  // namespace kernary::cli
+}  // namespace kernary

@@ -1,4 +1,4 @@
-#include "tools/cli/npy.h"
+#include "runtime/samples/npy.h"
 
 #include <algorithm>
 #include <fstream>
@@ -7,9 +7,9 @@
 #include "cache/base/scanner.h"
 #include "cache/base/text.h"
 #include "compiler/plan/promotion.h"
-#include "tools/cli/elements.h"
+#include "runtime/samples/elements.h"
 
-namespace kernary::cli {
+namespace kernary {
 namespace {
 
 namespace fs = std::filesystem;
@@ -195,4 +195,4 @@ void write_npy(Replacement& file, const TensorView& tensor) {
   file.write(content);
 }
 
-}  // namespace kernary::cli
+}  // namespace kernary

@@ -6,9 +6,9 @@
 #include <functional>
 #include <string>
 
-// Element-by-element work on CPU tensors, for the command's own input and output.
+// Element-by-element work on CPU tensors, for the samples that the command and `tune` run on.
 
-namespace kernary::cli {
+namespace kernary {
 
 /// Visits the address of each element in row-major order, up to `limit` of them.
 void for_each_element(const TensorView& tensor, const std::function<void(char*)>& visit,
@@ -26,4 +26,4 @@ void fill_with_seeded_values(const TensorView& tensor, std::uint64_t seed);
 /// "[1, 2.5, ...]".
 std::string first_values(const TensorView& tensor, std::int64_t count);
 
-}  // namespace kernary::cli
+}  // namespace kernary

@@ -7,7 +7,7 @@
 #include "cache/base/files.h"
 #include "cache/guard/guard.h"
 
-namespace kernary::cli {
+namespace kernary {
 
 /// Reads a .npy file of either memory order and either byte order.
 Tensor read_npy(const std::filesystem::path& path);
@@ -21,4 +21,4 @@ DType npy_dtype(DType dtype);
 /// The tensor must be in CPU memory. It is written as its `npy_dtype`.
 void write_npy(Replacement& file, const TensorView& tensor);
 
-}  // namespace kernary::cli
+}  // namespace kernary
