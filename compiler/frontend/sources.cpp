@@ -98,10 +98,11 @@ std::string identity_of(const fs::path& path) {
 
 /// A graph's body is not C++, but it must stay in the text that is hashed.
 void hide_graphs(Sources::File& file) {
-  const std::vector<Directive> directives = find_directives(file.content);
-  for (auto directive = directives.rbegin(); directive != directives.rend(); ++directive) {
-    if (!declares_graph(directive->text)) continue;
-    const GraphBody body = parse_graph_body(file.real_path, file.content, directive->end);
+  std::vector<Directive> directives = find_directives(file.content);
+  std::ranges::reverse(directives);
+  for (const Directive& directive : directives) {
+    if (!declares_graph(directive.text)) continue;
+    const GraphBody body = parse_graph_body(file.real_path, file.content, directive.end);
     file.content.replace(body.close, 1, "#endif").replace(body.open, 1, "#if 0");
   }
 }
@@ -182,13 +183,14 @@ class IncludeReader {
 /// A file's text once its headers' numbers start at `first`. Appends an #undef of each of its
 /// macros to `macros`, so that they do not reach the next kernel file.
 std::string moved_up(std::string content, std::size_t first, std::string& macros) {
-  const std::vector<Directive> directives = find_directives(content);
-  for (auto directive = directives.rbegin(); directive != directives.rend(); ++directive) {
-    Scanner in(directive->text);
+  std::vector<Directive> directives = find_directives(content);
+  std::ranges::reverse(directives);
+  for (const Directive& directive : directives) {
+    Scanner in(directive.text);
     if (in.accept("define") && is_word_start(in.peek())) {
       macros += fmt::format("#undef {}\n", in.word("a macro"));
     } else if (in.accept("include") && in.accept("\"/source/") && is_digit(in.peek())) {
-      content.replace(directive->begin, directive->end - directive->begin,
+      content.replace(directive.begin, directive.end - directive.begin,
                       fmt::format("#include \"{}\"", virtual_path(first + in.integer())));
     }
   }

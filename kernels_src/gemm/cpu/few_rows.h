@@ -140,17 +140,16 @@ T dot_product(const Left& left, i64 m, const auto& right, i64 n) {
   i64 k = 0;
   while (k < whole) {
     Vector<T> sums[chains] = {T(0), T(0), T(0), T(0)};
-    const auto add = [&](int chain) {
-      sums[chain] = add_products<T>(sums[chain], load_along<1, lanes>(left, m, k),
-                                    load_along<0, lanes>(right, k, n));
-      k += lanes;
+    const auto add = [&](int chain, i64 at) {
+      sums[chain] = add_products<T>(sums[chain], load_along<1, lanes>(left, m, at),
+                                    load_along<0, lanes>(right, at, n));
     };
     const i64 end = min(k + block_depth * chains * lanes, whole);
-    while (k + chains * lanes <= end) {
+    for (; k + chains * lanes <= end; k += chains * lanes) {
 #pragma unroll
-      for (int chain = 0; chain < chains; ++chain) add(chain);
+      for (int chain = 0; chain < chains; ++chain) add(chain, k + chain * lanes);
     }
-    while (k < end) add(0);
+    for (; k < end; k += lanes) add(0, k);
     total += sum_of_lanes<T, lanes>((sums[0] + sums[1]) + (sums[2] + sums[3]));
   }
   T rest = 0;

@@ -4,14 +4,14 @@
 #include "../../prelude/element.h"
 
 /// The CPU compiler checks divisions for a zero divisor everywhere but in `detail`.
-namespace kernary::checked {
+namespace kernary::trapping {
 
 template <class T>
 auto quotient(T dividend, T divisor) {
   return dividend / divisor;
 }
 
-}  // namespace kernary::checked
+}  // namespace kernary::trapping
 
 namespace kernary::detail {
 
@@ -128,7 +128,7 @@ struct Reference {
     *this = static_cast<Value>(static_cast<Value>(*this) * value);
   }
   void operator/=(Value value) const {
-    *this = static_cast<Value>(checked::quotient(static_cast<Value>(*this), value));
+    *this = static_cast<Value>(trapping::quotient(static_cast<Value>(*this), value));
   }
 };
 

@@ -32,7 +32,7 @@ using BoxedKernel =
 /// The kernel that a call with this key runs now.
 template <class Handle>
 BoxedKernel current_kernel(const Handle& op, DispatchKey key) {
-  const auto boxed = [](auto kernel) {
+  const auto boxed = [](const auto& kernel) {
     return [kernel](const auto&... arguments) { kernel.callBoxed(arguments...); };
   };
   if constexpr (requires { op.lookup(c10::DispatchKeySet(key)); }) {

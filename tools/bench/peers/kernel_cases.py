@@ -159,11 +159,14 @@ def moving() -> Iterator[Case]:
 
 
 def products() -> Iterator[Case]:
+    def linear_of(rows: int) -> Case:
+        return Case("linear", f"{rows} rows", lambda x: (x[:rows].clone(), x, x[1].clone()))
+
     yield Case("linear", "one row", lambda x: (x[:1].clone(), x, x[1].clone()))
     yield Case("linear", "128 rows", lambda x: (x[:128].clone(), x, x[1].clone()))
     yield Case("matmul", "one row", lambda x: (x[:1].clone(), x))
     for count in (4, 32, 512):
-        yield Case("linear", f"{count} rows", lambda x, n=count: (x[:n].clone(), x, x[1].clone()))
+        yield linear_of(count)
     yield Case("linear", "32 rows", lambda x: (x[:32].clone(), x), "1M", "bf16")
     yield Case("matmul", "8 rows", lambda x: (x[:8].clone(), x))
     yield Case("matmul", "batches of 64", lambda x: (x.view(-1, 64, 64), x.view(-1, 64, 64).mT))

@@ -159,7 +159,7 @@ def chain(threads: int, with_inductor: bool) -> dict[str, dict[str, float]]:
         sizes = [{0: torch.export.Dim("count")}] * 2
         kernary.torch.export(model, tuple(x.clone() for x in large), folder, dynamic_shapes=sizes)
         cache = kernary.Cache(kernels=folder)
-        runs = {"Kernary": cache.op("model"), "Eager": model}
+        runs: dict[str, Any] = {"Kernary": cache.op("model"), "Eager": model}
         if with_inductor:
             inductor.check_vectorised()
             runs["Inductor"] = torch.compile(model)

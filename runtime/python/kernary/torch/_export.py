@@ -39,7 +39,7 @@ def export(
     """
     is_program = isinstance(model, torch.export.ExportedProgram)
     if is_program and folder is None:
-        args, folder = None, args  # type: ignore[assignment]
+        args, folder = None, args
     if not isinstance(folder, str | os.PathLike):
         raise Error("export: give the folder to write, after the model and its arguments")
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
@@ -127,7 +127,7 @@ def _manifest(path: Path, name: str, guard: str) -> dict[str, Any]:
 
 
 def _copy_kernel_files(ops: dict[str, _core.Op], destination: Path) -> None:
-    files = set()
+    files: set[Path] = set()
     for name, op in ops.items():
         own = _core.input_files(op)
         if not own and _core.built_in(name) is None:

@@ -196,7 +196,8 @@ class _OpenPart:
 
     def _needs(self, outputs: list[Node]) -> tuple[list[Node], set[sympy.Symbol]]:
         """Gives the tensors and the symbols that the results depend on."""
-        inputs, symbols, seen, pending = set(), set(), set(outputs), list(outputs)
+        symbols: set[sympy.Symbol] = set()
+        inputs, seen, pending = set(), set(outputs), list(outputs)
         while pending:
             node = pending.pop()
             value = self._others.get(node)
@@ -284,7 +285,7 @@ def partition(
                 return False
             part.nodes[node] = part.nodes[node.args[0]][node.args[1]]
             return True
-        fake = next(leaves(node.meta.get("val")), None)
+        fake: Any = next(leaves(node.meta.get("val")), None)
         if not _is_candidate(node, fake):
             return False
         if part and (part.device != fake.device or len(part.nodes) >= _MOST_NODES):

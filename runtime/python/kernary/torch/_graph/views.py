@@ -320,7 +320,7 @@ def counts_along(body: Body, value: Any, count: Size, dim: int) -> bool:
     shape[dim] = count
     if value.constant is None or value.shape != shape:
         return value.shape == shape and is_arange(body, value)
-    return value.constant.flatten().tolist() == list(range(count))
+    return bool(value.constant.flatten().tolist() == list(range(count)))
 
 
 def _takes_all_in_order(c: Call) -> bool:

@@ -59,5 +59,5 @@ def _bytes_of(tensor: torch.Tensor) -> Any:
     view = (ctypes.c_char * (tensor.numel() * tensor.element_size())).from_address(
         tensor.data_ptr()
     )
-    view.owner = tensor  # type: ignore[attr-defined]
+    view.owner = tensor
     return view
