@@ -172,22 +172,36 @@ GraphValue GraphBuilder::call(const std::shared_ptr<const OpDefinition>& op,
   BoundCall bound = bind_call(*op, arguments);
   Node node = node_of(op, bound);
   node.place = place_;
-  const Recipe recipe = make_plan(*node.declaration, node.call).recipe;
+  const Plan plan = make_plan(*node.declaration, node.call);
+  const Recipe& recipe = plan.recipe;
+  if (const auto* nest = std::get_if<LoopNest>(&plan.loops)) check_sizes_fit(node, *nest);
   for (const Recipe::Check& check : recipe.checks)
     require(check.condition, op->name() + ": " + check.message);
   if (auto result = op->is_built_in() ? call_with_packed_weights(bound) : std::nullopt)
     return *result;
 
-  for (Node::Access& access : node.accesses) access.tensor = current(access.tensor);
+  for (Node::Access& access : node.accesses) {
+    access.tensor = current(access.tensor);
+    require_fresh(access.tensor);
+  }
   for (Node::Access& access : node.accesses) {
     if (!access.is_written) continue;
     if (!access.tensor.is_writable) {
       fail("{}: {} is written, but it is a weight, or a parameter that is not marked with !",
            op->name(), access.argument);
     }
+    if (viewed_.contains(access.tensor.buffer)) {
+      fail(
+          "{}: {} is written, but a reshape or contiguous had to copy it, so the write would be "
+          "lost; write to the original's own shape, or make a new tensor with copy",
+          op->name(), access.argument);
+    }
     rename_if_overwritten(access);
   }
   copy_overlapping_inputs(node, recipe);
+  for (const Node::Access& access : node.accesses) {
+    if (access.is_written) written_at_[access.tensor.buffer] = graph_.nodes.size();
+  }
 
   std::vector<GraphValue> outputs;
   std::vector<GraphValue> made;
@@ -205,6 +219,41 @@ GraphValue GraphBuilder::call(const std::shared_ptr<const OpDefinition>& op,
   }
   graph_.nodes.push_back(std::move(node));
   return result;
+}
+
+/// A number's range is checked when it is bound, but a symbolic size has no value until the call.
+void GraphBuilder::check_sizes_fit(const Node& node, const LoopNest& nest) {
+  for (const LoopNest::Input& input : nest.inputs) {
+    const auto* number = std::get_if<LoopNest::RunTimeNumber>(&input.value);
+    if (number == nullptr) continue;
+    const Recipe::Operand& range = number->source;
+    const auto* given = node.numbers.at(range.argument).as<Value>();
+    if (given == nullptr || !given->is<SymbolicSize>()) continue;
+    const Expr size(integer_of(*given));
+    const std::string message = fmt::format("{}: {} is {}, which overflows the dtype", node.call.op,
+                                            range.argument, to_string(*given));
+    std::int64_t least = range.min;
+    std::int64_t most = range.max;
+    if (range.limit < static_cast<double>(most)) {
+      most = static_cast<std::int64_t>(range.limit);
+      least = std::max(least, -most);
+    }
+    if (least != Recipe::Operand().min) require(is_less(least - 1, size), message);
+    if (most != Recipe::Operand().max) require(is_less(size, most + 1), message);
+  }
+}
+
+void GraphBuilder::require_fresh(const GraphTensor& read) const {
+  const auto viewed = viewed_.find(read.buffer);
+  if (viewed == viewed_.end()) return;
+  GraphTensor original = read;
+  original.buffer = viewed->second;
+  const auto written = written_at_.find(current(original).buffer);
+  if (written != written_at_.end() && written->second > written_at_.at(read.buffer)) {
+    fail(
+        "a tensor is used after its original was changed, but a reshape or contiguous had to copy "
+        "it; take the view after the change, or keep the old values with copy");
+  }
 }
 
 GraphTensor GraphBuilder::new_result(const OpDefinition& op, const Node& node,
@@ -278,9 +327,17 @@ GraphTensor GraphBuilder::contiguous_copy(const GraphTensor& tensor) {
   return current(result);
 }
 
+GraphTensor GraphBuilder::copy_in_place_of_view(const GraphTensor& tensor) {
+  GraphTensor result = contiguous_copy(tensor);
+  const auto earlier = viewed_.find(tensor.buffer);
+  viewed_.emplace(result.buffer, earlier != viewed_.end() ? earlier->second : tensor.buffer);
+  return result;
+}
+
 void GraphBuilder::set_result(std::int64_t index, const GraphTensor& tensor,
                               const TensorPattern& result) {
   const GraphTensor value = current(tensor);
+  require_fresh(value);
   const bool is_lazy =
       result.keys && (result.keys->has("Negative") || result.keys->has("Conjugate"));
   if (graph_.buffers[value.buffer].kind == Buffer::Kind::temporary &&

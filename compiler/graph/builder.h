@@ -8,6 +8,7 @@
 #include "compiler/frontend/op_definition.h"
 #include "compiler/graph/graph.h"
 #include "compiler/plan/layout.h"
+#include "compiler/plan/loop_nest.h"
 
 namespace kernary {
 
@@ -48,6 +49,9 @@ class GraphBuilder {
   GraphValue call(const std::shared_ptr<const OpDefinition>& op,
                   std::vector<GraphArgument> arguments);
   GraphTensor contiguous_copy(const GraphTensor& tensor);
+  /// A contiguous copy where other strides would have allowed a view. Whatever could tell the two
+  /// apart is refused, so that a graph means the same under every guard.
+  GraphTensor copy_in_place_of_view(const GraphTensor& tensor);
   void copy(const GraphTensor& from, const GraphTensor& to);
 
   /// Has result `index` get the tensor's values, with no copy if it can be computed in place.
@@ -60,6 +64,8 @@ class GraphBuilder {
   GraphTensor temporary(DType dtype, const std::vector<Product>& sizes, const Order& order);
   GraphTensor new_result(const OpDefinition& op, const Node& node, const Recipe::Output& output);
   [[nodiscard]] GraphTensor current(GraphTensor tensor) const;
+  void require_fresh(const GraphTensor& read) const;
+  void check_sizes_fit(const Node& node, const LoopNest& nest);
   void rename_if_overwritten(Node::Access& written);
   void copy_overlapping_inputs(Node& node, const Recipe& recipe);
 
@@ -70,6 +76,10 @@ class GraphBuilder {
   std::string place_;
   /// A temporary that is overwritten whole goes on in a new buffer, which leaves fusion free.
   std::map<std::size_t, std::size_t> renamed_;
+  /// For each copy that stands for a view: the buffer that it would have been a view of.
+  std::map<std::size_t, std::size_t> viewed_;
+  /// The node that last wrote each buffer, apart from those that only its maker wrote.
+  std::map<std::size_t, std::size_t> written_at_;
   std::map<std::string, std::shared_ptr<const OpDefinition>> built_ins_;
   std::multimap<std::string, std::size_t> weight_buffers_;  ///< By the tensor's name.
 };

@@ -32,7 +32,9 @@ class FunctionCall {
 
   GraphValue size() { return size_value(view_.sizes[dimension("dim")]); }
 
-  GraphValue contiguous() { return is_contiguous(view_) ? view_ : builder_.contiguous_copy(view_); }
+  GraphValue contiguous() {
+    return is_contiguous(view_) ? view_ : builder_.copy_in_place_of_view(view_);
+  }
 
   GraphValue reshape() {
     std::vector<Product> sizes = integers("shape");
@@ -49,7 +51,7 @@ class FunctionCall {
             fmt::format("the sizes {} do not hold as many elements as {}", to_string(sizes),
                         to_string(view_.sizes)));
     if (auto view = reshaped(view_, sizes, table_)) return *view;
-    return reshaped(builder_.contiguous_copy(view_), sizes, table_).value();
+    return reshaped(builder_.copy_in_place_of_view(view_), sizes, table_).value();
   }
 
   GraphValue expand() {

@@ -183,6 +183,49 @@ def test_a_cache_is_updated_through_a_view(tmp_path):
         step(fresh, cache[:1])
 
 
+@pytest.mark.parametrize("view", ["reshape(part, [B * T])", "contiguous(part)"])
+@pytest.mark.parametrize(
+    ("use", "cause"),
+    [
+        ("add(v, 1, out=v)\ny = neg(c)", "the write would be lost"),
+        ("add(c, 1, out=c)\ny = neg(v)", "after its original was changed"),
+        ("add(c, 1, out=c)\ny = v", "after its original was changed"),
+    ],
+)
+def test_a_copy_never_passes_for_a_view(view, use, cause, tmp_path):
+    body = f"part = narrow(c, 1, 0, T)\nv = {view}\n{use}"
+    path = write_graph(tmp_path, "g(f32![B, S] c, f32[T] t) -> y", body)
+    with pytest.raises(kernary.Error, match=cause):
+        kernary.precompile(["g(f32[B,S], f32[T])"], tmp_path / "b.kbundle", kernels=path)
+    op = kernary.Cache(kernels=path).op("g")
+    with pytest.raises(kernary.Error, match=cause):
+        op(torch.zeros(2, 8), torch.zeros(3))
+    whole = torch.zeros(2, 3)
+    assert op(whole, torch.zeros(3)).abs().sum() == whole.sum() == 6
+
+
+@pytest.mark.parametrize(("dtype", "most"), [(torch.uint8, 255), (torch.float16, 65504)])
+def test_a_symbolic_size_must_fit_the_dtype_that_it_fills(dtype, most, tmp_path):
+    path = write_graph(tmp_path, "g(Tensor x, bool[T] m) -> y", "y = masked_fill(x, m, T)")
+    guard = f"g({str(dtype).removeprefix('torch.')}[T], bool[T])"
+    kernary.precompile([guard], tmp_path / "b.kbundle", kernels=path)
+    op = kernary.Cache(bundles=tmp_path / "b.kbundle", on_miss="error").op("g")
+    assert op(torch.zeros(most, dtype=dtype), torch.ones(most, dtype=bool))[0].item() == most
+    with pytest.raises(kernary.Error, match="overflows"):
+        op(torch.zeros(most + 45, dtype=dtype), torch.ones(most + 45, dtype=bool))
+
+
+def test_weights_beyond_the_cap_evict_no_kernels(tmp_path):
+    save_file({"w": torch.ones(500_000)}, tmp_path / "w.safetensors")
+    signature = 'g(Tensor x) -> y weights("w.safetensors")'
+    path = write_graph(tmp_path, signature, 'y = mul(x, weight("w"))')
+    for compiles in (2, 0):
+        cache = kernary.Cache(tmp_path / "cache", kernels=path, cache_size=1_000_000)
+        assert cache.op("neg")(torch.ones(1)) == -1
+        assert cache.op("g")(torch.ones(1)).sum() == 500_000
+        assert cache.stats()["compiles"] == compiles
+
+
 def test_an_input_that_overlaps_out_is_read_first(tmp_path):
     body = """
         add(slice(x, 0, 0, -1), 1.0, out=slice(x, 0, 1))
