@@ -8,6 +8,7 @@
 #include <xxhash.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cerrno>
 #include <random>
 #include <system_error>
@@ -100,6 +101,27 @@ std::shared_ptr<const char> map_whole(const Descriptor& file, std::size_t size,
   return {static_cast<const char*>(start), [start, size](const char*) { ::munmap(start, size); }};
 }
 
+void require_size(const struct stat& status, const fs::path& file, const WeightsRecord& record) {
+  if (S_ISREG(status.st_mode) && status.st_size == record.bytes) return;
+  fail(ErrorCode::damaged,
+       "the weights {} are cut off, or are another file: there are {} bytes in place of {}",
+       file.string(), status.st_size, record.bytes);
+}
+
+void require_contents(std::string_view bytes, const fs::path& file, const WeightsRecord& record,
+                      MappedWeights::Check kind) {
+  if (kind == MappedWeights::Check::digest ? digest_of_file(bytes) != record.digest
+                                           : fast_checksum_of(bytes) != record.fast_checksum) {
+    fail(ErrorCode::damaged, "the weights {} are damaged or altered; copy or build them again",
+         file.string());
+  }
+}
+
+/// The time of the last change, which unlike that of the last write cannot be set back.
+std::int64_t version_of(const struct stat& status) {
+  return (status.st_ctim.tv_sec * 1'000'000'000) + status.st_ctim.tv_nsec;
+}
+
 }  // namespace
 
 std::string weights_file_name(const WeightsRecord& record) {
@@ -147,9 +169,18 @@ void copy_weights(const fs::path& file, const fs::path& folder, const WeightsRec
   }
 }
 
-MappedWeights::MappedWeights(const fs::path& file, const WeightsRecord& record, Check check) {
+struct MappedWeights::Watch {
+  fs::path name;
+  WeightsRecord record;
+  Check check;
+  Descriptor file;
+  ino_t inode;
+  std::atomic<std::int64_t> checked_version;
+};
+
+MappedWeights::MappedWeights(const fs::path& file, const WeightsRecord& record, Check kind) {
   // Without O_NONBLOCK, a pipe in the file's place would be waited for.
-  const Descriptor opened(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  Descriptor opened(::open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   struct stat status{};
   if (!opened && errno == ENOENT) {
     fail(ErrorCode::load, "the weights {} are missing; ship them in their bundle's folder",
@@ -158,18 +189,22 @@ MappedWeights::MappedWeights(const fs::path& file, const WeightsRecord& record, 
   if (!opened || ::fstat(opened.get(), &status) != 0) {
     fail_on_weights(ErrorCode::load, "open", file);
   }
-  if (!S_ISREG(status.st_mode) || status.st_size != record.bytes) {
-    fail(ErrorCode::damaged,
-         "the weights {} are cut off, or are another file: there are {} bytes in place of {}",
-         file.string(), status.st_size, record.bytes);
-  }
+  require_size(status, file, record);
   size_ = static_cast<std::size_t>(status.st_size);
   start_ = map_whole(opened, size_, file);
-  if (check == Check::digest ? digest_of_file(bytes()) != record.digest
-                             : fast_checksum_of(bytes()) != record.fast_checksum) {
-    fail(ErrorCode::damaged, "the weights {} are damaged or altered; copy or build them again",
-         file.string());
-  }
+  require_contents(bytes(), file, record, kind);
+  watch_.reset(new Watch{file, record, kind, std::move(opened), status.st_ino, version_of(status)});
+}
+
+void MappedWeights::require_unchanged() const {
+  struct stat status{};
+  // A host that closes all of its descriptors leaves nothing to watch.
+  if (!watch_ || ::fstat(watch_->file.get(), &status) != 0 || status.st_ino != watch_->inode)
+    return;
+  require_size(status, watch_->name, watch_->record);
+  if (version_of(status) == watch_->checked_version) return;
+  require_contents(bytes(), watch_->name, watch_->record, watch_->check);
+  watch_->checked_version = version_of(status);
 }
 
 MappedWeights::MappedWeights(const ByteSource& source) {

@@ -41,13 +41,20 @@ class MappedWeights {
 
   /// Shares its pages with every process that maps the file. Throws if the file is missing, or is
   /// not the one that the record describes.
-  MappedWeights(const std::filesystem::path& file, const WeightsRecord& record, Check check);
+  MappedWeights(const std::filesystem::path& file, const WeightsRecord& record, Check kind);
   /// For weights that have no folder to go to.
   explicit MappedWeights(const ByteSource& source);
 
   [[nodiscard]] std::string_view bytes() const { return {start_.get(), size_}; }
 
+  /// Throws if the file has been written to since it was checked, and is now wrong. Being read-only
+  /// does not stop root. Unless the file has changed, this is one system call.
+  void require_unchanged() const;
+
  private:
+  struct Watch;
+
+  std::shared_ptr<Watch> watch_;  ///< Null if no one else can reach the file.
   std::shared_ptr<const char> start_;
   std::size_t size_ = 0;
 };

@@ -107,7 +107,7 @@ class LaunchPlan::Maker {
     plan_.is_long_ = on_cpu.size() + plan_.gpu_launches_.size() > 1 ||
                      std::ranges::any_of(on_cpu, &CpuLaunch::is_parallel);
     plan_.is_simple_ = on_cpu.size() == 1 && !plan_.is_long_ && !takes_runtime_memory_ &&
-                       plan_.new_output_count_ <= 1 &&
+                       !plan_.prepared_->weights_owner && plan_.new_output_count_ <= 1 &&
                        plan_.slot_count_ == status + 1 + plan_.new_output_count_ &&
                        plan_.written_arguments_.empty() && plan_.max_operands_ <= few_operands;
   }

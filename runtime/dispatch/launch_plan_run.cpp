@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "cache/base/text.h"
+#include "cache/store/weights_file.h"
 #include "runtime/backends/cpu/thread_pool.h"
 #include "runtime/backends/cpu/workspace.h"
 #include "runtime/backends/status.h"
@@ -38,10 +39,17 @@ void LaunchPlan::launch_all(std::span<std::int64_t> values, std::span<void* cons
     values[slot++] = std::bit_cast<std::int64_t>(*address++);
   }
   const auto launch = gpu_ != nullptr ? &LaunchPlan::launch_on_gpu : &LaunchPlan::launch_on_cpu;
-  if (!CallTimer::is_wanted()) return (this->*launch)(values, host, executor, nullptr);
-  CallTimer timer(cpu_launches_.size() + gpu_launches_.size());
-  (this->*launch)(values, host, executor, &timer);
-  timer.report(op_);
+  // A GPU has its own copy. Checking again afterwards catches a write during the call.
+  const MappedWeights* weights = gpu_ == nullptr ? prepared_->weights_owner.get() : nullptr;
+  if (weights != nullptr) weights->require_unchanged();
+  if (CallTimer::is_wanted()) {
+    CallTimer timer(cpu_launches_.size() + gpu_launches_.size());
+    (this->*launch)(values, host, executor, &timer);
+    timer.report(op_);
+  } else {
+    (this->*launch)(values, host, executor, nullptr);
+  }
+  if (weights != nullptr) weights->require_unchanged();
 }
 
 void LaunchPlan::launch_on_cpu(std::span<std::int64_t> values, const Host& host,

@@ -9,6 +9,7 @@
 namespace kernary {
 
 class Code;
+class MappedWeights;
 class PreparedRecipe;
 
 /// All that an entry's recipe needs in memory in order to run.
@@ -18,7 +19,7 @@ struct LoadedEntry {
   /// The whole weights file, or nothing.
   std::span<const std::byte> weights{};
   /// Keeps the weights mapped. Each plan holds it too.
-  std::shared_ptr<const void> weights_owner{};
+  std::shared_ptr<const MappedWeights> weights_owner{};
 
   // For `PreparedRecipe::of`.
   mutable std::mutex preparing{};

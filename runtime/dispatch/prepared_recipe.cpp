@@ -1,6 +1,7 @@
 #include "runtime/dispatch/prepared_recipe.h"
 
 #include "cache/base/fork.h"
+#include "cache/store/weights_file.h"
 
 namespace kernary {
 namespace {
@@ -28,7 +29,7 @@ const std::shared_ptr<const PreparedRecipe>& PreparedRecipe::of(const Recipe& re
 PreparedRecipe::PreparedRecipe(const Recipe& recipe, const LoadedEntry& loaded)
     : errors(recipe.errors),
       weights(loaded.weights),
-      weights_owner_(loaded.weights_owner),
+      weights_owner(loaded.weights_owner),
       weights_key_(recipe.weights) {
   ExprTable::Builder table(expressions);
   workspace_bytes = table.add(recipe.workspace_bytes);
@@ -53,6 +54,7 @@ PreparedRecipe::PreparedRecipe(const Recipe& recipe, const LoadedEntry& loaded)
 const std::shared_ptr<const void>& PreparedRecipe::weights_on(cuda::Gpu& gpu) const {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const void>& copy = gpu_weights_[&gpu];
+  if (!copy && weights_owner) weights_owner->require_unchanged();
   if (!copy) copy = gpu.weights(weights_key_, weights);
   return copy;
 }

@@ -51,9 +51,9 @@ class PreparedRecipe {
   std::size_t integer_count = 0;
   std::vector<std::string> errors;
   std::span<const std::byte> weights;
+  std::shared_ptr<const MappedWeights> weights_owner;
 
  private:
-  std::shared_ptr<const void> weights_owner_;
   std::string weights_key_;
   mutable std::mutex mutex_;
   mutable std::map<const cuda::Gpu*, std::shared_ptr<const void>> gpu_weights_;

@@ -1,5 +1,7 @@
 // A graph's weights on their way through bundles, the writable cache and the remote.
 
+#include <fstream>
+
 #include "cache/store/signing.h"
 #include "tests/support/fleet.h"
 #include "tests/support/processes.h"
@@ -73,6 +75,20 @@ TEST_F(GraphWeights, WrongWeightsAreAnErrorThoughTheSourceIsThere) {
   expect_refusal("missing");
   fs::copy_file(weights_in("other"), file);
   expect_refusal("damaged or altered");
+}
+
+TEST_F(GraphWeights, AFileThatChangesWhileInUseIsAnErrorUntilItIsRightAgain) {
+  const Cache cache({.bundles = {build("dist")}});
+  EXPECT_THAT(run(cache), ElementsAre(2, 6, 12));
+  const fs::path file = weights_in("dist");
+  const std::string sound = read(file);
+  fs::permissions(file, fs::perms::owner_write, fs::perm_options::add);
+  std::ofstream(file) << std::string(sound.size(), 'x');
+  EXPECT_THAT([&] { run(cache); }, Fails(file.filename().string(), "damaged or altered"));
+  fs::resize_file(file, 0);
+  EXPECT_THAT([&] { run(cache); }, Fails(file.filename().string(), "cut off"));
+  std::ofstream(file) << sound;
+  EXPECT_THAT(run(cache), ElementsAre(2, 6, 12));
 }
 
 TEST_F(GraphWeights, TheCacheKeepsThemAndPacksThemAgainIfTheyAreLost) {
