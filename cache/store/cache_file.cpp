@@ -72,6 +72,7 @@ void CacheFile::insert(const WeightsRecord& weights) {
 void CacheFile::grow(std::span<const std::string> items,
                      const std::function<std::int64_t()>& insert) {
   std::int64_t time = 0;
+  std::int64_t allowance = 0;
   bool is_past_cap = false;
   write([&] {
     time = microseconds_since_1970();
@@ -79,11 +80,17 @@ void CacheFile::grow(std::span<const std::string> items,
     if (const std::int64_t entry = insert(); entry != 0) database_.change(use, entry, time);
     for (const std::string& item : items) database_.change(use, item, time);
     database_.change("UPDATE last_insert SET time = ?", time);
-    is_past_cap = used_bytes() > max_bytes_;
+    if (used_bytes() <= max_bytes_) return;
+    // One large model would otherwise evict every kernel, its own too, in each process.
+    allowance = database_.integer(
+        "SELECT bytes FROM weights JOIN uses ON item = ? || key WHERE bytes BETWEEN ? AND 1e15"
+        " ORDER BY time DESC LIMIT 1",
+        weights_item_prefix, max_bytes_ - (max_bytes_ / 10));
+    is_past_cap = used_bytes() - allowance > max_bytes_;
   });
   if (!is_past_cap) return;
   Removal ignored;
-  evict({.bytes = max_bytes_ - std::min(max_bytes_ / 10, most_headroom),
+  evict({.bytes = allowance + max_bytes_ - std::min(max_bytes_ / 10, most_headroom),
          .used_since = time,
          .deadline = std::chrono::steady_clock::now() + eviction_time_per_insert},
         ignored);
