@@ -64,6 +64,10 @@ Found Jit::serve_cached(Request request) {
 void Jit::start_upgrade(Request request) {
   const std::string key = build_key(request.variants[request.best]);
   OpSlot& slot = *request.slot;
+  {
+    const std::scoped_lock lock(mutex_);
+    upgraded_.insert(&slot);
+  }
   const auto upgrade = [this, queued = std::move(request)] {
     const ForkShield shield;
     store(queued, queued.best, {.is_upgrade = true});

@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -78,8 +79,13 @@ class Jit {
   Parts parts_;
   Builder builder_;
   bool is_single_threaded_;
-  std::mutex mutex_;  ///< For the budget.
+  std::mutex mutex_;  ///< For the next two.
   SpecializationBudget budget_;
+  std::set<OpSlot*> upgraded_;
+  /// A child has none of its parent's pending upgrades. Looking the calls up again starts its own.
+  ForkHook restart_upgrades_{{ForkHook::When::in_child, [this] {
+                                for (OpSlot* slot : upgraded_) slot->forget_launches();
+                              }}};
   std::atomic<std::uint64_t> awaited_upgrades_ = 0;
   /// Last, so that its thread stops before what it uses is destroyed.
   PerProcess<Background> background_;

@@ -1,4 +1,7 @@
 #include <fmt/format.h>
+#include <kernary/profiler.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <numeric>
 #include <random>
@@ -54,6 +57,29 @@ TEST_F(Upgrades, OneThatAProcessLeftUndoneIsMadeByTheNext) {
   next.wait();
   EXPECT_EQ(next.stats().misses, 0);
   EXPECT_EQ(next.stats().upgrades, 1);
+}
+
+TEST_F(Upgrades, OneThatIsPendingAtAForkReachesTheChild) {
+  open_the_gate();
+  Cache().preload(wide_call);
+  fs::remove("open");
+  const Cache cache;
+  const auto kernel_in_use = [&] {
+    const Profiler profiler;
+    expect_to_add_narrow_rows(cache);
+    return profiler.ops().at(0).launches.at(0).artifact;
+  };
+  const std::string provisional = kernel_in_use();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    open_the_gate();
+    kernel_in_use();
+    cache.wait();
+    ::_exit(kernel_in_use() == provisional ? 1 : 0);
+  }
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
 }
 
 using Ranking = Sandbox;
