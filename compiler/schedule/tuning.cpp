@@ -38,7 +38,16 @@ const Schedule* Tuning::find(const Target& target, const Guard& call, const Plan
     fail("{} chooses {} for {}, which has no such schedule; run `kernary tune` again", name_,
          to_string(found->second), call.op);
   }
+  used_.insert(found->first);
   return &found->second;
+}
+
+std::vector<std::string> Tuning::unused(const Target& target) const {
+  std::vector<std::string> calls;
+  for (const auto& [key, schedule] : choices_) {
+    if (key.first == target.name() && !used_.contains(key)) calls.push_back(key.second);
+  }
+  return calls;
 }
 
 void Tuning::choose(const Target& target, std::string call, Schedule schedule) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cache/base/environment.h"
 #include "cache/base/interruption.h"
 #include "cache/base/text.h"
 #include "cache/guard/notation.h"
@@ -39,6 +40,7 @@ class BundlePlanner {
       problems.add(location_of(manifest_, *item), error.code(),
                    quotes_call ? error.what() : fmt::format("{}\n  in {}", cause, item->text));
     }
+    if (errors_.empty()) warn_of_unused_choices();
     return std::move(plan_);
   }
 
@@ -58,6 +60,17 @@ class BundlePlanner {
       throw;
     } catch (const Error& error) {
       for (const Manifest::Item* item : items) errors_.emplace(item, error);
+    }
+  }
+
+  void warn_of_unused_choices() const {
+    for (const Target& target : targets_) {
+      for (const std::string& call : tuning_.unused(target)) {
+        print_diagnostic(
+            fmt::format("warning: {} has a choice for {}, which the manifest does not build; run "
+                        "`kernary tune` again, and delete that line",
+                        tuning_.name(), call));
+      }
     }
   }
 

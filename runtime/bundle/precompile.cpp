@@ -125,6 +125,7 @@ BundleContents assemble(std::vector<BundlePlan::PendingEntry> entries, const Ops
     contents.entries.push_back(std::move(pending.entry));
     const PackedWeights* weights = pending.weights.get();
     if (weights == nullptr || contents.weights.contains(weights->key())) continue;
+    const ForkWindow window;
     const auto pack = [weights](const ByteSink& sink) { weights->write(sink); };
     contents.weights.emplace(weights->key(), write_weights(folder, weights->key(), pack));
   }

@@ -6,7 +6,10 @@
 #include <chrono>
 #include <cmath>
 
+#include "cache/base/fork.h"
 #include "cache/base/interruption.h"
+#include "cache/base/text.h"
+#include "cache/guard/notation.h"
 #include "cache/types/dtypes.h"
 #include "compiler/plan/promotion.h"
 #include "runtime/backends/cuda/transfer.h"
@@ -64,6 +67,16 @@ Trial::Trial(const TrialParts& parts, const Guard& guard, const Variant& variant
   for (const ExampleCall* example : examples) {
     const Symbols symbols = match(guard, Call(example->binding.guard)).value();
     runs_.push_back({example, {example->binding, variant.recipe, symbols, &loaded_, std::nullopt}});
+    try {
+      static_cast<void>(seconds_for(runs_.back(), inputs_for(*example), 1));
+    } catch (const Interrupted&) {
+      throw;
+    } catch (const Error& error) {
+      fail_within(
+          fmt::format("the example {}, whose tensors are pseudo-random unless they are .npy files",
+                      to_string(example->written)),
+          error);
+    }
   }
 }
 
@@ -80,6 +93,7 @@ bool Trial::agrees_with(const Trial& other) const {
 
 double Trial::seconds_for(const Run& run, const SampleInputs& inputs, int calls) const {
   throw_if_interrupted();
+  const ForkWindow window;
   const auto start = std::chrono::steady_clock::now();
   for (int i = 0; i < calls; ++i) static_cast<void>(run.plan.run_all(inputs.values(), host_));
   synchronize(device_of(run.example->binding.guard));

@@ -95,8 +95,13 @@ class Tuner {
       return skip(text, error.what());
     }
     if (targets.empty()) return skip(text, "this machine runs none of its targets");
-    for (const Target& target : targets) {
-      tune_on(target, op, wanted.guard, plan, examples);
+    const Tuning earlier = tuning_;
+    try {
+      for (const Target& target : targets) tune_on(target, op, wanted.guard, plan, examples);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::bad_data) throw;
+      tuning_ = earlier;
+      skip(text, error.what());
     }
   }
 

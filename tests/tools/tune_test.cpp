@@ -97,6 +97,18 @@ TEST_F(Tune, AChoiceThatNoLongerFitsIsAnError) {
   EXPECT_THAT(precompile().err, HasSubstr("calls.tuning:2"));
 }
 
+TEST_F(Tune, AChoiceThatNoCallUsesIsNamed) {
+  write("calls.txt", "total(f32[M])\n");
+  write("calls.tuning", "native | steps(BLOCK=16) | total(f32[N])\n");
+  EXPECT_THAT(precompile().err, HasSubstr("has a choice for total(f32[N])"));
+}
+
+TEST_F(Tune, AnExampleThatFailsIsNamed) {
+  write("calls.txt", "embedding(i64[500], f32[1,4])\n");
+  EXPECT_THAT(kernary({"tune", "calls.txt"}).out,
+              AllOf(HasSubstr("skipped: the example embedding("), HasSubstr("pseudo-random")));
+}
+
 TEST_F(Tune, ACheckCannotDependOnWhatIsTuned) {
   write("ops.cpp", R"(#pragma kernary general f(f32[N] x) -> f32[N] tune(B = 1 | 2) \
       check(N % B == 0, "odd") body(g(out)) over())");
