@@ -291,8 +291,8 @@ std::string reducer(const Declaration& declaration, const LoopNest& nest) {
 }
 
 std::string summary(const Declaration& declaration, const LoopNest& nest) {
-  return fmt::format("{} computed in {}, stored as {}, over {} dimension{}", declaration.name,
-                     to_string(widened(nest.computed)),
+  return fmt::format("{} computed in {}, stored as {}, in loops over {} dimension{}",
+                     declaration.name, to_string(widened(nest.computed)),
                      join(nest.outputs, " and ",
                           [](const LoopNest::Tensor& output) { return to_string(output.stored); }),
                      nest.sizes.size(), nest.sizes.size() == 1 ? "" : "s");

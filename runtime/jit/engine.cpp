@@ -35,11 +35,17 @@ std::shared_ptr<Recorder> choose_recorder(const std::filesystem::path& given) {
   throw MissError(message, std::move(nearest.guard), std::move(nearest.differences));
 }
 
-std::string_view remedy_for(const Nearest& nearest) {
+/// Without its text, nothing tells whether a graph could take the call at all.
+constexpr std::string_view remedy_for_graph =
+    "Pass what the guard asks for. For this call to be served, both the graph and the manifest "
+    "must allow it: a model may need exporting again.";
+
+std::string_view remedy_for(const Nearest& nearest, bool is_unloaded_graph) {
   const Field field = nearest.differences.front().field;
   if (field == Field::target)
     return "Add this machine's target to the manifest, or allow compiling.";
   if (field > Field::target) return "Build the kernels again, or allow compiling.";
+  if (is_unloaded_graph) return remedy_for_graph;
   return "Cover this call in the manifest, or allow compiling.";
 }
 
@@ -184,9 +190,10 @@ std::optional<Found> Engine::miss(OpSlot& op, const std::shared_ptr<Finder>& fin
         "only a bundle knows this op",
         "Cover this call in the manifest, or load the op's kernel file (the option kernels).");
   };
-  if (!may_compile()) return refuse("compiling is off", remedy_for(nearest));
   // A graph cannot even be planned without its text.
-  if (plan.recipe.outputs.empty()) return refuse_for_want_of_source();
+  const bool is_unloaded_graph = plan.recipe.outputs.empty();
+  if (!may_compile()) return refuse("compiling is off", remedy_for(nearest, is_unloaded_graph));
+  if (is_unloaded_graph) return refuse_for_want_of_source();
 
   Jit::Request request = request_for(op, finder, lookup, plan);
   if (request.cached && wait_policy != WaitPolicy::wait)

@@ -76,7 +76,7 @@ void print_verification(const fs::path& bundle, const Verification& result) {
   for (const std::string& finding : result.damage) say(finding);
   for (const Verification::Uncovered& each : result.uncovered) say(each.message);
   for (const std::string& guard : result.unused) say("unused: " + guard);
-  std::string verdict = result.damage.empty() ? "is intact" : "is damaged; build it again";
+  std::string verdict = result.damage.empty() ? "is intact" : "is damaged or incomplete";
   if (!result.is_trusted) verdict = "is not trusted";
   if (result.signer) verdict += " and signed by " + *result.signer;
   if (result.checked != 0) {

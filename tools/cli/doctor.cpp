@@ -148,7 +148,8 @@ Exit doctor(const Common& common) {
   for (const fs::path& path : common.cache.bundles) {
     checks.push_back(check(
         "bundle", [&] { return examine_bundle(path, trust); },
-        "Build it again, with a target that this machine runs and any key that it demands."));
+        "It needs all of its files intact, a target that this machine runs, and the signature of "
+        "any key that is trusted here."));
   }
   Json list = Json::array();
   for (const auto& [name, ok, detail, advice] : checks) {
