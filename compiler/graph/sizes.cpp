@@ -5,6 +5,7 @@
 #include <iterator>
 #include <numeric>
 #include <optional>
+#include <ranges>
 
 #include "cache/base/checked.h"
 #include "cache/base/text.h"
@@ -77,8 +78,7 @@ std::optional<Terms> exact_division(Expr::Operator op, const Terms& a, const Ter
 
 std::string text_of(const Terms& sum) {
   std::string text;
-  for (auto term = sum.rbegin(); term != sum.rend(); ++term) {
-    const auto& [factors, coefficient] = *term;
+  for (const auto& [factors, coefficient] : std::views::reverse(sum)) {
     if (!text.empty() && coefficient > 0) text += "+";
     if (factors.empty() || coefficient != 1) {
       text += fmt::format("{}{}", coefficient, factors.empty() ? "" : "*");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <ranges>
 
 namespace kernary {
 namespace {
@@ -14,8 +15,8 @@ class StrideKeys {
   void sort_by_guess(Order& dims) const {
     std::vector<Product> largest;
     // Reversed, because `memory_order` puts the last of equal strides first.
-    for (auto dim = dims.rbegin(); dim != dims.rend(); ++dim) {
-      const std::vector<Product> strides = strides_of(*dim);
+    for (const std::size_t dim : std::views::reverse(dims)) {
+      const std::vector<Product> strides = strides_of(dim);
       largest.push_back(strides[memory_order(strides).back()]);
     }
     Order sorted;

@@ -55,12 +55,13 @@ class StandInReplay : public StandInTest, protected PlanBuilder {
 TEST_F(StandInReplay, ARepeatedCallIsOneLaunchThatFollowsItsArguments) {
   std::vector<Tensor> results;
   const Tensor x = on_gpu({3});
+  const auto scale_of = [](int round) { return round / 2; };
   for (int round = 0; round < 8; ++round) {
     if (round == 2) set_env("STAND_IN_FAIL", "cuLaunchKernel 1");
-    call(x, results.emplace_back(on_gpu({0})), round / 2);
+    call(x, results.emplace_back(on_gpu({0})), scale_of(round));
   }
   for (int round = 0; round < 8; ++round) {
-    EXPECT_THAT(fetched(results[round]), ElementsAre(expected(3, round / 2)));
+    EXPECT_THAT(fetched(results[round]), ElementsAre(expected(3, scale_of(round))));
   }
 }
 
