@@ -11,7 +11,7 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from peers import models_build, models_run
+from peers import inductor, models_build, models_run
 from peers.markdown import duration, ratio, table
 from peers.section import Options, in_new_process, progress
 
@@ -81,6 +81,8 @@ def _listed(seconds: dict[str, float]) -> str:
 
 
 def measure(options: Options) -> dict[str, Any]:
+    # Merely loading a model runs Inductor's test of the vector instructions, and keeps the result.
+    inductor.link_with_sleef()
     results: dict[str, Any] = {
         each: [] for each in ("runs", "builds", "loads", "compiles", "chain")
     }
