@@ -8,6 +8,7 @@
 #include <ranges>
 
 #include "cache/base/checked.h"
+#include "cache/base/limits.h"
 #include "cache/base/text.h"
 
 namespace kernary {

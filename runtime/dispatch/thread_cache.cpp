@@ -47,7 +47,8 @@ const CachedLaunch& ThreadCache::remember(std::uint64_t op, Arguments arguments,
   const ForkShield shield;  // A child destroys the caches of threads that it does not have.
   if (std::ranges::count(pinned_sets_, pinned) == 0) pinned_sets_.push_back(pinned);
   const std::size_t bytes = cached.bytes();
-  fresh.is_large = bytes > small_call_bytes;
+  // A long call loses little by being worked out again, so a model's many shapes need not pile up.
+  fresh.is_large = bytes > small_call_bytes || cached.plan.is_long();
   if (fresh.is_large) make_room_for_large(bytes);
   if (4 * filled_ >= slots_.size() && slots_.size() < max_calls) {
     for (Slot& old : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
