@@ -93,10 +93,13 @@ BENCHMARK(tanh_on_two_threads_beside_one)->UseManualTime()->Unit(benchmark::kMic
 void layout_beside_a_plain_loop(benchmark::State& state, std::int64_t rows, std::int64_t columns,
                                 std::int64_t row_stride, std::int64_t column_stride) {
   const Buffers data;
-  const Op add = Cache({.threads = 1}).op("add");
+  const Cache cache({.threads = 1});
+  const Op add = cache.op("add");
   const TensorView a(data.a, {rows, columns});
   const TensorView b(data.b, {rows, columns}, {.strides = {row_stride, column_stride}});
   const TensorView c(data.c, {rows, columns});
+  add(a, b, out(c));
+  cache.wait();  // For any upgrade.
   compare(
       state, [&] { add(a, b, out(c)); },
       [&] {

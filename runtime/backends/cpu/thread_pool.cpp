@@ -36,6 +36,18 @@ void run_on_host_threads(const ParallelFor& parallel_for, const Job& job) {
   });
 }
 
+/// Linux may wake a thread on its waker's core though another is idle, and leave it there for a
+/// second or more. Once it has run elsewhere, it is woken there.
+void leave_core(int core) {
+  cpu_set_t allowed;
+  if (core < 0 || ::sched_getcpu() != core || ::sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR(core, &others);
+  if (::sched_setaffinity(0, sizeof others, &others) == 0)
+    ::sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 }  // namespace
 
 using namespace std::chrono_literals;
@@ -99,6 +111,7 @@ class ThreadPool {
     if (threads <= 1) return job.kernel(job.operands, job.integers, 0, job.units);
 
     divide(job, threads);
+    owners_core_.store(::sched_getcpu(), std::memory_order_relaxed);
     joined_.word.store(open);
     for (std::int64_t i = 1; i < threads; ++i) {
       invitations_[i].word.fetch_add(1);
@@ -176,6 +189,7 @@ class ThreadPool {
       // The caller has just written these, and the misses can overlap that of joining.
       __builtin_prefetch(&job_);
       __builtin_prefetch(&shares_[own], 1);
+      leave_core(owners_core_.load(std::memory_order_relaxed));
       if (!try_join()) continue;
       ::fesetmode(&mode_);
       do_shares(own);
@@ -185,6 +199,7 @@ class ThreadPool {
 
   std::atomic<bool> is_owned_ = false;
   Signal joined_;  ///< `open`, plus the number of helpers at work.
+  std::atomic<int> owners_core_ = -1;
   Job job_{};
   femode_t mode_{};
   std::int64_t threads_ = 0;
