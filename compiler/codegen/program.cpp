@@ -63,16 +63,12 @@ std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
   return variants;
 }
 
-std::optional<Variant> tuned_variant(const OpDefinition& op, const Guard& guard, const Plan& plan,
-                                     const Target& target, const Tuning& tuning) {
-  if (tuning.empty()) return std::nullopt;
-  if (plan.graph) {
-    Variant variant = emit_graph(plan, target, tuning);
-    return variant.rank != 0 ? std::optional(std::move(variant)) : std::nullopt;
-  }
-  const Schedule* chosen = tuning.find(target, guard, plan);
-  if (chosen == nullptr) return std::nullopt;
-  return variant_of(op, plan, target, *chosen, schedules(plan, target).size());
+std::vector<Variant> tuned_variants(const OpDefinition& op, const Guard& guard, const Plan& plan,
+                                    const std::optional<Target>& target, const Tuning& tuning) {
+  if (target && plan.graph) return {emit_graph(plan, *target, tuning)};
+  const Schedule* chosen = target ? tuning.find(*target, guard, plan) : nullptr;
+  if (chosen == nullptr) return make_variants(op, plan, target);
+  return {variant_of(op, plan, *target, *chosen, schedules(plan, *target).size())};
 }
 
 std::map<std::string, std::vector<Schedule>> tunable_calls(const Guard& guard, const Plan& plan,

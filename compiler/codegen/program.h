@@ -60,9 +60,10 @@ struct Variant {
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
                                    const std::optional<Target>& target);
 
-/// Outranks all of those. Nothing if `tuning` has no choice for the guard, or for a group in it.
-std::optional<Variant> tuned_variant(const OpDefinition& op, const Guard& guard, const Plan& plan,
-                                     const Target& target, const Tuning& tuning);
+/// The same, unless `tuning` has a choice for the guard or for a group in it. Then there is one
+/// variant, which outranks all of those.
+std::vector<Variant> tuned_variants(const OpDefinition& op, const Guard& guard, const Plan& plan,
+                                    const std::optional<Target>& target, const Tuning& tuning);
 /// The calls that `tuning` could have a choice for, each with its candidates. The first of those is
 /// the usual one.
 std::map<std::string, std::vector<Schedule>> tunable_calls(const Guard& guard, const Plan& plan,

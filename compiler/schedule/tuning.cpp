@@ -31,7 +31,7 @@ std::string Tuning::text() const {
 }
 
 const Schedule* Tuning::find(const Target& target, const Guard& call, const Plan& plan) const {
-  if (empty()) return nullptr;
+  if (choices_.empty()) return nullptr;
   const auto found = choices_.find({target.name(), to_string(call)});
   if (found == choices_.end()) return nullptr;
   if (std::ranges::count(candidate_schedules(plan, target), found->second) == 0) {

@@ -22,7 +22,6 @@ class Tuning {
 
   /// One choice a line, as `TARGET | SCHEDULE | CALL`, sorted.
   [[nodiscard]] std::string text() const;
-  [[nodiscard]] bool empty() const { return choices_.empty(); }
 
   /// Null if there is no choice for the call. Throws if the plan cannot have the chosen schedule.
   [[nodiscard]] const Schedule* find(const Target& target, const Guard& call,

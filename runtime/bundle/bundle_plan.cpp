@@ -89,9 +89,7 @@ class BundlePlanner {
     const OpDefinition& op = ops_[guard.op];
     const Plan plan = make_plan(op.overloads()[wanted.binding.overload], guard);
     for (const std::optional<Target>& target : targets_for(plan.device)) {
-      const auto tuned = target ? tuned_variant(op, guard, plan, *target, tuning_) : std::nullopt;
-      const std::vector<Variant> variants =
-          tuned ? std::vector{*tuned} : make_variants(op, plan, target);
+      const std::vector<Variant> variants = tuned_variants(op, guard, plan, target, tuning_);
       const Variant& variant = budget_.choose(variants);
       BundlePlan::PendingEntry pending{make_entry(op, guard, variant), {}, variant.weights};
       for (const Program& program : variant.programs) {

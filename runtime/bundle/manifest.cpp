@@ -110,6 +110,13 @@ std::string to_text(const Manifest& manifest, const fs::path& folder) {
          });
 }
 
+void override_manifest(Manifest& manifest, const std::vector<std::string>& targets,
+                       const std::vector<fs::path>& kernels) {
+  if (!targets.empty()) manifest.targets = targets;
+  if (manifest.targets.empty()) manifest.targets = {"native"};
+  manifest.kernels.insert(manifest.kernels.end(), kernels.begin(), kernels.end());
+}
+
 fs::path tuning_file_of(const Manifest& manifest) {
   return manifest.file.empty() ? fs::path() : fs::path(manifest.file).replace_extension(".tuning");
 }

@@ -27,6 +27,10 @@ bool looks_like_json(std::string_view text);
 /// The JSON half of `parse_manifest`. The manifest must have its name.
 void read_json_manifest(std::string text, const std::filesystem::path& folder, Manifest& manifest);
 
+/// Any `targets` replace the manifest's, which default to `native`. `kernels` add to its own.
+void override_manifest(Manifest& manifest, const std::vector<std::string>& targets,
+                       const std::vector<std::filesystem::path>& kernels);
+
 /// Where `tune` writes its choices. Empty unless the manifest is from a file.
 std::filesystem::path tuning_file_of(const Manifest& manifest);
 /// Empty if there is no such file.

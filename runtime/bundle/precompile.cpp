@@ -25,10 +25,8 @@ namespace fs = std::filesystem;
 void apply_options(const PrecompileOptions& options, Manifest& manifest) {
   if (manifest.calls.empty()) fail("{} has no calls", manifest.name);
   if (options.jobs < 0) fail("jobs must be 0 or more, not {}", options.jobs);
-  if (!options.targets.empty()) manifest.targets = options.targets;
-  if (manifest.targets.empty()) manifest.targets = {"native"};
+  override_manifest(manifest, options.targets, options.cache.kernels);
   std::ranges::copy(options.ignore, std::back_inserter(manifest.ignore));
-  std::ranges::copy(options.cache.kernels, std::back_inserter(manifest.kernels));
 }
 
 /// Every file and folder whose change can change the bundle.

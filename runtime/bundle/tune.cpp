@@ -109,9 +109,8 @@ class Tuner {
   void tune_on(const Target& target, const OpDefinition& op, const Guard& guard, const Plan& plan,
                const std::vector<const ExampleCall*>& examples) {
     const auto make_trial = [&] {
-      const std::optional<Variant> tuned = tuned_variant(op, guard, plan, target, tuning_);
       return std::make_unique<Trial>(
-          parts_, guard, tuned ? *tuned : make_variants(op, plan, target).front(), examples);
+          parts_, guard, tuned_variants(op, guard, plan, target, tuning_).front(), examples);
     };
     auto calls = tunable_calls(guard, plan, target);
     std::erase_if(
@@ -162,10 +161,8 @@ std::filesystem::path tune(Manifest manifest, const TuneOptions& options) {
   std::filesystem::path output = tuning_file_of(manifest);
   refuse_to_overwrite(manifest.file, output);
   require_writable(output);
-  if (!options.targets.empty()) manifest.targets = options.targets;
-  if (manifest.targets.empty()) manifest.targets = {"native"};
   const CacheOptions& settings = options.cache;
-  std::ranges::copy(settings.kernels, std::back_inserter(manifest.kernels));
+  override_manifest(manifest, options.targets, settings.kernels);
 
   const ForkShield shield;
   Driver driver(cpu::allowed_cores);
