@@ -1,7 +1,5 @@
 #include <fmt/format.h>
 #include <kernary/profiler.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <numeric>
 #include <random>
@@ -70,16 +68,13 @@ TEST_F(Upgrades, OneThatIsPendingAtAForkReachesTheChild) {
     return profiler.ops().at(0).launches.at(0).artifact;
   };
   const std::string provisional = kernel_in_use();
-  const pid_t child = ::fork();
-  if (child == 0) {
+  Child child([&] {
     open_the_gate();
     kernel_in_use();
     cache.wait();
-    ::_exit(kernel_in_use() == provisional ? 1 : 0);
-  }
-  int status = -1;
-  ::waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
+    return kernel_in_use() == provisional ? 1 : 0;
+  });
+  EXPECT_EQ(child.finish().status, 0);
 }
 
 using Ranking = Sandbox;
