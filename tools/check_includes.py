@@ -32,11 +32,11 @@ def commands(build: Path) -> list[list[str]]:
 
 
 def main(build: str) -> int:
-    todo = commands(Path(build))
+    parses = commands(Path(build))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        failures = sum(status != 0 for status in pool.map(subprocess.call, todo))
-    print(f"{len(todo)} files were parsed alone, and {failures} failed")
-    return int(failures > 0 or not todo)
+        failures = sum(status != 0 for status in pool.map(subprocess.call, parses))
+    print(f"{len(parses)} files were parsed alone, and {failures} failed")
+    return int(failures > 0 or not parses)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@
 #include <deque>
 #include <map>
 #include <optional>
+#include <ranges>
 
 #include "cache/base/files.h"
 #include "cache/base/hash.h"
@@ -98,9 +99,8 @@ std::string identity_of(const fs::path& path) {
 
 /// A graph's body is not C++, but it must stay in the text that is hashed.
 void hide_graphs(Sources::File& file) {
-  std::vector<Directive> directives = find_directives(file.content);
-  std::ranges::reverse(directives);
-  for (const Directive& directive : directives) {
+  const std::vector<Directive> directives = find_directives(file.content);
+  for (const Directive& directive : std::views::reverse(directives)) {
     if (!declares_graph(directive.text)) continue;
     const GraphBody body = parse_graph_body(file.real_path, file.content, directive.end);
     file.content.replace(body.close, 1, "#endif").replace(body.open, 1, "#if 0");
@@ -183,9 +183,8 @@ class IncludeReader {
 /// A file's text once its headers' numbers start at `first`. Appends an #undef of each of its
 /// macros to `macros`, so that they do not reach the next kernel file.
 std::string moved_up(std::string content, std::size_t first, std::string& macros) {
-  std::vector<Directive> directives = find_directives(content);
-  std::ranges::reverse(directives);
-  for (const Directive& directive : directives) {
+  const std::vector<Directive> directives = find_directives(content);
+  for (const Directive& directive : std::views::reverse(directives)) {
     Scanner in(directive.text);
     if (in.accept("define") && is_word_start(in.peek())) {
       macros += fmt::format("#undef {}\n", in.word("a macro"));

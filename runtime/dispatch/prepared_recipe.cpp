@@ -54,8 +54,9 @@ PreparedRecipe::PreparedRecipe(const Recipe& recipe, const LoadedEntry& loaded)
 const std::shared_ptr<const void>& PreparedRecipe::weights_on(cuda::Gpu& gpu) const {
   const std::scoped_lock lock(mutex_);
   std::shared_ptr<const void>& copy = gpu_weights_[&gpu];
-  if (!copy && weights_owner) weights_owner->require_unchanged();
-  if (!copy) copy = gpu.weights(weights_key_, weights);
+  if (copy) return copy;
+  if (weights_owner) weights_owner->require_unchanged();
+  copy = gpu.weights(weights_key_, weights);
   return copy;
 }
 

@@ -163,7 +163,7 @@ def products() -> Iterator[Case]:
         return Case("linear", f"{rows} rows", lambda x: (x[:rows].clone(), x, x[1].clone()))
 
     yield Case("linear", "one row", lambda x: (x[:1].clone(), x, x[1].clone()))
-    yield Case("linear", "128 rows", lambda x: (x[:128].clone(), x, x[1].clone()))
+    yield linear_of(128)
     yield Case("matmul", "one row", lambda x: (x[:1].clone(), x))
     for count in (4, 32, 512):
         yield linear_of(count)

@@ -144,7 +144,6 @@ def memory_over_shapes() -> dict[str, int]:
 def chain(threads: int, with_inductor: bool) -> dict[str, dict[str, float]]:
     """Times ten elementwise ops on a million floats, and on one beside a single op's hit."""
     _use_threads(threads)
-    inductor.link_with_sleef()
     import torch
 
     import kernary
