@@ -31,7 +31,7 @@ constexpr auto cpu_target_table = std::to_array<CpuTargetRow>({
     {"x86-64-v2",      Target::Family::x86_64,  2, x86_v2,   "x86-64 CPUs with SSE4.2"},
     {"x86-64-v3",      Target::Family::x86_64,  3, x86_v3,   "x86-64 CPUs with AVX2"},
     {"x86-64-v4",      Target::Family::x86_64,  4, x86_v4,   "x86-64 CPUs with AVX-512"},
-    {"x86-64-v4-bf16", Target::Family::x86_64,  4, x86_bf16, "x86-64 CPUs with AVX-512 BF16", true},
+    {"x86-64-v4-bf16", Target::Family::x86_64,  4, x86_bf16, "x86-64 CPUs with AVX-512 BF16"},
     {"x86-64-v4-amx",  Target::Family::x86_64,  4, x86_amx,  "x86-64 CPUs with AMX", true},
     {"aarch64",        Target::Family::aarch64, 0, {Feature::neon}, "64-bit Arm CPUs"},
 });
@@ -118,11 +118,20 @@ Target Target::host() {
   });
 }
 
-Target Target::native() {
-  const std::optional<Target> cap = target_cap();
-  return best_cpu_target([&](Target target) {
-    return !row_of(target).is_experimental && (!cap || cap->can_run(target));
-  });
+Target Target::native() { return host().plain(); }
+
+Target Target::native_for_bf16() {
+  const Target best = host();
+  return best.preference() > best.plain().preference() ? best : best.plain();
+}
+
+Target Target::plain() const {
+  return features_.has(Feature::avx512bf16) ? Target(family_, level_, x86_v4) : *this;
+}
+
+std::optional<Target> Target::with_bf16() const {
+  if (features_ != x86_v4) return std::nullopt;
+  return Target(family_, level_, x86_bf16);
 }
 
 std::string Target::name() const {
@@ -158,7 +167,10 @@ bool Target::can_run(Target code) const {
 
 int Target::preference() const {
   if (device_type() == DeviceType::cpu) {
-    return static_cast<int>(&row_of(*this) - cpu_target_table.data());
+    // On Intel's CPUs with AMX, a bf16 dot product does half as much in a cycle as an f32 FMA.
+    const bool is_slow = features_ == x86_bf16 && cpu_features().has(Feature::amx_tile);
+    const auto place = static_cast<int>(&row_of(*this) - cpu_target_table.data());
+    return (2 * place) - (is_slow ? 3 : 0);
   }
   // Any CUBIN beats PTX, which the driver must first compile.
   constexpr int cubin_bonus = 100'000;

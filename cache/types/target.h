@@ -28,8 +28,15 @@ class Target {
   /// The best target that this CPU may run. An experimental one counts only if
   /// KERNARY_MAX_CPU_TARGET names it or a later one.
   static Target host();
-  /// What this CPU compiles for: the best target that `host()` can run and is not experimental.
+  /// What this CPU compiles for: `host().plain()`.
   static Target native();
+  /// What it compiles products of bf16 matrices for.
+  static Target native_for_bf16();
+
+  /// The same without the instructions that only bf16 products use.
+  [[nodiscard]] Target plain() const;
+  /// The target that adds AVX-512 BF16 to this one, if there is one.
+  [[nodiscard]] std::optional<Target> with_bf16() const;
 
   [[nodiscard]] std::string name() const;
   [[nodiscard]] Family family() const { return family_; }

@@ -9,6 +9,7 @@
 #include "compiler/frontend/embedded.h"
 #include "compiler/graph/graph.h"
 #include "compiler/graph/graph_plan.h"
+#include "compiler/plan/general.h"
 
 namespace kernary {
 
@@ -45,7 +46,30 @@ Variant variant_of(const OpDefinition& op, const Plan& plan, const Target& targe
   return variant;
 }
 
+bool tests_for_bf16(const Sources& sources) {
+  return std::ranges::any_of(sources.files(), [](const Sources::File& file) {
+    return file.content.find("__AVX512BF16__") != std::string::npos;
+  });
+}
+
 }  // namespace
+
+bool has_bf16_products(const OpDefinition& op, const Plan& plan) {
+  if (plan.graph) {
+    return std::ranges::any_of(plan.graph->nodes, [](const Node& node) {
+      const auto is_bf16 = [](const Node::Access& each) {
+        return each.tensor.dtype == DType::bf16;
+      };
+      return std::ranges::any_of(node.accesses, is_bf16) && tests_for_bf16(*node.sources);
+    });
+  }
+  const auto* call = std::get_if<std::shared_ptr<const ShapedCall>>(&plan.loops);
+  if (call == nullptr || !op.sources()) return false;
+  const auto is_bf16 = [](const ShapedCall::Argument& each) {
+    return !each.views.empty() && each.views.front().tensor.stored == DType::bf16;
+  };
+  return std::ranges::any_of((*call)->tensors, is_bf16) && tests_for_bf16(*op.sources());
+}
 
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,
                                    const std::optional<Target>& target) {

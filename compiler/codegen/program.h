@@ -55,6 +55,9 @@ struct Variant {
   int rank = 0;  ///< Among the variants of one guard and target, a higher one is faster.
 };
 
+/// Whether a general op has bf16 tensors, and its source has code for AVX-512 BF16.
+bool has_bf16_products(const OpDefinition& op, const Plan& plan);
+
 /// The fastest first. The last has rank 0 and no size built in. All give the same bits.
 /// `target` is for the plan's device, and none for meta.
 std::vector<Variant> make_variants(const OpDefinition& op, const Plan& plan,

@@ -32,7 +32,8 @@ std::string Tuning::text() const {
 
 const Schedule* Tuning::find(const Target& target, const Guard& call, const Plan& plan) const {
   if (choices_.empty()) return nullptr;
-  const auto found = choices_.find({target.name(), to_string(call)});
+  auto found = choices_.find({target.name(), to_string(call)});
+  if (found == choices_.end()) found = choices_.find({target.plain().name(), to_string(call)});
   if (found == choices_.end()) return nullptr;
   if (std::ranges::count(candidate_schedules(plan, target), found->second) == 0) {
     fail("{} chooses {} for {}, which has no such schedule; run `kernary tune` again", name_,

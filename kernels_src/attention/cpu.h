@@ -23,17 +23,29 @@ class QueryTile {
       !decltype(H::key)::holds_values || !decltype(H::value)::holds_values;
 
  public:
-  QueryTile(const H& head, i64 top, i64 count) : head_(head), top_(top), count_(count) {}
+  /// Apart from the rest, which could else not be kept in registers.
+  struct Memory {
+    alignas(64) T largest[width];
+    alignas(64) T total[width];
+    alignas(64) T queries[widest_head][width];
+    alignas(64) T scores[block_keys + 1][width];
+    alignas(64) T sums[widest_head + height][width];
+    alignas(64) T staged[needs_staging ? block_keys * staged_columns : 1];
+  };
+
+  QueryTile(const H& head, i64 top, i64 count, Memory& memory)
+      : head_(head), top_(top), count_(count), own_(memory) {}
 
   void run() {
     const i64 columns = head_.value.size(1);
-    copy_block([&](i64 e, i64 j) { return &queries_[e][j]; }, transposed(head_.query), 0,
+    copy_block([&](i64 e, i64 j) { return &own_.queries[e][j]; }, transposed(head_.query), 0,
                head_.query.size(1), top_, count_, width);
     each_element<T>(width, [&](i64 j) {
-      largest_[j] = lowest<T>;
-      total_[j] = 0;
+      own_.largest[j] = lowest<T>;
+      own_.total[j] = 0;
     });
-    each_element<T>(ceil_div(columns, height) * height * width, [&](i64 i) { sums_[0][i] = 0; });
+    each_element<T>(ceil_div(columns, height) * height * width,
+                    [&](i64 i) { own_.sums[0][i] = 0; });
     const i64 end = head_.keys_for(top_ + count_ - 1);
     for (i64 first = 0; first < end; first += block_keys) {
       const Visible visible = visible_keys(first, min(end - first, block_keys));
@@ -67,8 +79,8 @@ class QueryTile {
               matrix.at(0, 1).address - matrix.data};
     } else {
       for (i64 i = 0; i < rows; ++i)
-        copy_along<1>(staged_ + i * columns, matrix, top + i, first, columns);
-      return {reinterpret_cast<const char*>(staged_), columns * i64{sizeof(T)}, sizeof(T)};
+        copy_along<1>(own_.staged + i * columns, matrix, top + i, first, columns);
+      return {reinterpret_cast<const char*>(own_.staged), columns * i64{sizeof(T)}, sizeof(T)};
     }
   }
 
@@ -120,9 +132,10 @@ class QueryTile {
       }
       Tile<T, height> tile;
       for (i64 e = 0; e < depth; ++e)
-        tile.add_terms(rows, block.column_pitch, columns_at(queries_[0]), e);
-      tile.each_vector(
-          [&](int i, int j, Vector<T> sum) { vector_at(&scores_[s + i][j]) = sum * head_.scale; });
+        tile.add_terms(rows, block.column_pitch, columns_at(own_.queries[0]), e);
+      tile.each_vector([&](int i, int j, Vector<T> sum) {
+        vector_at(&own_.scores[s + i][j]) = sum * head_.scale;
+      });
     }
   }
 
@@ -138,7 +151,7 @@ class QueryTile {
         Vector<T> own[4];
         load_rows<4>(own, by_key, s, j);
 #pragma unroll
-        for (int i = 0; i < 4; ++i) vector_at(&scores_[keys.first + s + i][j]) += own[i];
+        for (int i = 0; i < 4; ++i) vector_at(&own_.scores[keys.first + s + i][j]) += own[i];
       }
     }
   }
@@ -148,7 +161,7 @@ class QueryTile {
     for (i64 s = max(top_ + 1 - first, i64{0}); s < visible.count && head_.is_causal; ++s) {
       const int earlier = static_cast<int>(first + s - top_);
       each_element<T>(width, [&](i64 j) {
-        scores_[s][j] = static_cast<int>(j) < earlier ? lowest<T> : scores_[s][j];
+        own_.scores[s][j] = static_cast<int>(j) < earlier ? lowest<T> : own_.scores[s][j];
       });
     }
   }
@@ -158,28 +171,28 @@ class QueryTile {
     alignas(64) T offsets[width];
     alignas(64) T sums[width];
     for (i64 j = 0; j < width; j += lanes) {
-      Vector<T> largest = vector_at(&largest_[j]);
+      Vector<T> largest = vector_at(&own_.largest[j]);
       // The row after the scores is raised with them, and gives that shrinkage.
-      vector_at(&scores_[keys][j]) = largest;
+      vector_at(&own_.scores[keys][j]) = largest;
       for (i64 s = 0; s < keys; ++s) {
-        const Vector<T> own = vector_at(&scores_[s][j]);
+        const Vector<T> own = vector_at(&own_.scores[s][j]);
         largest = own > largest ? own : largest;
       }
-      vector_at(&largest_[j]) = largest;
+      vector_at(&own_.largest[j]) = largest;
       vector_at(&offsets[j]) = largest == lowest<T> ? Vector<T>(0) : largest;
       vector_at(&sums[j]) = T(0);
     }
     for (i64 s = 0; s <= keys; ++s) {
       detail::in_lanes<lanes, Shape::vectors>(width, [&](i64 j) {
-        scores_[s][j] = detail::exp_of_nonpositive(scores_[s][j] - offsets[j]);
+        own_.scores[s][j] = detail::exp_of_nonpositive(own_.scores[s][j] - offsets[j]);
       });
       if (s == keys) break;
 #pragma unroll
-      for (i64 j = 0; j < width; j += lanes) vector_at(&sums[j]) += vector_at(&scores_[s][j]);
+      for (i64 j = 0; j < width; j += lanes) vector_at(&sums[j]) += vector_at(&own_.scores[s][j]);
     }
     for (i64 j = 0; j < width; j += lanes) {
-      Vector<T>& total = vector_at(&total_[j]);
-      total = add_products<T>(vector_at(&sums[j]), total, vector_at(&scores_[keys][j]));
+      Vector<T>& total = vector_at(&own_.total[j]);
+      total = add_products<T>(vector_at(&sums[j]), total, vector_at(&own_.scores[keys][j]));
     }
   }
 
@@ -195,23 +208,23 @@ class QueryTile {
           rows[i] = block.data + min(v + i, count - 1) * block.column_pitch;
         Tile<T, height> tile;
         for (i64 s = 0; s < keys; ++s)
-          tile.add_terms(rows, block.row_pitch, columns_at(scores_[0]), s);
+          tile.add_terms(rows, block.row_pitch, columns_at(own_.scores[0]), s);
         tile.each_vector([&](int i, int j, Vector<T> part) {
-          Vector<T>& sum = vector_at(&sums_[left + v + i][j]);
-          sum = add_products<T>(part, sum, vector_at(&scores_[keys][j]));
+          Vector<T>& sum = vector_at(&own_.sums[left + v + i][j]);
+          sum = add_products<T>(part, sum, vector_at(&own_.scores[keys][j]));
         });
       }
     }
   }
 
   void write(i64 columns) {
-    const auto sums = matrix_at(sums_[0], columns, width, width);
+    const auto sums = matrix_at(own_.sums[0], columns, width, width);
     // The queries are no longer needed, so their memory takes the transposed sums.
-    T* rows = queries_[0];
+    T* rows = own_.queries[0];
     copy_block([&](i64 j, i64 v) { return rows + j * widest_head + v; }, transposed(sums), 0,
                (count_ + 3) & -4, 0, columns, ceil_div(columns, lanes) * lanes);
     for (i64 j = 0; j < count_; ++j) {
-      const T factor = reciprocal_of_total(total_[j]);
+      const T factor = reciprocal_of_total(own_.total[j]);
       each_element<T>(
           columns, [&](i64 v) { head_.output(top_ + j, v, rows[j * widest_head + v] * factor); });
     }
@@ -220,12 +233,7 @@ class QueryTile {
   const H& head_;
   i64 top_;
   i64 count_;
-  alignas(64) T largest_[width];
-  alignas(64) T total_[width];
-  alignas(64) T queries_[widest_head][width];
-  alignas(64) T scores_[block_keys + 1][width];
-  alignas(64) T sums_[widest_head + height][width];
-  alignas(64) T staged_[needs_staging ? block_keys * staged_columns : 1];
+  Memory& own_;
 };
 
 /// The `unit`-th few queries, where no row of the head is wider than `widest_head`.
@@ -233,8 +241,9 @@ template <class H>
 void attend_in_tiles(const H& head, i64 unit) {
   constexpr i64 width = TileShape<typename H::T>::width;
   const i64 end = min((unit + 1) * unit_queries, head.query.size(0));
+  typename QueryTile<H>::Memory memory;
   for (i64 top = unit * unit_queries; top < end; top += width)
-    QueryTile<H>(head, top, min(end - top, width)).run();
+    QueryTile<H>(head, top, min(end - top, width), memory).run();
 }
 
 /// One query, with vectors along the rows. It gives the `part`-th `widest_head` columns of its

@@ -22,7 +22,16 @@ struct TermOrder {
     return {i64(tap / width), i64(tap % width),
             i64(is_channel_fastest ? k % channels : k / taps())};
   }
-  /// The inverse of that.
+  /// To the next term, with no division.
+  void advance(Tap& tap) const {
+    if (is_channel_fastest) return tap.advance(width, channels);
+    if (++tap.x < i64(width)) return;
+    tap.x = 0;
+    if (++tap.y < i64(height)) return;
+    tap.y = 0;
+    ++tap.channel;
+  }
+  /// The inverse of `[]`.
   i64 index_of(i64 channel, i64 y, i64 x) const {
     return is_channel_fastest ? (y * width + x) * channels + channel
                               : (channel * height + y) * width + x;
@@ -106,102 +115,184 @@ FilterReader<Weights> read_rows(const Filters<Weights>& filters, i64 top, i64 st
   return {filters, top, start, depth};
 }
 
+/// Where in a window each term of a block lies.
+struct BlockTaps {
+  i64 downs[block_depth];
+  i64 acrosses[block_depth];
+  i64 offsets[block_depth];  ///< In bytes, from the window's corner in channel 0.
+
+  BlockTaps(const auto& patches, i64 start, i64 depth) {
+    Tap tap = depth > 0 ? patches.terms[start] : Tap();
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (i64 k = 0; k < depth; ++k, patches.terms.advance(tap)) {
+      downs[k] = tap.y * patches.window.y.dilation;
+      acrosses[k] = tap.x * patches.window.x.dilation;
+      offsets[k] =
+          patches.images.at(0, patches.first_channel + tap.channel, downs[k], acrosses[k]).address -
+          patches.images.data;
+    }
+  }
+};
+
+/// The first tap of each lane's window. Arrays keep an object out of registers, so these are apart
+/// from `PatchLanes`.
+template <int lanes>
+struct Corners {
+  i64 ys[lanes];
+  i64 xs[lanes];
+  i64 offsets[lanes];  ///< In bytes, from a channel's first element.
+};
+
 /// The windows of one vector's worth of pixels.
 template <class Images, class T = ValueOf<Images>>
 class PatchLanes {
   static constexpr int lanes = vector_lanes<T>;
-  using Mask = Lanes<detail::Bits<T>, lanes>;
+  using Bits = detail::Bits<T>;
+  using Mask = Lanes<Bits, lanes>;
 
  public:
   /// Takes `count` pixels from `first` on. Spare lanes repeat the last.
-  PatchLanes(const auto& patches, i64 first, i64 count) : images_(patches.images) {
+  PatchLanes(const auto& patches, Corners<lanes>& corners, i64 first, i64 count)
+      : images_(patches.images), window_(patches.window), corners_(corners) {
     Pixel pixel(first, patches.height, patches.width);
+    if (pixel.x + lanes <= patches.width) {
+      detail::in_lanes<vector_lanes<i64>>(
+          lanes, [&](i64 lane) { set(lane, pixel.b, pixel.y, pixel.x + lane); });
+      is_regular_ = images_.axes.offset(0, 0, 0, 1) == 1;
+      return;
+    }
 #pragma clang loop vectorize(disable) unroll(disable)
     for (int lane = 0; lane < lanes; ++lane) {
-      ys_[lane] = patches.window.y.place(pixel.y, 0);
-      xs_[lane] = patches.window.x.place(pixel.x, 0);
-      offsets_[lane] = images_.at(pixel.b, 0, ys_[lane], xs_[lane]).address - images_.data;
-      const i64 regular = offsets_[0] + lane * patches.window.x.stride * element_bytes(images_);
-      is_regular_ &= lane >= count || offsets_[lane] == regular;
+      set(lane, pixel.b, pixel.y, pixel.x);
+      const i64 regular = corners_.offsets[0] + lane * window_.x.stride * element_bytes(images_);
+      is_regular_ &= lane >= count || corners_.offsets[lane] == regular;
       if (lane + 1 < count) pixel.advance(patches.height, patches.width);
     }
   }
 
-  /// Stores the values at (down, across) in the windows, for `count` channels from `channel` on.
-  void copy(auto place, i64 stride, i64 down, i64 across, i64 channel, i64 count) const {
-    const i64 shift = images_.at(0, 0, down, across).address - images_.data;
-    alignas(64) detail::Bits<T> mask[lanes];
-    i64 offsets[lanes];
-    detail::in_lanes<vector_lanes<i64>>(lanes, [&](i64 lane) {
-      const bool is_inside = is_within(ys_[lane] + down, images_.size(2)) &
-                             is_within(xs_[lane] + across, images_.size(3));
-      offsets[lane] = is_inside ? offsets_[lane] + shift : 0;
-      mask[lane] = is_inside ? ~detail::Bits<T>{0} : 0;
-    });
-    const Mask kept = __builtin_bit_cast(Mask, mask);
-    const auto store = [&](i64 i, Vector<T> values) {
-      vector_at(place(i)) = __builtin_bit_cast(Vector<T>, __builtin_bit_cast(Mask, values) & kept);
-    };
-    const auto first_of = [&](i64 i) { return images_.at(0, channel + i, 0, 0); };
-    i64 i = 0;
-    if constexpr (Images::is_dense(1)) {
-      constexpr int side = Shuffles<T>::side;
-      for (; i + side <= count; i += side) {
-        Vector<T> square[side];
-#pragma unroll
-        for (int row = 0; row < side; ++row) {
-          square[row] = Shuffles<T>::joined([&](int part) {
-            return load_lanes<side>(moved(first_of(i), offsets[part * side + row]));
-          });
-        }
-        Shuffles<T>::transpose(square);
-#pragma unroll
-        for (int row = 0; row < side; ++row) store(i + row, square[row]);
+  /// Stores the values of each of a block's terms at `place(k)`. It reads along the images' rows.
+  void copy_terms(auto place, const BlockTaps& taps, i64 depth) const {
+    const i64 stride = window_.x.stride;
+    // Masked lanes are loaded too, so they must lie between elements of the tensor.
+    const auto last = images_.at(images_.size(0) - 1, images_.size(1) - 1, images_.size(2) - 1,
+                                 images_.size(3) - 1);
+    const i64 room = last.address - images_.data - (lanes * stride - 2) * element_bytes(images_);
+    const i64 extent =
+        max(images_.size(2) + window_.y.reach(1), images_.size(3) + window_.x.reach(1));
+    const bool fits_lanes = max(extent, max(window_.y.padding, window_.x.padding)) < i64{1} << 30;
+    const i64 starts = is_regular_ && stride <= 2 && fits_lanes ? max(room, i64{0}) : 0;
+    const Mask ys = narrowed(corners_.ys);
+    const Mask xs = narrowed(corners_.xs);
+    for (i64 k = 0; k < depth; ++k) {
+      const i64 start = corners_.offsets[0] + taps.offsets[k];
+      if (is_within(start, starts)) [[likely]] {
+        const auto first = moved(images_.at(0, 0, 0, 0), start);
+        const Vector<T> values =
+            stride == 1 ? load_lanes<lanes>(first) : load_lanes<2 * lanes>(first).even;
+        const auto is_inside = (ys + Bits(taps.downs[k]) < Bits(images_.size(2))) &
+                               (xs + Bits(taps.acrosses[k]) < Bits(images_.size(3)));
+        vector_at(place(k)) = is_inside ? values : Vector<T>(0);
+        continue;
       }
-    } else if (const i64 start = offsets_[0] + shift; can_load(start, stride)) {
-      for (; i < count && stride == 1; ++i) store(i, load_lanes<lanes>(moved(first_of(i), start)));
-      for (; i < count && stride == 2; ++i)
-        store(i, load_lanes<2 * lanes>(moved(first_of(i), start)).even);
+      const Taken taken = taken_at(taps.downs[k], taps.acrosses[k], taps.offsets[k]);
+      vector_at(place(k)) = taken.masked(gather<T>(
+          [&](int lane) -> T { return moved(images_.at(0, 0, 0, 0), taken.offsets[lane]); }));
+    }
+  }
+
+  /// Stores the values at (down, across) in the windows, for `count` channels from `channel` on.
+  /// It reads along the channels, which must be dense.
+  void copy_channels(auto place, i64 down, i64 across, i64 channel, i64 count) const {
+    const Taken taken =
+        taken_at(down, across, images_.at(0, 0, down, across).address - images_.data);
+    const auto at = [&](i64 i, int lane) {
+      return moved(images_.at(0, channel + i, 0, 0), taken.offsets[lane]);
+    };
+    i64 i = 0;
+    for (; i + lanes <= count; i += lanes) {
+      Vector<T> square[lanes];
+#pragma unroll
+      for (int lane = 0; lane < lanes; ++lane) square[lane] = load_lanes<lanes>(at(i, lane));
+      Shuffles<T>::transpose_whole(square);
+#pragma unroll
+      for (int row = 0; row < lanes; ++row) vector_at(place(i + row)) = taken.masked(square[row]);
     }
     for (; i < count; ++i)
-      store(i, gather<T>([&](int lane) -> T { return moved(first_of(i), offsets[lane]); }));
+      vector_at(place(i)) = taken.masked(gather<T>([&](int lane) -> T { return at(i, lane); }));
   }
 
  private:
-  /// Masked lanes are loaded too, so they must lie between elements of the tensor.
-  bool can_load(i64 start, i64 stride) const {
-    const char* last =
-        images_.at(images_.size(0) - 1, 0, images_.size(2) - 1, images_.size(3) - 1).address;
-    return is_regular_ && start >= 0 &&
-           start + (lanes * stride - 1) * element_bytes(images_) <= last - images_.data;
+  /// Where each lane reads one tap. Those in the padding read the tensor's first element.
+  struct Taken {
+    i64 offsets[lanes];
+    Mask kept;
+
+    Vector<T> masked(Vector<T> values) const {
+      return __builtin_bit_cast(Vector<T>, __builtin_bit_cast(Mask, values) & kept);
+    }
+  };
+
+  void set(i64 lane, i64 b, i64 y, i64 x) {
+    const i64 top = window_.y.place(y, 0);
+    const i64 left = window_.x.place(x, 0);
+    corners_.ys[lane] = top;
+    corners_.xs[lane] = left;
+    corners_.offsets[lane] = images_.axes.offset(b, 0, top, left) * element_bytes(images_);
   }
 
-  Images images_;
-  i64 ys_[lanes];  ///< Of each window's first tap.
-  i64 xs_[lanes];
-  i64 offsets_[lanes];      ///< In bytes, from a channel's first element.
+  static Mask narrowed(const i64 (&places)[lanes]) {
+    return __builtin_convertvector(__builtin_bit_cast(Lanes<i64, lanes>, places), Mask);
+  }
+
+  Taken taken_at(i64 down, i64 across, i64 shift) const {
+    Taken taken;
+    alignas(64) Bits kept[lanes];
+    detail::in_lanes<vector_lanes<i64>>(lanes, [&](i64 lane) {
+      const bool is_inside = is_within(corners_.ys[lane] + down, images_.size(2)) &
+                             is_within(corners_.xs[lane] + across, images_.size(3));
+      taken.offsets[lane] = is_inside ? corners_.offsets[lane] + shift : 0;
+      kept[lane] = is_inside ? ~Bits{0} : 0;
+    });
+    taken.kept = __builtin_bit_cast(Mask, kept);
+    return taken;
+  }
+
+  const Images& images_;
+  const Window2d& window_;
+  Corners<lanes>& corners_;
   bool is_regular_ = true;  ///< Whether each window is one stride on in memory from the one before.
 };
 
 template <class Images, class Order, class T>
 Panels<T> read_panels(const Patches<Images, Order>& patches, PanelBuffer<T>& buffer, i64 start,
                       i64 depth, i64 first, i64 columns) {
-  const Window2d& window = patches.window;
-  const Order& terms = patches.terms;
-  // The rows of one tap are copied together. They are neighbours, or else a window apart.
-  const i64 apart = Order::has_runs_of_channels ? 1 : terms.taps();
-  const i64 end = Order::has_runs_of_channels ? depth : min(depth, apart);
-  for (i64 j = 0; j < ceil_div(columns, panel_width) * panel_width; j += vector_lanes<T>) {
-    const i64 from = min(j, columns - 1);
-    const PatchLanes<Images> lanes(patches, first + from, columns - from);
-    for (i64 row = 0; row < end;) {
-      const Tap tap = terms[start + row];
-      const i64 count = min(ceil_div(depth - row, apart), i64(terms.channels) - tap.channel);
-      lanes.copy([&](i64 i) { return buffer.place(row + i * apart, j); }, window.x.stride,
-                 tap.y * window.y.dilation, tap.x * window.x.dilation,
-                 patches.first_channel + tap.channel, count);
-      row += Order::has_runs_of_channels ? count : 1;
+  const auto each_vector = [&](auto copy) {
+    for (i64 j = 0; j < ceil_div(columns, panel_width) * panel_width; j += vector_lanes<T>) {
+      const i64 from = min(j, columns - 1);
+      Corners<vector_lanes<T>> corners;
+      copy(PatchLanes<Images>(patches, corners, first + from, columns - from), j);
     }
+  };
+  if constexpr (Images::is_dense(1)) {
+    const Order& terms = patches.terms;
+    // The rows of one tap are copied together. They are neighbours, or else a window apart.
+    const i64 apart = Order::has_runs_of_channels ? 1 : terms.taps();
+    const i64 end = Order::has_runs_of_channels ? depth : min(depth, apart);
+    each_vector([&](const auto& lanes, i64 j) {
+      for (i64 row = 0; row < end;) {
+        const Tap tap = terms[start + row];
+        const i64 count = min(ceil_div(depth - row, apart), i64(terms.channels) - tap.channel);
+        lanes.copy_channels([&](i64 i) { return buffer.place(row + i * apart, j); },
+                            tap.y * patches.window.y.dilation, tap.x * patches.window.x.dilation,
+                            patches.first_channel + tap.channel, count);
+        row += Order::has_runs_of_channels ? count : 1;
+      }
+    });
+  } else {
+    const BlockTaps taps(patches, start, depth);
+    each_vector([&](const auto& lanes, i64 j) {
+      lanes.copy_terms([&](i64 k) { return buffer.place(k, j); }, taps, depth);
+    });
   }
   return buffer;
 }

@@ -29,6 +29,9 @@ struct PixelRows {
 
 #ifdef KERNARY_CPU
 
+template <class Images>
+constexpr bool holds_bf16<PixelRows<Images>> = holds_bf16<Images>;
+
 /// Reads a block of each pixel's row in turn, where the channels are innermost. A block is read in
 /// place if it is one stretch of the image's memory, and is otherwise copied a stretch at a time.
 template <class Images>

@@ -17,10 +17,10 @@ inline void refuse_dropout(f64 dropout_p, Status& status) { status.fail_if(dropo
     check(G == H || G == 1 || enable_gqa, "key has other heads than query, but enable_gqa is false") \
     check(G == H || (G > 0 && H % max(G, 1) == 0), "the heads of query must be a multiple of those of key") \
     cpu(attend_in_tiles(heads_of(out, query, key, value, attn_mask, is_causal, scale)(b, h), l)) \
-        over(b < B, h < H, l < ceil_div(L, 32)) when(L > 2 && E <= 256 && V <= 256) \
+        over(b < B, h < H, l < ceil_div(L, 32)) when(L > 4 && E <= 256 && V <= 256) \
         cost((S + 16) * (E + V) * 2) \
     cpu(attend_alone(heads_of(out, query, key, value, attn_mask, is_causal, scale)(b, h), l, v)) \
-        over(b < B, h < H, l < L, v < ceil_div(V, 256)) when(L <= 2 || E > 256 || V > 256) \
+        over(b < B, h < H, l < L, v < ceil_div(V, 256)) when(L <= 4 || E > 256 || V > 256) \
         cost(S * (E + V)) \
     cuda(attend_in_block(heads_of(out, query, key, value, attn_mask, is_causal, scale), H)) \
         grid(B * H * ceil_div(L, 16) * ceil_div(V, 128)) block(32, 4)
@@ -35,10 +35,10 @@ inline void refuse_dropout(f64 dropout_p, Status& status) { status.fail_if(dropo
     check(G == H || G == 1 || enable_gqa, "key has other heads than query, but enable_gqa is false") \
     check(G == H || (G > 0 && H % max(G, 1) == 0), "the heads of query must be a multiple of those of key") \
     cpu(attend_in_tiles(heads_of(out, query, key, value, attn_mask, is_causal, scale)(b, h), l)) \
-        over(b < B, h < H, l < ceil_div(L, 32)) when(L > 2 && E <= 256 && V <= 256) \
+        over(b < B, h < H, l < ceil_div(L, 32)) when(L > 4 && E <= 256 && V <= 256) \
         cost((S + 16) * (E + V) * 2) \
     cpu(attend_alone(heads_of(out, query, key, value, attn_mask, is_causal, scale)(b, h), l, v)) \
-        over(b < B, h < H, l < L, v < ceil_div(V, 256)) when(L <= 2 || E > 256 || V > 256) \
+        over(b < B, h < H, l < L, v < ceil_div(V, 256)) when(L <= 4 || E > 256 || V > 256) \
         cost(S * (E + V)) \
     cuda(attend_in_block(heads_of(out, query, key, value, attn_mask, is_causal, scale), H)) \
         grid(B * H * ceil_div(L, 16) * ceil_div(V, 128)) block(32, 4) \

@@ -98,8 +98,7 @@ void slide_across_channels(auto out, auto input, const auto& window, const Reduc
       }
     }
   }
-  alignas(64) State states[unit_channels];
-  const auto reduce_vectors = [&](i64 c, i64 y, i64 x) {
+  const auto reduce_vectors = [&](State* states, i64 c, i64 y, i64 x) {
     Lanes<State, lanes> own[vectors];
 #pragma unroll
     for (int v = 0; v < vectors; ++v) own[v] = reducer.template start<T>();
@@ -116,13 +115,29 @@ void slide_across_channels(auto out, auto input, const auto& window, const Reduc
     for (int v = 0; v < vectors; ++v)
       detail::machine::store(reinterpret_cast<char*>(states + within(c + v * lanes)), own[v]);
   };
+  // If the result's channels are not dense, a few pixels at a time are transposed.
+  constexpr i64 pixels = decltype(out)::is_dense(1) ? 1 : vector_lanes<State>;
+  alignas(64) State states[pixels][unit_channels];
   for (i64 y = rows.first; y < rows.last; ++y) {
-    for (i64 x = 0; x < out.size(3); ++x) {
-      for (i64 c = 0; c < count; c += vectors * lanes) reduce_vectors(c, y, x);
-      each_element<T>(channels.size(), [&](i64 c) {
-        finish_window(out, input, window, reducer, states[channels.first - origin + c], b,
-                      channels.first + c, y, x);
-      });
+    for (i64 left = 0; left < out.size(3); left += pixels) {
+      const i64 width = min(out.size(3) - left, pixels);
+      for (i64 x = 0; x < width; ++x) {
+        for (i64 c = 0; c < count; c += vectors * lanes) reduce_vectors(states[x], c, y, left + x);
+      }
+      State* own = &states[0][channels.first - origin];
+      const auto finish = [&](State state, i64 c, i64 x) {
+        finish_window(out, input, window, reducer, state, b, channels.first + c, y, left + x);
+      };
+      if constexpr (pixels == 1) {
+        each_element<T>(channels.size(), [&](i64 c) { finish(own[c], c, 0); });
+      } else {
+        alignas(64) State by_channel[unit_channels][pixels];
+        copy_block([&](i64 c, i64 x) { return &by_channel[c][x]; },
+                   transposed(matrix_at(own, pixels, channels.size(), unit_channels)), 0,
+                   channels.size(), 0, pixels, pixels);
+        for (i64 c = 0; c < channels.size(); ++c)
+          each_element<State>(width, [&](i64 x) { finish(by_channel[c][x], c, x); });
+      }
     }
   }
 }

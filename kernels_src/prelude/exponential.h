@@ -25,11 +25,13 @@ constexpr T log_of_power(int n) {
 template <class T>
 struct ExpParts {
   Bits<T> exponent;  ///< Its low bits are n + offset.
+  T power;           ///< n itself.
   T rest;
 
   ExpParts(T x, int offset, T x_low = 0) {
     const auto [n, bits] = NearestInteger<T>(x, T(log2_e), offset);
     exponent = bits;
+    power = n;
     rest = multiply_add(n, -ln2_low<T>, multiply_add(n, -ln2_high<T>, x)) - x_low;
   }
 
@@ -46,22 +48,31 @@ T scaled_exp(T x, T x_low = 0, int shift = 0) {
   constexpr int span = 2 * exponent_bias<T>;
   x = at_most(at_least(x, log_of_power<T>(-span - shift)), log_of_power<T>(span + 1 - shift));
   const ExpParts<T> parts(x, span + shift, x_low);
+#ifdef KERNARY_HAS_EXPONENT_INSTRUCTIONS
+  return machine::scaled(parts.excess() + 1, shift == 0 ? parts.power : parts.power + shift);
+#else
   // 2^n in two factors, so that overflow and gradual underflow need no case of their own.
   const Bits<T> half = parts.exponent >> 1;
   const T first = power_of_two<T>(half);
   return multiply_add(parts.excess(), first, first) * power_of_two<T>(parts.exponent - half);
+#endif
 }
 
 /// exp(x) for an x that is at most 0, or is NaN. It saves the work of handling overflow.
 template <class T>
 T exp_of_nonpositive(T x) {
-  // Of the two factors of 2^n, one can be a constant, which the coefficients take up.
-  constexpr T factor = 0x1p-64;
   constexpr int offset = exponent_bias<T> + 64;
   const ExpParts<T> parts(at_least(x, log_of_power<T>(-offset)), offset);
   const T r = parts.rest;
+#ifdef KERNARY_HAS_EXPONENT_INSTRUCTIONS
+  const T series = polynomial(r, per_type<T>(exp_terms_f32, exp_terms_f64));
+  return machine::scaled(multiply_add(multiply_add(series, r, T(1)), r, T(1)), parts.power);
+#else
+  // Of the two factors of 2^n, one can be a constant, which the coefficients take up.
+  constexpr T factor = 0x1p-64;
   const T series = polynomial(r, per_type<T>(exp_terms_f32, exp_terms_f64), factor);
   return multiply_add(multiply_add(series, r, factor), r, factor) * power_of_two<T>(parts.exponent);
+#endif
 }
 
 /// 2^x, where that is a normal number; 0 for -exponent_bias, and infinity for exponent_bias + 1.

@@ -13,15 +13,22 @@ struct LogParts {
   T excess;
 
   explicit LogParts(T x) {
+#ifdef KERNARY_HAS_EXPONENT_INSTRUCTIONS
+    const T mantissa = machine::mantissa_of(x);
+    const bool is_high = mantissa >= T(0x1.6a09e6p0);
+    exponent = is_high ? machine::exponent_of(x) + 1 : machine::exponent_of(x);
+    excess = multiply_add(mantissa, is_high ? T(0.5) : T(1), T(-1));
+#else
     const bool subnormal = x < per_type<T>(0x1p-126F, 0x1p-1022);
-    constexpr Bits<T> one = bit_cast<Bits<T>>(T(1));
-    constexpr Bits<T> lowest = bit_cast<Bits<T>>(T(0x1.6a09e6p-1));
-    const Bits<T> moved = bit_cast<Bits<T>>(subnormal ? x * T(0x1p60) : x) + (one - lowest);
+    constexpr Bits<T> one = bit_cast<Bits<T> >(T(1));
+    constexpr Bits<T> lowest = bit_cast<Bits<T> >(T(0x1.6a09e6p-1));
+    const Bits<T> moved = bit_cast<Bits<T> >(subnormal ? x * T(0x1p60) : x) + (one - lowest);
     const T shifted =
-        bit_cast<T>(moved >> fraction_bits<T> | bit_cast<Bits<T>>(integer_shifter<T>));
+        bit_cast<T>(moved >> fraction_bits<T> | bit_cast<Bits<T> >(integer_shifter<T>));
     constexpr T offset = integer_shifter<T> + exponent_bias<T>;
     exponent = shifted - (subnormal ? offset + 60 : offset);
     excess = bit_cast<T>((moved & ((Bits<T>{1} << fraction_bits<T>)-1)) + lowest) - 1;
+#endif
   }
 
   /// log(1 + excess) - excess.
@@ -103,7 +110,12 @@ inline f64 unsigned_pow(f64 x, f64 y) {
 template <detail::Arithmetic T>
 auto log(T x) {
   using R = detail::Real<T>;
-  return detail::with_log_limits<R>(x, detail::LogParts<R>(x).log_plus(-0.0));
+  const R result = detail::LogParts<R>(x).log_plus(-0.0);
+#ifdef KERNARY_HAS_EXPONENT_INSTRUCTIONS
+  return result;  // The parts of 0, infinity and negative numbers already give their logarithms.
+#else
+  return detail::with_log_limits<R>(x, result);
+#endif
 }
 
 template <detail::Arithmetic T>

@@ -88,7 +88,7 @@ class BundlePlanner {
     const Guard& guard = wanted.binding.guard;
     const OpDefinition& op = ops_[guard.op];
     const Plan plan = make_plan(op.overloads()[wanted.binding.overload], guard);
-    for (const std::optional<Target>& target : targets_for(plan.device)) {
+    for (const std::optional<Target>& target : targets_for(op, plan)) {
       const std::vector<Variant> variants = tuned_variants(op, guard, plan, target, tuning_);
       const Variant& variant = budget_.choose(variants);
       BundlePlan::PendingEntry pending{make_entry(op, guard, variant), {}, variant.weights};
@@ -102,11 +102,18 @@ class BundlePlanner {
     }
   }
 
-  [[nodiscard]] std::vector<std::optional<Target>> targets_for(DeviceType device) const {
+  [[nodiscard]] std::vector<std::optional<Target>> targets_for(const OpDefinition& op,
+                                                               const Plan& plan) const {
+    const DeviceType device = plan.device;
     if (device == DeviceType::meta) return {std::nullopt};
     std::vector<std::optional<Target>> targets;
     for (const Target target : targets_) {
       if (target.device_type() == device) targets.emplace_back(target);
+      const std::optional<Target> faster = target.with_bf16();
+      if (faster && device == DeviceType::cpu && std::ranges::count(targets_, *faster) == 0 &&
+          has_bf16_products(op, plan)) {
+        targets.push_back(faster);
+      }
     }
     if (!targets.empty()) return targets;
     const bool is_cuda = device == DeviceType::cuda;

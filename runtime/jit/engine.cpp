@@ -149,7 +149,8 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, WaitPolicy 
 
 Jit::Request Engine::request_for(OpSlot& op, const std::shared_ptr<Finder>& finder,
                                  const Lookup& lookup, const Plan& plan) {
-  const std::optional<Target> target = machine_.target_for(device_of(lookup.call().guard()));
+  const std::optional<Target> target =
+      machine_.target_for(device_of(lookup.call().guard()), has_bf16_products(finder->op(), plan));
   return jit_.prepare(op, finder, lookup.exact_guard(), make_variants(finder->op(), plan, target));
 }
 

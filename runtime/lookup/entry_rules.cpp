@@ -14,19 +14,20 @@ bool serves(Candidate& candidate, const Call& call, const EntryRules& rules) {
 ThisMachine::ThisMachine(Driver& driver, bool may_compile)
     : driver_(driver), may_compile_(may_compile) {}
 
-std::optional<Target> ThisMachine::target_for(Device device) const {
+std::optional<Target> ThisMachine::target_for(Device device, bool has_bf16_products) const {
   if (device.type == DeviceType::meta) return std::nullopt;
   if (device.type == DeviceType::cuda) return cuda::gpu(device).target();
-  return native_;
+  return has_bf16_products ? native_for_bf16_ : native_;
 }
 
 ThisMachine::Wanted ThisMachine::wanted_for(Device device) const {
-  const Target best = target_for(device).value();
+  const Target best = target_for(device, false).value();
   Wanted wanted{{best.name()}, driver_.compiler_for(device.type).identity().value_or("")};
-  if (wanted.compiler.empty() && device.type == DeviceType::cpu) {
-    for (const Target other : Target::cpu_targets()) {
-      if (other != best && host_.can_run(other)) wanted.targets.push_back(other.name());
-    }
+  if (device.type != DeviceType::cpu) return wanted;
+  for (const Target other : Target::cpu_targets()) {
+    const bool is_wanted =
+        wanted.compiler.empty() ? host_.can_run(other) : other == native_for_bf16_;
+    if (other != best && is_wanted) wanted.targets.push_back(other.name());
   }
   return wanted;
 }
@@ -60,7 +61,7 @@ std::vector<Difference> ThisMachine::mismatches(const Candidate& candidate,
   const auto& compiler = driver_.compiler_for(target->device_type()).identity();
   if (!compiler || (candidate.entry().format == 1 && !may_compile_)) return {};
   std::vector<Difference> found;
-  const Target best = target_for(device).value_or(*target);
+  const Target best = target_for(device, *target != target->plain()).value_or(*target);
   if (*target != best) found.push_back({"", Field::target, target->name(), best.name()});
   if (const std::string& builder = candidate.entry().compiler; builder != *compiler) {
     found.push_back({"", Field::compiler, abbreviated(builder), abbreviated(*compiler)});

@@ -35,7 +35,7 @@ class ThisMachine final : public EntryRules {
   [[nodiscard]] std::vector<Difference> mismatches(const Candidate& candidate,
                                                    const Call& call) const override;
   /// What a miss compiles for. Nothing on the meta device.
-  [[nodiscard]] std::optional<Target> target_for(Device device) const;
+  [[nodiscard]] std::optional<Target> target_for(Device device, bool has_bf16_products) const;
   /// What an entry that is not in a bundle may have been built for, and by.
   struct Wanted {
     std::vector<std::string> targets;
@@ -49,6 +49,7 @@ class ThisMachine final : public EntryRules {
   Driver& driver_;
   bool may_compile_;
   Target native_ = Target::native();
+  Target native_for_bf16_ = Target::native_for_bf16();
   Target host_ = Target::host();
 };
 

@@ -51,7 +51,7 @@ def packed(weight):
     return torch.cat([weight, spare]).unflatten(0, (-1, 16)).movedim(1, -1).contiguous()
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize("dtype", list(TOLERANCE), ids=str)
 def test_a_row_of_a_product_has_the_same_bits_in_any_batch_and_layout(cache, dtype):
     linear, packed_linear = cache.op("linear"), cache.op("packed_linear")
     for columns, depth in [(150, 700), (17, 5), (64, 128), (1100, 131)]:
@@ -266,7 +266,9 @@ def test_the_tiles_of_other_targets(tmp_path, settings):
     whole = check(cache, "linear", x, weight)
     assert torch.equal(whole, kernary.Cache().op("linear")(x, weight))
     assert torch.equal(cache.op("linear")(x[:1], weight), whole[:1])
-    assert torch.equal(cache.op("packed_linear")(x, packed(weight), features=150), whole)
+    for rows in (1, 5, 29):
+        result = cache.op("packed_linear")(x[:rows], packed(weight), features=150)
+        assert torch.equal(result, whole[:rows])
     images = torch.randn(2, 20, 9, 21)
     check(cache, "conv2d", images, torch.randn(11, 20, 3, 3), padding=1)
     check(cache, "conv2d", channels_last(images), torch.randn(20, 1, 3, 3), groups=20)

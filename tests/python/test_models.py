@@ -49,6 +49,21 @@ def test_a_tiny_model_matches_eager(family, tmp_path):
     check_from_bundle(models.EXAMPLES[family](), tmp_path, sizes)
 
 
+@pytest.mark.parametrize("family", ["bert", "llama"])
+def test_a_sequence_has_the_same_bits_in_any_batch_on_any_threads(family, tmp_path, monkeypatch):
+    example = models.EXAMPLES[family]()
+    export(example, tmp_path)
+    many = kernary.Cache(kernels=tmp_path).op("model")
+    monkeypatch.setenv("KERNARY_NUM_THREADS", "1")
+    one = kernary.Cache(kernels=tmp_path).op("model")
+    for length in (1, 7, models.LONGEST):
+        inputs = example.inputs(5, length)
+        batch = many(*inputs)
+        for row in range(5):
+            alone = one(*(each[row : row + 1].clone() for each in inputs))
+            assert torch.equal(alone[0], batch[row])
+
+
 @pytest.mark.skipif(not os.environ.get("KERNARY_TEST_PRETRAINED"), reason="it needs downloads")
 @pytest.mark.parametrize("name", PRETRAINED)
 def test_a_pretrained_model_matches_eager(name, tmp_path):

@@ -29,7 +29,7 @@ target_compile_definitions(kernary_compiler PRIVATE
 
 # Precompiling the prelude takes three kernels' time. A worker that lacks the file does it itself.
 if(NOT CMAKE_CROSSCOMPILING)
-  foreach(target x86-64-v2 x86-64-v3 x86-64-v4 aarch64)
+  foreach(target x86-64-v2 x86-64-v3 x86-64-v4 x86-64-v4-bf16 aarch64)
     add_custom_command(TARGET kernary-llvm-worker POST_BUILD VERBATIM
       COMMAND kernary-llvm-worker --precompile ${target} ${clang_file} ${llvm_file})
     install(FILES $<TARGET_FILE_DIR:kernary-llvm-worker>/prelude-${target}.pch

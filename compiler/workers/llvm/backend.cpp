@@ -17,6 +17,7 @@
 #include <stdexcept>
 
 #include "compiler/workers/llvm/division_checks.h"
+#include "compiler/workers/llvm/exponent_instructions.h"
 #include "compiler/workers/llvm/skip_unused_arms.h"
 #include "compiler/workers/llvm/stack_usage.h"
 
@@ -176,7 +177,9 @@ std::string emit_object(llvm::Module& module, const Machine& machine) {
   unmark_constant_divisors(module);
   run_passes(module, *generator, simplification);
   if (check_marked_divisors(module)) run_passes(module, *generator, "function(sroa)");
+  declare_exponent_instructions(module);
   run_passes(module, *generator, vectorisation);
+  lower_exponent_instructions(module);
   for (llvm::Function& function : module) {
     skip_unused_arms(function);
     expand_memory_calls(function, *generator);

@@ -57,7 +57,7 @@ void stream_rows(const P& product, Span columns) {
 template <int rows, class P>
 void stream_columns(const P& product, Span columns) {
   using T = ValueOf<P>;
-  constexpr int steps = 4;
+  constexpr int steps = transposed_rows<decltype(product.right)>;
   BlockTotal<Vector<T>, T> totals[rows];
   for (i64 start = 0; start < product.depth(); start += block_depth) {
     Vector<T> sums[rows] = {};
@@ -103,7 +103,8 @@ void stream(const P& product, Span columns) {
 }
 
 /// For 1 or 2 rows, and the `n`-th unit of columns.
-void multiply_few_rows(const auto& product, i64 n) {
+template <class P>
+void multiply_few_rows(const P& product, i64 n) {
   // Dense rows are best read in long pieces, so one unit takes its neighbours' columns too. Such
   // groups come in pairs, which two threads can share.
   constexpr i64 most_units = decltype(product.right)::is_dense(1) ? 32 : 1;
@@ -111,8 +112,11 @@ void multiply_few_rows(const auto& product, i64 n) {
   const i64 group = most_units == 1 ? 1 : ceil_div(units, 2 * ceil_div(units, 2 * most_units));
   if (n % group != 0 || product.rows() == 0) return;
   const Span columns{n * unit_columns, min((n + group) * unit_columns, product.columns())};
-  if constexpr (!is_floating<ValueOf<decltype(product.left)>>) {
+  if constexpr (!is_floating<ValueOf<P>>) {
     multiply_plainly(product, {0, product.rows()}, columns);
+  } else if constexpr (multiplies_pairs<P>) {
+    // Pairs are added in an order of their own, which must not depend on the number of rows.
+    multiply_in_blocks<StripsFor<P>>(product, {0, product.rows()}, columns);
   } else if (product.rows() == 1) {
     stream<1>(product, columns);
   } else {

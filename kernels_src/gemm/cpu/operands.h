@@ -87,34 +87,39 @@ struct Prefetcher {
   i64 stream_pitch = 0;
   i64 piece_pitch = 0;
   i64 stream_bytes = 0;
-  u64 offset = 0;
-  u64 step = 0;
+  i64 step = 0;
+  i64 due = 0;
+  i64 done = 0;
 
   /// Sets the pace at which so many calls of `advance` reach the end.
-  void spread_over(i64 calls) { step = min(ceil_div(stream_bytes, calls), i64{64}); }
+  void spread_over(i64 calls) { step = ceil_div(stream_bytes, calls); }
   void advance() {
     if constexpr (piece_bytes != 0) {
-      const char* address = start + (piece_bytes == one_piece ? offset
-                                                              : offset / piece_bytes * piece_pitch +
-                                                                    offset % piece_bytes);
+      due = min(due + step, stream_bytes);
+#pragma clang loop unroll(disable)
+      for (; done < due; done += 64) {
+        const char* address = start + (piece_bytes == one_piece
+                                           ? done
+                                           : done / piece_bytes * piece_pitch + done % piece_bytes);
 #pragma unroll
-      for (int i = 0; i < streams; ++i) __builtin_prefetch(address + i * stream_pitch, 0, 2);
-      offset += step;
+        for (int i = 0; i < streams; ++i) __builtin_prefetch(address + i * stream_pitch, 0, 2);
+      }
     }
   }
 };
 
-/// For the block of `width` columns at (start, first), which may lie past the end of the matrix.
-template <i64 width>
+/// For the block of `depth` rows and `width` columns at (start, first), which may lie past the end
+/// of the matrix.
+template <i64 depth, i64 width>
 Prefetcher<0> prefetcher_of(const auto&, i64, i64) {
   return {};
 }
 
-template <i64 width, class E, detail::Access access, class... Axes>
+template <i64 depth, i64 width, class E, detail::Access access, class... Axes>
 auto prefetcher_of(const detail::View<E, access, Axes...>& matrix, i64 start, i64 first) {
   constexpr bool is_by_rows = detail::View<E, access, Axes...>::is_dense(1);
-  constexpr i64 piece_bytes = (is_by_rows ? width : block_depth) * E::bytes;
-  const i64 pieces = (is_by_rows ? min(matrix.size(0) - start, block_depth) : width) / 4;
+  constexpr i64 piece_bytes = (is_by_rows ? width : depth) * E::bytes;
+  const i64 pieces = (is_by_rows ? min(matrix.size(0) - start, depth) : width) / 4;
   const i64 pitch = matrix.at(is_by_rows, !is_by_rows).address - matrix.data;
   if (first >= matrix.size(1)) return Prefetcher<piece_bytes>{matrix.data};
   return Prefetcher<piece_bytes>{matrix.at(start, first).address, pieces * pitch, pitch,
@@ -122,11 +127,11 @@ auto prefetcher_of(const detail::View<E, access, Axes...>& matrix, i64 start, i6
 }
 
 /// Each panel is a stream.
-template <i64 width, class Stored>
+template <i64 depth, i64 width, class Stored>
 auto prefetcher_of(const Packed<Stored>& matrix, i64 start, i64 first) {
   constexpr i64 row_bytes = panel_width * sizeof(Stored);
   using Whole = Prefetcher<one_piece>;
   if (first >= matrix.columns) return Whole{matrix.data};
   return Whole{matrix.at(start, first).address, matrix.depth * row_bytes, 0,
-               min(matrix.depth - start, block_depth) * row_bytes};
+               min(matrix.depth - start, depth) * row_bytes};
 }

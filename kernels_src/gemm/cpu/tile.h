@@ -26,33 +26,52 @@ struct TileColumns {
   i64 next_panel;  ///< To the 17th column.
 };
 
-template <class T, int height>
+/// Where `are_pairs`, each f32 of both factors holds two bf16 terms: see pairs.h.
+template <class T, int height, bool are_pairs = false, int vectors = TileShape<T>::vectors>
 struct Tile {
-  using Shape = TileShape<T>;
-  Vector<T> sums[height][Shape::vectors];
+  static constexpr int lanes = vector_lanes<T>;
+  Vector<T> sums[height][vectors];
 
   Tile() {
 #pragma unroll
-    for (int i = 0; i < height * Shape::vectors; ++i)
-      sums[i / Shape::vectors][i % Shape::vectors] = 0;
+    for (int i = 0; i < height * vectors; ++i) sums[i / vectors][i % vectors] = 0;
   }
 
   /// Adds the terms at `k`. Each row's numbers are `row_step` bytes apart.
-  void add_terms(const char* const* rows, i64 row_step, TileColumns columns, i64 k) {
-    Vector<T> factors[Shape::vectors];
-#pragma unroll
-    for (int j = 0; j < Shape::vectors; ++j) {
-      const int column = j * Shape::lanes;
-      factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step +
-                                                    column / panel_width * columns.next_panel +
-                                                    column % panel_width * sizeof(T));
-    }
+  void add_terms(const char* const* rows, i64 row_step, const Vector<T>* factors, i64 k) {
 #pragma unroll
     for (int i = 0; i < height; ++i) {
       const Vector<T> number = detail::machine::load<T>(rows[i] + k * row_step);
 #pragma unroll
-      for (int j = 0; j < Shape::vectors; ++j)
-        sums[i][j] = add_products<T>(sums[i][j], number, factors[j]);
+      for (int j = 0; j < vectors; ++j) {
+        if constexpr (are_pairs) {
+          sums[i][j] = add_pair_products(sums[i][j], number, factors[j]);
+        } else {
+          sums[i][j] = add_products<T>(sums[i][j], number, factors[j]);
+        }
+      }
+    }
+  }
+
+  void add_terms(const char* const* rows, i64 row_step, TileColumns columns, i64 k) {
+    Vector<T> factors[vectors];
+#pragma unroll
+    for (int j = 0; j < vectors; ++j) {
+      const int column = j * lanes;
+      factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step +
+                                                    column / panel_width * columns.next_panel +
+                                                    column % panel_width * sizeof(T));
+    }
+    add_terms(rows, row_step, factors, k);
+  }
+
+  /// Adds the sums to those in memory, or else starts those. `pitch` is in numbers.
+  void accumulate(T* totals, i64 pitch, bool adds) const {
+    const auto total = [&](int i, int j) -> auto& { return vector_at(totals + i * pitch + j); };
+    if (adds) {
+      each_vector([&](int i, int j, Vector<T> sum) { total(i, j) += sum; });
+    } else {
+      each_vector([&](int i, int j, Vector<T> sum) { total(i, j) = sum + T(0); });
     }
   }
 
@@ -61,7 +80,7 @@ struct Tile {
 #pragma unroll
     for (int i = 0; i < height; ++i) {
 #pragma unroll
-      for (int j = 0; j < Shape::vectors; ++j) visit(i, j * Shape::lanes, sums[i][j]);
+      for (int j = 0; j < vectors; ++j) visit(i, j * lanes, sums[i][j]);
     }
   }
 };

@@ -15,6 +15,17 @@ Vector<T> add_products(Vector<T> sum, Vector<T> a, Vector<T> b) {
   }
 }
 
+#ifdef __AVX512BF16__
+/// Each lane of `a` and `b` is two bf16 numbers, and both of their products are added.
+inline Vector<f32> add_pair_products(Vector<f32> sum, Vector<f32> a, Vector<f32> b) {
+  using Pairs = __bf16 __attribute__((vector_size(64)));
+  return __builtin_ia32_dpbf16ps_512(sum, __builtin_bit_cast(Pairs, a),
+                                     __builtin_bit_cast(Pairs, b));
+}
+#else
+Vector<f32> add_pair_products(Vector<f32> sum, Vector<f32> a, Vector<f32> b);
+#endif
+
 template <class T>
 Vector<T>& vector_at(T* aligned) {
   return *reinterpret_cast<Vector<T>*>(aligned);
@@ -135,6 +146,31 @@ struct SquareShuffles {
     }
   }
 
+  /// Takes every other run of `run` lanes from `a`, and the runs between from `b`.
+  template <int half, int run>
+  static V interleave(V a, V b) {
+    return __builtin_shufflevector(
+        a, b, (lane / (2 * run) * 2 * run + half * run + lane % run + lane / run % 2 * lanes)...);
+  }
+
+  /// Transposes as many vectors as each has lanes.
+  template <int run = lanes / 2>
+  static void transpose_whole(V* rows) {
+    if constexpr (run < side) {
+#pragma unroll
+      for (int i = 0; i < lanes; i += side) transpose(rows + i);
+    } else {
+#pragma unroll
+      for (int pair = 0; pair < lanes / 2; ++pair) {
+        const int i = pair / run * 2 * run + pair % run;
+        const V first = rows[i];
+        rows[i] = interleave<0, run>(first, rows[i + run]);
+        rows[i + run] = interleave<1, run>(first, rows[i + run]);
+      }
+      transpose_whole<run / 2>(rows);
+    }
+  }
+
   /// The vector whose 16-byte parts are `part(first)`, `part(first + 1)` and so on.
   static V joined(auto part, int first = 0);
 };
@@ -180,6 +216,11 @@ void load_rows(Vector<T>* rows, const Matrix& matrix, i64 top, i64 first) {
   if constexpr (Matrix::is_dense(1)) {
 #pragma unroll
     for (int i = 0; i < count; ++i) rows[i] = load_along<1, lanes>(matrix, top + i, first);
+  } else if constexpr (count == lanes) {
+    // Whole cache lines: columns a multiple of 4 KB apart would evict each other's unread parts.
+#pragma unroll
+    for (int i = 0; i < count; ++i) rows[i] = load_along<0, lanes>(matrix, top, column(i));
+    Shuffles<T>::transpose_whole(rows);
   } else {
 #pragma unroll
     for (int i = 0; i < count; ++i) {
@@ -192,6 +233,10 @@ void load_rows(Vector<T>* rows, const Matrix& matrix, i64 top, i64 first) {
   }
 }
 
+/// How many rows `load_rows` best takes at once, of a matrix whose rows are not dense.
+template <class Matrix>
+constexpr int transposed_rows = Matrix::is_dense(0) && vector_lanes<ValueOf<Matrix>> == 16 ? 16 : 4;
+
 /// Copies a block of a matrix to `place(row, column)`, which must be aligned for a vector at each
 /// multiple of its lanes. The columns from `columns` to `width` get harmless values.
 template <class Matrix, class T = ValueOf<Matrix>>
@@ -200,19 +245,22 @@ void copy_block(auto place, const Matrix& matrix, i64 top, i64 rows, i64 first, 
   constexpr int lanes = vector_lanes<T>;
   const i64 whole_rows = rows & -4;
   const i64 whole_columns = vector_columns(matrix, columns);
-  const auto copy = [&](i64 i, i64 j) {
-    Vector<T> vectors[4];
-    load_rows<4>(vectors, matrix, top + i, first + j);
+  const auto copy = [&]<int count>(i64 i, i64 j) {
+    Vector<T> vectors[count];
+    load_rows<count>(vectors, matrix, top + i, first + j);
 #pragma unroll
-    for (int row = 0; row < 4; ++row) vector_at(place(i + row, j)) = vectors[row];
+    for (int row = 0; row < count; ++row) vector_at(place(i + row, j)) = vectors[row];
   };
   if constexpr (Matrix::is_dense(1)) {
     for (i64 i = 0; i < whole_rows; i += 4) {
-      for (i64 j = 0; j < whole_columns; j += lanes) copy(i, j);
+      for (i64 j = 0; j < whole_columns; j += lanes) copy.template operator()<4>(i, j);
     }
   } else {
+    constexpr int most = transposed_rows<Matrix>;
     for (i64 j = 0; j < whole_columns; j += lanes) {
-      for (i64 i = 0; i < whole_rows; i += 4) copy(i, j);
+      i64 i = 0;
+      for (; most > 4 && i + most <= rows; i += most) copy.template operator()<most>(i, j);
+      for (; i < whole_rows; i += 4) copy.template operator()<4>(i, j);
     }
   }
   for (i64 i = whole_columns == width ? whole_rows : 0; i < rows; ++i) {

@@ -58,6 +58,20 @@ inline f32 from_half(u16 bits) {
 }
 #endif
 
+#ifdef __AVX512F__
+#define KERNARY_HAS_EXPONENT_INSTRUCTIONS
+// The worker turns these into the instructions of the same names.
+/// x * 2^n, rounded to nearest.
+[[gnu::const]] f32 scaled(f32 x, f32 n) asm("kernary_scalef_f32");
+[[gnu::const]] f64 scaled(f64 x, f64 n) asm("kernary_scalef_f64");
+/// floor(log2(abs(x))), which is infinite for 0 and for infinity.
+[[gnu::const]] f32 exponent_of(f32 x) asm("kernary_getexp_f32");
+[[gnu::const]] f64 exponent_of(f64 x) asm("kernary_getexp_f64");
+/// From 1 to 2. It is 1 for 0 and for infinity, and NaN for a negative x.
+[[gnu::const]] f32 mantissa_of(f32 x) asm("kernary_getmant_f32");
+[[gnu::const]] f64 mantissa_of(f64 x) asm("kernary_getmant_f64");
+#endif
+
 /// No pointer is assumed to be aligned, even to its element.
 template <class T>
 struct [[gnu::packed]] Unaligned {

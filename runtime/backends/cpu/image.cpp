@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <vector>
@@ -42,7 +43,6 @@ T read(std::string_view elf, std::uint64_t table, std::uint64_t index = 0) {
 struct Function {
   std::string_view name;
   std::uint64_t offset;
-  std::uint64_t size;
 };
 
 Elf64_Shdr symbol_table(std::string_view elf, const Elf64_Ehdr& header) {
@@ -64,19 +64,28 @@ std::vector<Function> functions_in(std::string_view elf, const Elf64_Ehdr& heade
     require(symbol.st_name < names.size());
     // Many symbols may share one long name. That of a kernel is far shorter than this.
     const std::string_view name = names.substr(symbol.st_name, 2 * limits::name_bytes.most);
-    functions.push_back({name.substr(0, name.find('\0')), symbol.st_value, symbol.st_size});
+    functions.push_back({name.substr(0, name.find('\0')), symbol.st_value});
   }
   return functions;
 }
 
-/// Appends to the file in which `perf` looks up code that belongs to no library.
-void name_to_perf(const char* base, const Function& function, std::string_view key) {
+/// Appends to the file in which `perf` looks up code that belongs to no library. A helper that
+/// was not inlined has no symbol, so it counts toward the kernel before it.
+void name_to_perf(const char* base, std::uint64_t size, std::vector<Function> functions,
+                  std::string_view key) {
+  std::ranges::sort(functions, {}, &Function::offset);
+  std::string lines;
+  for (std::size_t i = 0; i < functions.size(); ++i) {
+    const Function& function = functions[i];
+    const auto start = reinterpret_cast<std::uintptr_t>(base + function.offset);
+    const std::uint64_t next = i + 1 < functions.size() ? functions[i + 1].offset : size;
+    lines +=
+        fmt::format("{:x} {:x} {}.{:.12}\n", start, next - function.offset, function.name, key);
+  }
   const std::string path = fmt::format("/tmp/perf-{}.map", ::getpid());
   const Descriptor map(
       ::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0600));
-  write_all(map.get(), fmt::format("{:x} {:x} {}.{:.12}\n",
-                                   reinterpret_cast<std::uintptr_t>(base + function.offset),
-                                   function.size, function.name, key));
+  write_all(map.get(), lines);
 }
 
 }  // namespace
@@ -90,11 +99,13 @@ Image::Image(std::string_view elf, std::string_view key) {
   require(!code.empty());
   memory_ = executable_copy(code);
 
-  for (const Function& function : functions_in(elf, header)) {
+  const std::vector<Function> functions = functions_in(elf, header);
+  for (const Function& function : functions) {
     require(function.offset < code.size());
     offsets_.emplace(function.name, function.offset);
-    if (environment("KERNARY_PERF_MAP") == "1") name_to_perf(memory_.get(), function, key);
   }
+  if (environment("KERNARY_PERF_MAP") == "1")
+    name_to_perf(memory_.get(), code.size(), functions, key);
 }
 
 KernaryKernel Image::function(std::string_view name) const {
