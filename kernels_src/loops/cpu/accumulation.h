@@ -70,20 +70,11 @@ void fold_halves(const Reducer& reducer, States& states) {
 /// `read(first, count)` gives a piece of the chunk, as a function whose value at (i, j) is that of
 /// element first + i + j. Some values are asked for twice, unless each must be computed `once`, as
 /// in a scan. `before_step(first)` may prefetch. `widest` is the size of the widest number
-/// involved.
+/// involved. This takes 8 elements at least, and stops before the last 8 lanes are halved.
 template <class Lengths, int widest, class Reducer, class Read, class BeforeStep>
-auto fold_in_registers(const Reducer& reducer, i64 count, bool once, Read read,
-                       BeforeStep before_step) {
+auto fold_to_narrow_lanes(const Reducer& reducer, i64 count, bool once, Read read,
+                          BeforeStep before_step) {
   using State = typename Reducer::State;
-  if constexpr (Lengths::shortest < narrow_lanes) {
-    if (count < narrow_lanes) {
-      const auto value = read(0, count);
-      State state = reducer.identity();
-#pragma clang loop vectorize(disable)
-      for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(0, i));
-      return state;
-    }
-  }
   constexpr int lanes = Lengths::template lanes<State>;
   const i64 wide = Lengths::template wide_part<State>(count);
   States<State, lanes> totals;
@@ -138,8 +129,37 @@ auto fold_in_registers(const Reducer& reducer, i64 count, bool once, Read read,
       add_step(first, done - first);
     }
   }
+  return totals;
+}
+
+/// The whole fold, for any number of elements.
+template <class Lengths, int widest, class Reducer, class Read, class BeforeStep>
+auto fold_in_registers(const Reducer& reducer, i64 count, bool once, Read read,
+                       BeforeStep before_step) {
+  if constexpr (Lengths::shortest < narrow_lanes) {
+    if (count < narrow_lanes) {
+      const auto value = read(0, count);
+      typename Reducer::State state = reducer.identity();
+#pragma clang loop vectorize(disable)
+      for (i64 i = 0; i < count; ++i) state = reducer.combine(state, value(0, i));
+      return state;
+    }
+  }
+  auto totals = fold_to_narrow_lanes<Lengths, widest>(reducer, count, once, read, before_step);
   fold_halves<narrow_lanes, 1>(reducer, totals);
   return totals[0];
+}
+
+/// What halving leaves in `lane` once `left` lanes remain, of the 8 that `state(lane)` gives. It is
+/// scalar code, so that each lane of a vector can take a row.
+template <int left = 1, class Reducer>
+auto halved(const Reducer& reducer, auto state, int lane = 0) {
+  if constexpr (left == narrow_lanes) {
+    return state(lane);
+  } else {
+    return reducer.combine(halved<2 * left>(reducer, state, lane),
+                           halved<2 * left>(reducer, state, lane + left));
+  }
 }
 
 /// Room for `fold_in_memory` to fold so many rows.

@@ -55,6 +55,27 @@ struct Columns {
     return State{earlier..., load<T>(bytes + i * sizeof(T))};
   }
   void set(i64 i, T value) { store(bytes + i * sizeof(T), value); }
+
+  /// Of 8 by 8 values.
+  void transpose_square() {
+    if constexpr (sizeof(T) == 4 || sizeof(T) == 8) {
+      using Row = If<sizeof(T) == 4, f32, f64> __attribute__((ext_vector_type(8)));
+      Row* rows = reinterpret_cast<Row*>(bytes);
+      // Three perfect shuffles.
+#pragma unroll
+      for (int round = 0; round < 3; ++round) {
+        const Row old[] = {rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7]};
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+          rows[2 * i] = __builtin_shufflevector(old[i], old[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+          rows[2 * i + 1] = __builtin_shufflevector(old[i], old[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+        }
+      }
+    } else {
+      const Columns old = *this;
+      for (int i = 0; i < count; ++i) set(i, old.template get<T>(i % 8 * 8 + i / 8));
+    }
+  }
 };
 template <class First, class Rest, int count>
 struct Columns<Together<First, Rest>, count> {
@@ -69,6 +90,10 @@ struct Columns<Together<First, Rest>, count> {
   void set(i64 i, Together<First, Rest> value) {
     first.set(i, value.first);
     rest.set(i, value.rest);
+  }
+  void transpose_square() {
+    first.transpose_square();
+    rest.transpose_square();
   }
 };
 

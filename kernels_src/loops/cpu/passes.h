@@ -163,6 +163,10 @@ void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body b
     return cast<T>(total);
   };
 
+  // Else up to 15 elements of each short row would be written one by one.
+  constexpr int write_lanes = Lengths::longest % 16 >= narrow_lanes && Lengths::is_short
+                                  ? min(row_lanes<T>, narrow_lanes)
+                                  : row_lanes<T>;
   const auto write_row = [&](bool has_kept, i64 row) {
     Odometer<rank> here = at.template below<row_loops>(row);
     carry = Carried<T>();
@@ -175,7 +179,7 @@ void pass_gathered_rows(const i64* sizes, i64 length, i64 begin, i64 end, Body b
     const auto write = [&](i64 count) {
       // An operand that is fixed along the row is read here, or stores would keep it in the loop.
       [&](auto... lines) {
-        write_line<row_lanes<T>, true>(output.line(here), count, [&](i64 first, i64 i) {
+        write_line<write_lanes, true>(output.line(here), count, [&](i64 first, i64 i) {
           T unused;
           return run(passes.reductions, has_kept, row, done + first, i, unused,
                      lines.from(first)...);

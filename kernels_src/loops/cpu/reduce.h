@@ -40,8 +40,8 @@ void reduce_narrow_rows(i64 begin, i64 end, Body body, Output output, Inputs... 
   }(line_to_write(output, start).from(begin), inputs.line(start).from(begin * width)...);
 }
 
-/// Folds the chunk that starts at element `first` of the row at `start`.
-template <int row_loops, class Lengths, int rank, class Body, class... Inputs>
+/// Folds the chunk that starts at element `first` of the row at `start`, wholly or to 8 lanes.
+template <int row_loops, class Lengths, bool wholly = true, int rank, class Body, class... Inputs>
 auto reduce_chunk(const Odometer<rank>& start, i64 first, i64 length, const Body& body,
                   const Inputs&... inputs) {
   constexpr int widest = widest_lane<Body, decltype(inputs.piece(start, 0))...>;
@@ -57,8 +57,47 @@ auto reduce_chunk(const Odometer<rank>& start, i64 first, i64 length, const Body
       (prefetch<lanes>(inputs.operand.line(start).from(first + offset + 1024)), ...);
     }
   };
-  return fold_in_registers<Lengths, widest>(body, Lengths::chunk_at(first, length), false, read,
-                                            fetch_ahead);
+  const i64 count = Lengths::chunk_at(first, length);
+  if constexpr (wholly) {
+    return fold_in_registers<Lengths, widest>(body, count, false, read, fetch_ahead);
+  } else {
+    return fold_to_narrow_lanes<Lengths, widest>(body, count, false, read, fetch_ahead);
+  }
+}
+
+/// Halving its lanes would take most of a short row's time if the state is large, so neighbouring
+/// rows do that together.
+template <int row_loops, class Lengths, int rank, class Body, class Output, class... Inputs>
+void reduce_short_rows(Odometer<rank> at, i64 length, i64 rows, const Body& body,
+                       const Output& output, const Inputs&... inputs) {
+  using State = typename Body::State;
+  constexpr int widest = States<State, 1>::widest;
+  constexpr int batch = narrow_lanes;
+  States<State, batch * narrow_lanes> waiting;
+  each_line<row_loops>(at, rows, batch, [&](i64 count) {
+#pragma clang loop vectorize(disable) unroll(disable)
+    for (i64 row = 0; row < count; ++row) {
+      const auto lanes = reduce_chunk<row_loops, Lengths, false>(at.template below<row_loops>(row),
+                                                                 0, length, body, inputs...);
+      each_lane<narrow_lanes, widest>(
+          [&](i64 i) { waiting.set(row * narrow_lanes + i, lanes[i]); });
+    }
+    // Spare rows repeat the first, so that they divide by nothing that a real row would not.
+    for (i64 i = count * narrow_lanes; i < batch * narrow_lanes; ++i)
+      waiting.set(i, waiting[i % narrow_lanes]);
+    waiting.columns.transpose_square();
+    alignas(64) char results[batch * Output::element_bytes];
+    const decltype(line_to_write(output, at)) finished{results, 1};
+    each_lane<batch, widest>([&](i64 row) {
+      const State state = halved(body, [&](int lane) { return waiting[lane * batch + row]; });
+      finished.set(row, body.finish(state, length));
+    });
+#pragma clang loop vectorize(disable)
+    for (i64 row = 0; row < count; ++row) {
+      __builtin_memcpy(output.address(at.template below<row_loops>(row)), finished.from(row).start,
+                       Output::element_bytes);
+    }
+  });
 }
 
 template <int rank, int row_loops, class Lengths, class Body, class Output, class... Inputs>
@@ -82,6 +121,9 @@ void reduce_gathered_rows(const i64* sizes, i64 length, i64 rows, Split split, i
       ++row;
       at.template advance<row_loops>();
     }
+  } else if constexpr (Lengths::shortest == Lengths::longest && sizeof(typename Body::State) > 4) {
+    reduce_short_rows<row_loops, Lengths>(at.template within<row_loops, rank - row_loops>(begin),
+                                          length, end - begin, body, output, inputs...);
   } else {
     at = at.template within<row_loops, rank - row_loops>(begin);
     each_line<row_loops>(at, end - begin, end, [&](i64 count) {
