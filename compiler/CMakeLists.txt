@@ -24,3 +24,8 @@ file(GLOB nvrtc_sources CONFIGURE_DEPENDS workers/nvrtc/*.cpp)
 add_executable(kernary-nvrtc-worker ${nvrtc_sources})
 target_link_libraries(kernary-nvrtc-worker PRIVATE kernary_compiler ${CMAKE_DL_LIBS})
 kernary_add_worker(kernary-nvrtc-worker)
+
+# The user's own Python runs it.
+configure_file(workers/triton/worker.py ${PROJECT_BINARY_DIR}/libexec/kernary/kernary-triton-worker.py COPYONLY)
+install(FILES workers/triton/worker.py DESTINATION libexec/kernary RENAME kernary-triton-worker.py
+        COMPONENT compilers)

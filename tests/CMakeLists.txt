@@ -11,7 +11,8 @@ target_compile_definitions(kernary_tests PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT
 target_compile_options(kernary_tests PRIVATE -O0)
 add_dependencies(kernary_tests kernary_product)
 
-add_library(stand_in_driver MODULE cuda/stand_in/driver.cpp cuda/stand_in/device.cpp)
+add_library(stand_in_driver MODULE cuda/stand_in/driver.cpp cuda/stand_in/device.cpp
+                                   cuda/stand_in/cubin.cpp cuda/stand_in/cublas.cpp)
 kernary_expose_folder(stand_in_driver PRIVATE tests)
 add_library(stand_in_nvrtc MODULE cuda/stand_in/nvrtc.cpp)
 target_link_libraries(stand_in_nvrtc PRIVATE fmt::fmt)

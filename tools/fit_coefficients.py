@@ -42,6 +42,15 @@ def atan_series(z: mp.mpf) -> mp.mpf:
     return (mp.atan(t) - t) / t**3
 
 
+def scaled_erfc(t: mp.mpf) -> mp.mpf:
+    a = 3.75 * (1 + t) / (1 - t)
+    return (1 + 2 * a) * mp.exp(a * a) * mp.erfc(a)
+
+
+def stirling_series(x: mp.mpf) -> mp.mpf:
+    return x * (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2)
+
+
 FITS = [
     Fit(
         "exp_terms",
@@ -161,6 +170,48 @@ FITS = [
         (0, 6, 5),
         None,
         lambda a: a * mp.ncdf(-a),
+    ),
+    Fit(
+        "scaled_erfc_terms",
+        "(1 + 2a) exp(a^2) erfc(a), in (a - 3.75) / (a + 3.75)",
+        scaled_erfc,
+        None,
+        (-1, 0.77, 23),
+    ),
+    Fit(
+        "short_scaled_erfc_terms",
+        "The same, for a result in f32",
+        scaled_erfc,
+        None,
+        (-1, 0.47, 11),
+    ),
+    Fit(
+        "asin_terms",
+        "(asin(x) - x) / x^3, in x^2",
+        of_square(lambda x: (mp.asin(x) - x) / x**3),
+        (0, 0.25, 6),
+        (0, 0.25, 13),
+    ),
+    Fit(
+        "log_gamma_terms",
+        "log(gamma(2 + t)) / t, in t",
+        lambda t: mp.loggamma(2 + t) / t,
+        None,
+        (-0.75, 0.5, 23),
+    ),
+    Fit(
+        "stirling_terms",
+        "x times what Stirling's formula lacks of log(gamma(x)), in 1 / x^2",
+        of_square(lambda inverse: stirling_series(1 / inverse)),
+        None,
+        (0, 0.01385, 6),
+    ),
+    Fit(
+        "sin_pi_terms",
+        "sin(pi r) / (pi r), in r^2",
+        of_square(mp.sincpi),
+        None,
+        (0, 0.25, 9),
     ),
 ]
 

@@ -6,6 +6,8 @@
 /* Since version 2, `operands[-1].pointer` is the address of an i32 that starts as 0. A kernel sets
  * it to this if its body divides an integer by zero. A kernel of version 1 never looks there. */
 #define KERNARY_DIVISION_BY_ZERO 1
+/* For a failed assertion it is set to this plus the line. */
+#define KERNARY_FAILED_ASSERTION 2
 
 /* A launch's operand. Its recipe says which member is live. */
 union KernaryOperand {

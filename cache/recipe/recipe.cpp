@@ -60,6 +60,17 @@ Expr expression_from(const Json& json, std::size_t depth) {
                      expression_from(json.at(2), depth + 1));
 }
 
+Recipe::MatrixProduct product_from(const Json& json, const Recipe::Launch& launch) {
+  using Kind = Recipe::MatrixProduct;
+  const DType factors = parse_dtype(json.at(0).get<std::string>());
+  const DType result = parse_dtype(json.at(1).get<std::string>());
+  require_sound(Kind::takes(factors) && (result == factors || result == DType::f32) &&
+                    launch.operands.size() == Kind::operand_count &&
+                    launch.integers.size() == Kind::integer_count,
+                "product");
+  return {factors, result};
+}
+
 void check_operands(const Recipe& recipe) {
   for (const Recipe::Launch& launch : recipe.launches) {
     for (const Recipe::Operand& operand : launch.operands) {
@@ -151,6 +162,10 @@ static void to_json(Json& json, const Recipe::Launch& launch) {
   if (launch.condition != 1) json["condition"] = launch.condition;
   if (launch.artifact != 0) json["artifact"] = launch.artifact;
   if (!launch.parameter_bytes.empty()) json["parameter_bytes"] = launch.parameter_bytes;
+  if (!launch.unaligned_function.empty()) json["unaligned_function"] = launch.unaligned_function;
+  if (launch.product)
+    json["product"] = {to_string(launch.product->factors), to_string(launch.product->result)};
+  if (launch.if_product) json["if_product"] = *launch.if_product;
   if (const auto* range = std::get_if<Recipe::Range>(&launch.geometry)) {
     json["units"] = range->units;
     json["grain"] = range->grain;
@@ -167,6 +182,7 @@ static void from_json(const Json& json, Recipe::Launch& launch) {
   json.at("operands").get_to(launch.operands);
   json.at("integers").get_to(launch.integers);
   launch.condition = json.value("condition", Expr(1));
+  launch.unaligned_function = json.value("unaligned_function", "");
   launch.artifact = integer_or(0, json, "artifact");
   for (const Json& bytes : json.value("parameter_bytes", Json::array())) {
     require_sound(bytes == 1 || bytes == 2 || bytes == 4 || bytes == 8, "parameter size");
@@ -176,6 +192,8 @@ static void from_json(const Json& json, Recipe::Launch& launch) {
       launch.parameter_bytes.empty() ||
           launch.parameter_bytes.size() == launch.operands.size() + launch.integers.size(),
       "number of parameters");
+  if (json.contains("if_product")) launch.if_product = json.at("if_product").get<bool>();
+  if (json.contains("product")) launch.product = product_from(json.at("product"), launch);
   if (json.contains("units")) {
     launch.geometry = Recipe::Range{json.at("units").get<Expr>(), json.at("grain").get<Expr>()};
   } else {

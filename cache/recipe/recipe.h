@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
@@ -71,6 +72,21 @@ struct Recipe {
     friend bool operator==(const Grid&, const Grid&) = default;
   };
 
+  /// Work for cuBLAS in place of a function. The operands are the left factor, the right one and
+  /// the result. The integers are the batches, rows, columns and depth, and then each operand's
+  /// strides along the batch, the rows and the columns.
+  struct MatrixProduct {
+    static constexpr std::size_t operand_count = 3;
+    static constexpr std::size_t integer_count = 13;
+    static bool takes(DType dtype) {
+      return dtype == DType::f32 || dtype == DType::f16 || dtype == DType::bf16;
+    }
+
+    DType factors;
+    DType result;  ///< That of the factors, or f32.
+    friend bool operator==(const MatrixProduct&, const MatrixProduct&) = default;
+  };
+
   struct Launch {
     std::string function;
     Expr condition = 1;  ///< The launch is skipped if this is 0.
@@ -81,6 +97,12 @@ struct Recipe {
     /// For a CUDA function with separate parameters: the bytes of each operand, then of each
     /// integer. A 4-byte `real` is an f32. Empty if it takes one struct of 8-byte words.
     std::vector<std::uint8_t> parameter_bytes;
+    /// Takes the place of `function` unless every address is a multiple of 16. Empty if none need.
+    std::string unaligned_function;
+    /// It is skipped if there is no cuBLAS, or if that cannot take the call.
+    std::optional<MatrixProduct> product;
+    /// If set, it is skipped unless this is whether the last `product` ran.
+    std::optional<bool> if_product;
     friend bool operator==(const Launch&, const Launch&) = default;
   };
 

@@ -126,7 +126,13 @@ Target Target::native_for_bf16() {
 }
 
 Target Target::plain() const {
+  if (device_type() == DeviceType::cuda) return {family_, level_, {}};
   return features_.has(Feature::avx512bf16) ? Target(family_, level_, x86_v4) : *this;
+}
+
+Target Target::specific() const {
+  const bool has_own_features = device_type() == DeviceType::cuda && level_ >= 90;
+  return has_own_features ? Target(family_, level_, {Feature::gpu_specific}) : *this;
 }
 
 std::optional<Target> Target::with_bf16() const {

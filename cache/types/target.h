@@ -33,8 +33,10 @@ class Target {
   /// What it compiles products of bf16 matrices for.
   static Target native_for_bf16();
 
-  /// The same without the instructions that only bf16 products use.
+  /// The same without the instructions that only bf16 products use, or those of just one GPU.
   [[nodiscard]] Target plain() const;
+  /// From compute capability 9.0 on, a GPU target that has all of that one GPU's features.
+  [[nodiscard]] Target specific() const;
   /// The target that adds AVX-512 BF16 to this one, if there is one.
   [[nodiscard]] std::optional<Target> with_bf16() const;
 

@@ -172,7 +172,8 @@ std::string constant(const LoopNest::Constant& constant, bool optional, std::str
 }
 
 std::string program(const Declaration& declaration, std::string_view generated) {
-  std::string text;
+  // A row body also runs in passes in which its later reductions give made-up values.
+  std::string text = declaration.form == Declaration::Form::row ? "#define NDEBUG 1\n" : "";
   for (std::string definition : declaration.definitions) {
     const std::size_t equals = definition.find('=');
     text += "#define " +

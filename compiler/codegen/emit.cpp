@@ -3,6 +3,7 @@
 #include "compiler/codegen/cpp_text.h"
 #include "compiler/codegen/emitter.h"
 #include "compiler/plan/general.h"
+#include "compiler/triton/lowering.h"
 
 namespace kernary {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 Lowering emit_loops(const Plan& plan, const Schedule& schedule) {
   const Declaration& declaration = *plan.declaration;
   if (const auto* call = std::get_if<std::shared_ptr<const ShapedCall>>(&plan.loops)) {
+    if (declaration.launches_triton()) return lower_triton(declaration, **call, schedule);
     return lower_general(declaration, **call, schedule);
   }
   const Emitter& emitter = plan.device == DeviceType::cuda ? cuda_emitter : cpu_emitter;
@@ -29,7 +31,8 @@ Lowering emit_loops(const Plan& plan, const Schedule& schedule) {
 
 Lowering emit(const Plan& plan, const Schedule& schedule) {
   Lowering lowering = emit_loops(plan, schedule);
-  lowering.source = cpp_text::program(*plan.declaration, lowering.source);
+  if (!plan.declaration->launches_triton())
+    lowering.source = cpp_text::program(*plan.declaration, lowering.source);
   lowering.summary += "; schedule: " + to_string(schedule);
   std::erase_if(lowering.launches,
                 [](const Recipe::Launch& launch) { return launch.condition == 0; });

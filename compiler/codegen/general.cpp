@@ -4,6 +4,7 @@
 
 #include "cache/base/text.h"
 #include "compiler/codegen/cpp_text.h"
+#include "compiler/codegen/cuda/product.h"
 #include "compiler/codegen/emitter.h"
 #include "compiler/codegen/launch_writer.h"
 #include "compiler/schedule/schedule.h"
@@ -25,22 +26,6 @@ bool mentions(std::string_view text, std::string_view name) {
     }
   }
   return false;
-}
-
-/// Innermost first, with neighbours that follow on in memory made one.
-std::vector<View::Dimension> coalesced(const std::vector<View::Dimension>& dims) {
-  std::vector<View::Dimension> runs;
-  for (std::size_t i = dims.size(); i-- > 0;) {
-    const View::Dimension& dim = dims[i];
-    if (dim.size == 0) return {{0, 1}};
-    if (dim.size == 1) continue;
-    if (!runs.empty() && dim.stride == runs.back().stride * runs.back().size) {
-      runs.back().size = runs.back().size * dim.size;
-    } else {
-      runs.push_back(dim);
-    }
-  }
-  return runs;
 }
 
 /// The kernel of one step: a variable for each name that its call mentions, and then that call.
@@ -212,18 +197,43 @@ class StepLowering {
     bounds_ = std::to_string(
         threads.is_number() ? std::clamp<std::int64_t>(threads.number(), 1, 1024) : 1024);
     writer_.launch.geometry = std::move(grid);
+    if (step_.least_blocks > 0) bounds_ += fmt::format(", {}", step_.least_blocks);
     return cpp_text::at_declaration(
         fmt::format("kernel::{};  // Tensors are views unless in pointers(...), and read-only "
                     "unless marked with !",
                     step_.call));
   }
 
+  /// How many steps of the last index one point copies.
+  [[nodiscard]] std::int64_t copied_at_once() const {
+    if (!step_.copies || call_.device != DeviceType::cuda || step_.over.empty()) return 1;
+    std::int64_t bytes = 16;
+    for (const ShapedCall::Argument& tensor : call_.tensors) {
+      const auto& axes = tensor.shape->axes;
+      if (axes.empty() || axes.back().size != step_.over.back().second) continue;
+      const View& view = tensor.views.front();
+      const std::vector<View::Dimension> runs = coalesced(view.axes.back());
+      if (runs.size() != 1 || runs.front().stride != 1 || view.tensor.negative ||
+          view.tensor.conjugate)
+        return 1;
+      bytes = static_cast<std::int64_t>(size_of(view.tensor.stored));
+    }
+    return 16 / bytes;
+  }
+
   std::string run_over_points() {
     std::vector<Expr> extents;  // Innermost first.
     std::string indices;
     Expr points = 1;
+    const std::int64_t lanes = copied_at_once();
     for (auto index = step_.over.rbegin(); index != step_.over.rend(); ++index) {
       const Expr extent = max(call_.evaluate(index->second), 0);
+      if (lanes > 1 && extents.empty()) {
+        indices += fmt::format("      const detail::Lanes {}(own_at[0] * {}, {});\n", index->first,
+                               lanes, writer_.integer(extent));
+        points = extents.emplace_back(ceil_divide(extent, lanes));
+        continue;
+      }
       // An innermost loop of one step would not be vectorised.
       const bool is_dropped = extent == 1 && extents.empty() && index + 1 != step_.over.rend();
       indices += fmt::format("      const i64 {} = {};\n", index->first,
@@ -237,7 +247,7 @@ class StepLowering {
     if (call_.device == DeviceType::cuda) {
       // A costly point needs the registers more than it needs others to hide its loads.
       const Expr cost = call_.evaluate(step_.cost);
-      const bool is_costly = !cost.is_number() || cost.number() > 4;
+      const bool is_costly = !cost.is_number() || cost.number() > 4 || lanes > 1;
       const std::int64_t points_per_thread = is_costly ? 1 : 4;
       if (is_costly) bounds_ = "block_threads, 2";
       writer_.launch.geometry = Recipe::Grid{
@@ -273,15 +283,27 @@ class StepLowering {
 
 Lowering lower_general(const Declaration& declaration, ShapedCall call, const Schedule& schedule) {
   for (const auto& [name, value] : schedule.constants) call.numbers[name] = value;
-  Lowering lowering{.workspace_bytes = call.workspace_bytes};
+  Lowering lowering;
+  bool has_product = false;
   std::vector<std::string_view> functions;
   for (std::size_t i = 0; i < declaration.steps.size(); ++i) {
     const Step& step = declaration.steps[i];
     if (step.only_on.value_or(call.device) != call.device || call.evaluate(step.when) == 0)
       continue;
+    if (step.cublas) {
+      std::optional<Recipe::Launch> product = lower_product(*step.cublas, call);
+      if (!product) continue;
+      has_product = true;
+      const bool is_finished = product->operands.back().source == Source::output;
+      lowering.launches.push_back(std::move(*product));
+      functions.emplace_back("cuBLAS if it is installed");
+      if (is_finished) continue;
+    }
     StepLowering(declaration, call, step).add_to(lowering, i);
+    if (has_product) lowering.launches.back().if_product = step.cublas.has_value();
     functions.push_back(std::string_view(step.call).substr(0, step.call.find('(')));
   }
+  lowering.workspace_bytes = call.workspace_bytes;
   lowering.summary =
       fmt::format("{}{}; runs {}", declaration.name,
                   join(call.types, "",

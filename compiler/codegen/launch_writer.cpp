@@ -62,6 +62,8 @@ std::string LaunchWriter::number(const LoopNest::RunTimeNumber& number) {
 }
 
 std::string LaunchWriter::tensor(const LoopNest::Tensor& tensor, std::string_view steps) {
+  if (tensor.is_index)
+    return fmt::format("Indices<{}>{{{}}}", step_of(tensor.strides[0]), integers(tensor.strides));
   const std::string element = cpp_text::element(tensor);
   if (is_passed_by_value(tensor))
     return fmt::format("passed<{}>({})", element, element_words(tensor));

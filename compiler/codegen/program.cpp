@@ -54,6 +54,11 @@ bool tests_for_bf16(const Sources& sources) {
 
 }  // namespace
 
+Target target_for(const SourceSet& with_libraries, Target wanted) {
+  const auto is_triton = [](const auto& sources) { return sources->triton() != nullptr; };
+  return std::ranges::any_of(with_libraries, is_triton) ? wanted.specific() : wanted;
+}
+
 bool has_bf16_products(const OpDefinition& op, const Plan& plan) {
   if (plan.graph) {
     return std::ranges::any_of(plan.graph->nodes, [](const Node& node) {

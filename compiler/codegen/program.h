@@ -55,6 +55,9 @@ struct Variant {
   int rank = 0;  ///< Among the variants of one guard and target, a higher one is faster.
 };
 
+/// What an op is built for in place of `wanted`: Triton's code runs on only one of the later GPUs.
+Target target_for(const SourceSet& with_libraries, Target wanted);
+
 /// Whether a general op has bf16 tensors, and its source has code for AVX-512 BF16.
 bool has_bf16_products(const OpDefinition& op, const Plan& plan);
 

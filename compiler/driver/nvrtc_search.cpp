@@ -28,39 +28,6 @@ std::vector<fs::path> starting_with(const fs::path& folder, std::string_view pre
   return found;
 }
 
-std::vector<fs::path> folders_to_search() {
-  std::vector<fs::path> folders;
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const auto root = environment(variable))
-      folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
-  }
-  const auto add_packages_in = [&](const fs::path& site) {
-    for (const fs::path& package : starting_with(site / "nvidia", "cu")) {
-      folders.push_back(package / "lib");
-    }
-  };
-  // Beside the Python package, whose environment need not have been activated.
-  add_packages_in((worker_folder() / "../../..").lexically_normal());
-  std::vector<fs::path> prefixes;
-  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
-    if (const auto prefix = environment(variable)) prefixes.emplace_back(*prefix);
-  }
-  prefixes.emplace_back("/usr/local/cuda");
-  if (const auto home = environment("HOME")) prefixes.emplace_back(*home + "/.local");
-  prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
-  for (const fs::path& prefix : prefixes) {
-    for (const fs::path& python : starting_with(prefix / "lib", "python3")) {
-      for (const char* packages : {"site-packages", "dist-packages"}) {
-        add_packages_in(python / packages);
-      }
-    }
-    for (const char* name : {"lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"}) {
-      folders.push_back(prefix / name);
-    }
-  }
-  return folders;
-}
-
 /// An installed NVRTC. Its version is read from its files' names, since loading it takes a worker.
 struct NvrtcFiles {
   std::vector<fs::path> libraries;
@@ -112,6 +79,39 @@ struct NvrtcFiles {
 
 }  // namespace
 
+std::vector<fs::path> cuda_library_folders() {
+  std::vector<fs::path> folders;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const auto root = environment(variable))
+      folders.insert(folders.end(), {*root + "/lib64", *root + "/lib"});
+  }
+  const auto add_packages_in = [&](const fs::path& site) {
+    for (const fs::path& package : starting_with(site / "nvidia", "cu")) {
+      folders.push_back(package / "lib");
+    }
+  };
+  // Beside the Python package, whose environment need not have been activated.
+  add_packages_in((worker_folder() / "../../..").lexically_normal());
+  std::vector<fs::path> prefixes;
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const auto prefix = environment(variable)) prefixes.emplace_back(*prefix);
+  }
+  prefixes.emplace_back("/usr/local/cuda");
+  if (const auto home = environment("HOME")) prefixes.emplace_back(*home + "/.local");
+  prefixes.insert(prefixes.end(), {"/usr/local", "/usr"});
+  for (const fs::path& prefix : prefixes) {
+    for (const fs::path& python : starting_with(prefix / "lib", "python3")) {
+      for (const char* packages : {"site-packages", "dist-packages"}) {
+        add_packages_in(python / packages);
+      }
+    }
+    for (const char* name : {"lib64", "lib", "lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu"}) {
+      folders.push_back(prefix / name);
+    }
+  }
+  return folders;
+}
+
 std::optional<int> cuda_driver_version() {
   const std::string name = environment("KERNARY_CUDA_DRIVER").value_or("libcuda.so.1");
   void* library = ::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);  // Never closed, as CUDA requires.
@@ -138,7 +138,7 @@ std::vector<fs::path> find_nvrtc(std::optional<int> driver_version) {
     return nvrtc.libraries;
   }
   std::string first_defect;
-  for (const fs::path& folder : folders_to_search()) {
+  for (const fs::path& folder : cuda_library_folders()) {
     for (const fs::path& library : starting_with(folder, "libnvrtc.so.")) {
       const NvrtcFiles nvrtc(library);
       const std::string defect = nvrtc.defect(driver_version);

@@ -11,6 +11,9 @@ namespace kernary {
 /// The first NVRTC with `__builtin_bit_cast`, which the prelude needs.
 inline constexpr int oldest_nvrtc = 12030;
 
+/// Where the toolkit and NVIDIA's pip packages keep their libraries, the likeliest first.
+std::vector<std::filesystem::path> cuda_library_folders();
+
 /// The CUDA version of the installed driver, or nothing if there is none. Does not start CUDA.
 std::optional<int> cuda_driver_version();
 

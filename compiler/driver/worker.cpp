@@ -12,6 +12,7 @@
 #include <array>
 #include <csignal>
 #include <cstring>
+#include <filesystem>
 
 #include "cache/base/environment.h"
 #include "cache/base/quantities.h"
@@ -32,7 +33,13 @@ pid_t spawn(std::vector<std::string> command, const Descriptor& socket, const De
   ::posix_spawn_file_actions_adddup2(&files, errors.get(), STDOUT_FILENO);
   ::posix_spawn_file_actions_adddup2(&files, errors.get(), STDERR_FILENO);
   ::posix_spawn_file_actions_adddup2(&files, socket.get(), protocol::worker_descriptor);
-  ::posix_spawn_file_actions_addclosefrom_np(&files, protocol::worker_descriptor + 1);
+  // One by one, because closing a range needs glibc 2.34.
+  std::error_code ignored;
+  for (const auto& open : std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    const auto number =
+        static_cast<int>(parse_integer(open.path().filename().string()).value_or(0));
+    if (number > protocol::worker_descriptor) ::posix_spawn_file_actions_addclose(&files, number);
+  }
   // In a group of its own, so that a Ctrl-C which the host survives does not kill it.
   posix_spawnattr_t attributes;
   ::posix_spawnattr_init(&attributes);
@@ -56,8 +63,7 @@ pid_t spawn(std::vector<std::string> command, const Descriptor& socket, const De
 
 std::string describe_exit(int status) {
   if (!WIFSIGNALED(status)) return fmt::format("exit status {}", WEXITSTATUS(status));
-  const char* description = ::sigdescr_np(WTERMSIG(status));
-  return description != nullptr ? description : fmt::format("signal {}", WTERMSIG(status));
+  return ::strsignal(WTERMSIG(status));  // NOLINT(concurrency-mt-unsafe): glibc's is safe.
 }
 
 }  // namespace

@@ -5,12 +5,22 @@
 
 #include "cache/base/limits.h"
 #include "cache/base/text.h"
+#include "compiler/frontend/python_file.h"
 
 namespace kernary {
 
 namespace fs = std::filesystem;
 
 namespace {
+
+/// Most Python files in a folder have nothing to do with Kernary, and may be in any state.
+bool has_triton_kernels(const fs::path& path) {
+  try {
+    return is_python(path) && !find_python_pragmas(read_source(path)).empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 std::set<fs::path> kernel_files_under(const fs::path& folder) {
   std::set<fs::path> files;
@@ -21,7 +31,7 @@ std::set<fs::path> kernel_files_under(const fs::path& folder) {
     if (item->path().filename().string().starts_with('.')) {
       item.disable_recursion_pending();
     } else if (extension == ".cpp" || extension == ".cu" || extension == ".h" ||
-               extension == ".kgraph") {
+               extension == ".kgraph" || has_triton_kernels(item->path())) {
       if (std::error_code ignored; !item->is_directory(ignored)) files.insert(item->path());
       if (files.size() > limits::kernel_files.most) {
         fail("{}: {}", folder.string(), limits::kernel_files.complaint());
@@ -48,9 +58,9 @@ void Catalog::add_kernels(const fs::path& path) {
   if (fs::is_directory(absolute, ignored)) {
     for (const fs::path& file : kernel_files_under(absolute)) add_file(file);
   } else if (add_file(absolute) == 0) {
-    fail(
-        "{} declares no op: it needs a line such as\n  #pragma kernary elementwise twice(Tensor x)",
-        path.string());
+    fail("{} declares no op: it needs a line such as\n  #pragma kernary {}", path.string(),
+         is_python(path) ? "general twice(T[N] x) -> T[N] triton(twice(x, out, N)) grid(N)"
+                         : "elementwise twice(Tensor x)");
   }
 }
 
@@ -120,10 +130,10 @@ OpDefinition Catalog::find_or_fail(std::string_view name) const {
   const std::vector<std::string> known = names();
   const std::string hint = suggestion(name, {known.begin(), known.end()});
   fail("unknown op '{}'{}", printable(name),
-       hint.empty()
-           ? "; load its kernel file (a folder is searched for .cpp, .cu, .h and .kgraph), or see "
-             "`kernary ops`"
-           : hint);
+       hint.empty() ? "; load its kernel file (a folder is searched for .cpp, .cu, .h, .py and "
+                      ".kgraph), or see "
+                      "`kernary ops`"
+                    : hint);
 }
 
 std::vector<std::string> Catalog::names() const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cache/base/text.h"
+#include "compiler/frontend/library_headers.h"
 #include "compiler/frontend/shapes.h"
 #include "compiler/frontend/tokens.h"
 
@@ -59,7 +60,7 @@ class ClauseReader {
         {"exact_out", promoting, [](Self& r) { r.op_.exact_out = true; }},
         {"detail::any_out", promoting, [](Self& r) { r.op_.any_out = true; }},
         {"detail::verbatim", elementwise, [](Self& r) { r.op_.verbatim = true; }},
-        {"indexed", reduction, [](Self& r) { r.op_.indexed = true; }},
+        {"indexed", reduction | bit(Form::elementwise), [](Self& r) { r.op_.indexed = true; }},
         {"nonempty", reduction, [](Self& r) { r.op_.nonempty = true; }},
         {"detail::exact_dims", reduction, [](Self& r) { r.op_.exact_dims = true; }},
         {"dtypes", promoting, [](Self& r) { r.read_allowed_dtypes(); }},
@@ -79,6 +80,11 @@ class ClauseReader {
         {"body", general, [](Self& r) { r.read_step(std::nullopt); }},
         {"cpu", general, [](Self& r) { r.read_step(DeviceType::cpu); }},
         {"cuda", general, [](Self& r) { r.read_step(DeviceType::cuda); }},
+        {"triton", general,
+         [](Self& r) {
+           r.read_step(DeviceType::cuda);
+           r.step().is_triton = true;
+         }},
         {"over", general, [](Self& r) { r.read_over(); }},
         {"grid", general, [](Self& r) { r.read_geometry(r.step_on(DeviceType::cuda).grid); }},
         {"block", general, [](Self& r) { r.read_geometry(r.step_on(DeviceType::cuda).block); }},
@@ -87,6 +93,8 @@ class ClauseReader {
         {"when", general, [](Self& r) { r.step().when = r.one_size(); }},
         {"cost", general, [](Self& r) { r.step().cost = r.one_size(); }},
         {"serial", general, [](Self& r) { r.step_on(DeviceType::cpu).is_serial = true; }},
+        {"detail::copies", general, [](Self& r) { r.step().copies = true; }},
+        {"detail::cublas", general, [](Self& r) { r.read_factors(); }},
         {"constant", general, [](Self& r) { r.items([&] { r.read_constant(); }); }},
         {"tune", general, [](Self& r) { r.items([&] { r.read_tunable(); }); }},
         {"scratch", general, [](Self& r) { r.items([&] { r.read_scratch(); }); }},
@@ -222,6 +230,25 @@ class ClauseReader {
     return step();
   }
 
+  void read_factors() {
+    Step::Factors& factors = step_on(DeviceType::cuda).cublas.emplace();
+    const auto matrices = [&] {
+      const ShapedTensor& tensor = shaped();
+      const Parameter* parameter = op_.parameter(tensor.name);
+      if (tensor.axes.size() != 3 || parameter == nullptr || parameter->optional ||
+          parameter->type != ParameterType::tensor || op_.results.size() != 1 ||
+          op_.results.front().axes.size() != 3)
+        in_.error("the factors and the one result must be tensors with three axes");
+      return tensor.name;
+    };
+    in_.expect("(");
+    factors.left = matrices();
+    in_.expect(",");
+    factors.is_right_transposed = in_.accept("transposed");
+    factors.right = matrices();
+    in_.expect(")");
+  }
+
   void read_over() {
     step().has_points = true;
     items([&] {
@@ -235,7 +262,14 @@ class ClauseReader {
   }
 
   void read_geometry(std::vector<Expr>& sizes) {
-    items([&] { sizes.push_back(size()); });
+    // As in Python, a Triton grid may name the kernel's own constants.
+    Names names = names_in_sizes(op_);
+    if (step().is_triton) {
+      WordSet words;
+      add_words(in_.rest(), words);
+      names.insert(names.end(), words.begin(), words.end());
+    }
+    items([&] { sizes.push_back(read_size(in_, names)); });
     if (sizes.empty() || sizes.size() > 3) in_.error("a grid or a block has one to three sizes");
   }
 

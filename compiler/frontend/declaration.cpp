@@ -273,8 +273,10 @@ class DeclarationParser {
     check_input_shapes(op_);
     if (op_.takes_epilogue && op_.results.size() != 1)
       in_.error("an epilogue needs just one result");
-    if (op_.steps.empty()) in_.expected("body(...), cpu(...) or cuda(...)");
+    if (op_.steps.empty()) in_.expected("body(...), cpu(...), cuda(...) or triton(...)");
+    if (std::ranges::any_of(op_.steps, &Step::is_triton)) check_triton();
     for (const Step& step : op_.steps) {
+      if (step.is_triton) continue;
       if (step.grid.empty() != step.block.empty() || step.grid.empty() != step.has_points ||
           (step.grid.empty() && step.shared_bytes != 0)) {
         fail("{} needs either over(...), or both grid(...) and block(...)", step.call);
@@ -288,6 +290,25 @@ class DeclarationParser {
       if (input.fit != ShapedTensor::Fit::expand) continue;
       Parameter& parameter = *std::ranges::find(op_.schema, input.name, &Parameter::name);
       parameter.least_rank = 0;
+    }
+  }
+
+  void check_triton() {
+    for (const Step& step : op_.steps) {
+      if (!step.is_triton) fail("an op with triton(...) can have no other kind of launch");
+      if (step.grid.empty() || step.has_points || !step.block.empty() || step.shared_bytes != 0) {
+        fail("triton({}) needs grid(...), and no over, block or shared", step.function());
+      }
+    }
+    if (op_.takes_epilogue || !op_.errors.empty() || !op_.definitions.empty() || op_.fast_math)
+      fail("an op with triton(...) cannot have epilogue, fails or options");
+    // A kernel that is not told a tensor's strides takes it to be contiguous.
+    for (auto* tensors : {&op_.inputs, &op_.results}) {
+      for (ShapedTensor& tensor : *tensors) {
+        tensor.is_pointer |= std::ranges::none_of(op_.steps, [&](const Step& step) {
+          return step.call.find(tensor.name + ".stride") != std::string::npos;
+        });
+      }
     }
   }
 
@@ -322,6 +343,10 @@ class DeclarationParser {
 };
 
 }  // namespace
+
+std::string Step::function() const {
+  return std::string(trim(std::string_view(call).substr(0, call.find('('))));
+}
 
 std::span<const Parameter> Declaration::parameters() const {
   return std::span(schema).first(schema.size() - (has_result() ? 1 : 0));

@@ -14,6 +14,7 @@
 namespace kernary {
 
 struct GraphBody;
+class TritonCompiler;
 
 /// A tensor of a general op, such as `T[*B, M, K] a`.
 struct ShapedTensor {
@@ -40,16 +41,33 @@ struct ShapedTensor {
 
 /// One launch of a general op.
 struct Step {
+  /// Two batches of matrices.
+  struct Factors {
+    std::string left;
+    std::string right;
+    bool is_right_transposed = false;
+    bool has_epilogue = false;
+  };
+
   std::optional<DeviceType> only_on;
-  std::string call;                                ///< C++.
+  std::string call;                                ///< C++, unless `is_triton`.
   std::vector<std::pair<std::string, Expr>> over;  ///< Each index and its extent, outermost first.
   std::vector<Expr> grid;                          ///< In place of `over`.
   std::vector<Expr> block;
   Expr shared_bytes;
+  std::int64_t least_blocks = 0;  ///< From the `__launch_bounds__` of its function, if any.
   Expr when = 1;
   Expr cost = 1;
   bool has_points = false;  ///< Whether `over` is given, which for one point has no index.
   bool is_serial = false;
+  bool is_triton = false;
+  /// It only copies along its last index, so on a GPU that index can stand for 16 bytes.
+  bool copies = false;
+  /// It finishes `sums`, cuBLAS's product of these. The later steps run only without cuBLAS.
+  std::optional<Factors> cublas;
+
+  /// The name before the call's parenthesis.
+  [[nodiscard]] std::string function() const;
 };
 
 /// What one `#pragma kernary` line says: one overload of an op. docs/kernels.md has the grammar.
@@ -113,6 +131,8 @@ struct Declaration {
   bool takes_epilogue = false;
   /// Parameters that fusion adds, which have the result's shape.
   std::vector<ShapedTensor> epilogue_tensors;
+  /// Set if its launches are Triton's, and its kernel file is loaded.
+  std::shared_ptr<TritonCompiler> triton;
 
   // Only for a graph, whose `inputs` are checked when it is planned, and whose `results` are names.
   std::shared_ptr<const GraphBody> graph;  ///< Null if it is from a bundle.
@@ -125,6 +145,7 @@ struct Declaration {
   std::vector<std::string> include_folders;
   bool fast_math = false;
 
+  [[nodiscard]] bool launches_triton() const { return !steps.empty() && steps.front().is_triton; }
   /// Without `out`.
   [[nodiscard]] std::span<const Parameter> parameters() const;
   /// Null if there is none.

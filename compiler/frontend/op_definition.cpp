@@ -10,7 +10,9 @@
 #include "compiler/frontend/embedded.h"
 #include "compiler/frontend/graph_body.h"
 #include "compiler/frontend/graph_link.h"
+#include "compiler/frontend/python_file.h"
 #include "compiler/frontend/string_choices.h"
+#include "compiler/triton/compiler.h"
 
 namespace kernary {
 namespace {
@@ -70,6 +72,24 @@ void check_joined_terms(const Declaration& declaration, const Guard& guard) {
   limits::joined_terms.check(tensors * symbols.size());
 }
 
+/// The second argument of the `__launch_bounds__` before the function's name, if that is a number.
+/// An author's kernel is called from a generated one, which knows its own threads.
+std::int64_t least_blocks_of(std::string_view source, std::string_view function) {
+  constexpr std::string_view attribute = "__launch_bounds__";
+  for (std::size_t at = source.find(attribute); at != std::string_view::npos;
+       at = source.find(attribute)) {
+    source.remove_prefix(at + attribute.size());
+    const std::size_t close = source.find(')');
+    if (close == std::string_view::npos) break;
+    const std::string_view heading =
+        trim(source.substr(close + 1, source.find('(', close) - close - 1));
+    const auto bounds = split(source.substr(0, close), ',');
+    if (bounds.size() > 1 && heading.substr(heading.find_last_of(" \n") + 1) == function)
+      return parse_integer(trim(bounds[1])).value_or(0);
+  }
+  return 0;
+}
+
 Declaration as_foreach(Declaration overload) {
   overload.form = Declaration::Form::foreach;
   overload.name.insert(0, foreach_prefix);
@@ -85,7 +105,8 @@ Declaration as_foreach(Declaration overload) {
 std::vector<Declaration> declarations_in(const std::filesystem::path& path,
                                          std::string_view source) {
   std::vector<Declaration> declarations;
-  const std::vector<Directive> directives = find_directives(source);
+  const std::vector<Directive> directives =
+      is_python(path) ? find_python_pragmas(source) : find_directives(source);
   int conditions = 0;
   for (const Directive& directive :
        std::span(directives).subspan(has_include_guard(directives) ? 1 : 0)) {
@@ -100,6 +121,8 @@ std::vector<Declaration> declarations_in(const std::filesystem::path& path,
       declarations.push_back(
           parse_declaration(in.rest(), declarations.empty() ? nullptr : &declarations.back()));
       declarations.back().line = directive.line;
+      if (declarations.back().launches_triton() != is_python(path))
+        fail("triton(...) is the launch of a .py file, and of no other");
       check_last_overload(declarations);
     } catch (const Error& error) {
       fail("{}:{}: {}", path.string(), directive.line, error.what());
@@ -128,15 +151,28 @@ OpDefinition::OpDefinition(std::vector<Declaration> overloads, bool built_in)
 OpDefinition OpDefinition::from_source(const std::filesystem::path& path, std::string content,
                                        std::string_view name, bool built_in) {
   std::vector<Declaration> overloads = declarations_in(path, content);
-  if (!built_in) check_compared_choices(path, content, overloads);
+  if (!built_in && !is_python(path)) check_compared_choices(path, content, overloads);
   std::erase_if(overloads, [&](const Declaration& overload) { return overload.name != name; });
   if (overloads.empty()) fail("{} no longer declares the op {}", path.string(), name);
   std::vector<std::string> folders;
-  for (const Declaration& overload : overloads) {
+  for (Declaration& overload : overloads) {
+    for (Step& step : overload.steps) {
+      const std::string function = step.function();
+      step.least_blocks = least_blocks_of(content, function.substr(0, function.find('<')));
+    }
     std::ranges::copy(overload.include_folders, std::back_inserter(folders));
   }
   OpDefinition op(std::move(overloads), built_in);
-  op.sources_ = std::make_shared<Sources>(path, std::move(content), folders);
+  if (is_python(path)) {
+    std::vector<Sources::File> files = read_python_files(path, std::move(content));
+    const auto triton = std::make_shared<TritonCompiler>(files, op.overloads_);
+    for (Declaration& overload : op.overloads_) overload.triton = triton;
+    op.sources_ = std::make_shared<Sources>(std::move(files), triton);
+  } else {
+    op.sources_ = std::make_shared<Sources>(path, std::move(content), folders);
+  }
+  if (!op.sources_->library_headers().empty() || is_python(path))
+    op.with_libraries_ = {op.sources_};
   op.source_digest_ = op.sources_->digest();
   return op;
 }
@@ -176,18 +212,22 @@ OpDefinition OpDefinition::from_bundle(const OpRecord& record) {
 void OpDefinition::link(const FindCallee& find) {
   if (!overloads_.front().graph) return;
   source_digest_ = Hasher().add(source_digest_).add(link_graph(overloads_.front(), find)).digest();
+  for (const auto& [name, callee] : overloads_.front().graph->callees)
+    with_libraries_.insert(callee->with_libraries_.begin(), callee->with_libraries_.end());
 }
 
 std::optional<OpDefinition> OpDefinition::over_lists() const {
   std::vector<Declaration> lifted;
   for (const Declaration& overload : overloads_) {
-    if (overload.form != Declaration::Form::elementwise || overload.returns_list())
+    if (overload.form != Declaration::Form::elementwise || overload.returns_list() ||
+        overload.indexed)
       return std::nullopt;
     lifted.push_back(as_foreach(overload));
   }
   OpDefinition op(std::move(lifted), built_in_);
   op.source_digest_ = source_digest_;
   op.sources_ = sources_;
+  op.with_libraries_ = with_libraries_;
   return op;
 }
 

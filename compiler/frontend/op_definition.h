@@ -44,6 +44,8 @@ class OpDefinition {
   [[nodiscard]] const std::string& source_digest() const { return source_digest_; }
   /// Null for an op that is known only from a bundle.
   [[nodiscard]] const std::shared_ptr<const Sources>& sources() const { return sources_; }
+  /// Those among its own and its callees' that may need another compiler than the usual one.
+  [[nodiscard]] const SourceSet& with_libraries() const { return with_libraries_; }
   /// Every file on disk that it is built from: for a graph, its weights and its callees' files too.
   [[nodiscard]] std::set<std::filesystem::path> input_files() const;
   [[nodiscard]] OpRecord record() const;
@@ -67,6 +69,7 @@ class OpDefinition {
   bool built_in_;
   std::string source_digest_;
   std::shared_ptr<const Sources> sources_;
+  SourceSet with_libraries_;
 };
 
 /// The declarations in a kernel file's text. A mistake is thrown with the path and line.

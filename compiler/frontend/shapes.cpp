@@ -119,9 +119,11 @@ class SizeParser {
       in_.expect(")");
       return Expr::symbol(length_symbol(list));
     }
+    if (name == "next_power_of_2") return next_power_of_2();
     if (!is_size_function(name)) {
-      start.error(
-          fmt::format("unknown function '{}'; a size can use min, max, ceil_div and len", name));
+      start.error(fmt::format(
+          "unknown function '{}'; a size can use min, max, ceil_div, next_power_of_2 and len",
+          name));
     }
     const Expr first = either();
     in_.expect(",");
@@ -131,7 +133,20 @@ class SizeParser {
     return name == "min" ? min(first, second) : max(first, second);
   }
 
+  /// 1, plus each power of two that is below the size. A larger size than 2^40 gives that.
+  Expr next_power_of_2() {
+    if (std::exchange(is_in_power_, true)) in_.error("next_power_of_2 cannot be nested");
+    const Expr size = either();
+    is_in_power_ = false;
+    in_.expect(")");
+    std::vector<Expr> terms = {1};
+    for (std::int64_t power = 1; power < std::int64_t{1} << 40; power *= 2)
+      terms.push_back(is_less(power, size) * power);
+    return sum_of(terms);
+  }
+
   Scanner& in_;
+  bool is_in_power_ = false;
   const std::optional<Names>& known_;
   std::size_t depth_ = 0;
 };

@@ -22,8 +22,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The prelude has what kernels use from these, so including one does nothing.
-constexpr auto standard_headers = std::to_array<std::string_view>(
+/// Including one of these leaves no trace in a digest, because stored entries have such digests.
+constexpr auto unhashed_headers = std::to_array<std::string_view>(
     {"algorithm", "cmath", "complex", "cstddef", "cstdint", "cstdlib", "limits", "math.h",
      "stddef.h", "stdint.h", "stdlib.h", "type_traits", "cuda.h", "cuda_runtime.h", "cuda_fp16.h",
      "cuda_bf16.h", "cfloat", "float.h"});
@@ -43,10 +43,6 @@ std::optional<Include> read_header_name(Scanner& in) {
   if ((!quoted && !rest.starts_with('<')) || close == std::string_view::npos) return std::nullopt;
   in.skip(close + 1);
   return Include{rest.substr(1, close - 1), quoted};
-}
-
-bool is_standard(Include include) {
-  return std::ranges::count(standard_headers, include.name) != 0;
 }
 
 /// A built-in's header is in the library, not on the disk.
@@ -84,7 +80,7 @@ std::string with_headers_tested(std::string_view text, const fs::path& includer,
     const auto header = read_header_name(in);
     if (!header || !in.accept(")"))
       fail("{}: __has_include must name its file directly", includer.string());
-    answered += locate(*header, includer, folders) || is_standard(*header) ? "1 " : "0 ";
+    answered += locate(*header, includer, folders) || library_of(header->name) ? "1 " : "0 ";
     text = in.rest();
   }
   return answered += text;
@@ -110,7 +106,8 @@ void hide_graphs(Sources::File& file) {
 /// Reads what a kernel file includes, the nearest headers first.
 class IncludeReader {
  public:
-  explicit IncludeReader(std::vector<fs::path> folders) : folders_(std::move(folders)) {}
+  IncludeReader(std::vector<fs::path> folders, std::set<std::string>& library_headers)
+      : folders_(std::move(folders)), library_headers_(library_headers) {}
 
   std::vector<Sources::File> read(const fs::path& path, std::string content) && {
     numbers_.emplace(identity_of(path), 0);
@@ -138,7 +135,10 @@ class IncludeReader {
       std::string replacement;
       if (const auto include = in.accept("include") ? read_header_name(in) : std::nullopt) {
         const auto header = locate(*include, file.real_path, folders_);
-        if (!header && !is_standard(*include)) continue;
+        if (!header && !library_of(include->name)) continue;
+        if (!header) library_headers_.emplace(include->name);
+        if (!header && std::ranges::count(unhashed_headers, include->name) == 0)
+          replacement = fmt::format("/* {} */", Hasher().add(include->name).checksum());
         try {
           if (header) replacement = fmt::format("#include \"{}\"", add(*header, depth + 1));
         } catch (const Error& error) {
@@ -175,6 +175,7 @@ class IncludeReader {
   }
 
   std::vector<fs::path> folders_;
+  std::set<std::string>& library_headers_;
   std::map<std::string, std::size_t> numbers_;                 ///< By each file's identity.
   std::deque<std::pair<Sources::File, std::size_t>> waiting_;  ///< Each with its depth.
   std::size_t bytes_ = 0;
@@ -211,8 +212,24 @@ Sources::Sources(const fs::path& path, std::string content,
   std::vector<fs::path> folders;
   folders.reserve(include_folders.size());
   for (const std::string& folder : include_folders) folders.push_back(path.parent_path() / folder);
-  files_ = IncludeReader(std::move(folders)).read(path, std::move(content));
+  files_ = IncludeReader(std::move(folders), library_headers_).read(path, std::move(content));
   set_digest();
+  if (!includes(Library::standard)) return;
+  WordSet words;
+  for (const File& file : files_) add_words(file.content, words);
+  if (needs_standard_library(words)) return;
+  std::erase_if(library_headers_,
+                [](const std::string& name) { return library_of(name) == Library::standard; });
+  library_headers_.emplace("cstddef");  // It keeps the macros that any standard header brings.
+}
+
+Sources::Sources(std::vector<File> files, std::shared_ptr<TritonCompiler> triton)
+    : files_(std::move(files)), triton_(std::move(triton)) {
+  set_digest();
+}
+
+bool Sources::includes(Library library) const {
+  return std::ranges::count(library_headers_, library, library_of) != 0;
 }
 
 Sources::Sources(std::string generated, std::span<const Sources* const> parts) {
@@ -220,6 +237,8 @@ Sources::Sources(std::string generated, std::span<const Sources* const> parts) {
   files_.emplace_back();
   for (std::size_t part = 0; part < parts.size(); ++part) {
     const std::size_t first = files_.size();
+    library_headers_.insert(parts[part]->library_headers_.begin(),
+                            parts[part]->library_headers_.end());
     std::string macros;
     for (const File& file : parts[part]->files_) {
       files_.push_back(

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "compiler/frontend/library_headers.h"
+
 namespace kernary {
+
+class TritonCompiler;
 
 /// The text of a kernel file or a header. It is read more than once, so must be a regular file.
 std::string read_source(const std::filesystem::path& path);
@@ -30,9 +35,17 @@ class Sources {
   /// them.
   Sources(std::string generated, std::span<const Sources* const> parts);
 
+  /// A Python kernel file and the modules beside it, which only that compiler can read.
+  Sources(std::vector<File> files, std::shared_ptr<TritonCompiler> triton);
+
   /// The kernel file is the first.
   [[nodiscard]] const std::vector<File>& files() const { return files_; }
   [[nodiscard]] const std::string& digest() const { return digest_; }
+  /// Those that the files include, other than standard ones that they have no need of.
+  [[nodiscard]] const std::set<std::string>& library_headers() const { return library_headers_; }
+  [[nodiscard]] bool includes(Library library) const;
+  /// Null for C++.
+  [[nodiscard]] TritonCompiler* triton() const { return triton_.get(); }
   /// A compiler's diagnostics, with the paths that the user knows.
   [[nodiscard]] std::string with_real_paths(std::string diagnostics) const;
 
@@ -41,6 +54,10 @@ class Sources {
 
   std::vector<File> files_;
   std::string digest_;
+  std::set<std::string> library_headers_;
+  std::shared_ptr<TritonCompiler> triton_;
 };
+
+using SourceSet = std::set<std::shared_ptr<const Sources>>;
 
 }  // namespace kernary

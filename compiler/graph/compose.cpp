@@ -302,8 +302,10 @@ class Composer {
       parameters += ", auto " + input.name;
       arguments += ", " + input.name;
     }
-    for (Step& step : op_.steps)
+    for (Step& step : op_.steps) {
       step.call = with_token_replaced(step.call, out_name, "with_epilogue(" + arguments + ")");
+      if (step.cublas) step.cublas->has_epilogue = true;
+    }
     return fmt::format(
         "using namespace {0};\n{1}__forceinline__ auto with_epilogue({2}) {{\n"
         "  return make_epilogue<{3}>(out, [=]({3} product, auto... at) {{\n    using namespace "

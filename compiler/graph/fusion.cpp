@@ -52,7 +52,8 @@ FusedGroup group_of(const Node& node) {
     const bool is_broadcast = !access.is_written && is_composable(node);
     member.tensors.push_back(is_broadcast ? expanded(access.tensor, sizes) : access.tensor);
   }
-  const bool is_elementwise = node.declaration->form == Form::elementwise;
+  const bool is_elementwise =
+      node.declaration->form == Form::elementwise && !node.declaration->indexed;
   return {{std::move(member)}, is_elementwise ? std::nullopt : std::optional<std::size_t>(0), {}};
 }
 
@@ -257,8 +258,8 @@ bool is_composable(const Node& node) {
   const auto is_plain = [&](const Node::Access& access) {
     return access.tensor.device_type == node.accesses.back().tensor.device_type;
   };
-  const bool is_scalar =
-      op.form == Form::elementwise || op.form == Form::row || op.form == Form::reduction;
+  const bool is_scalar = (op.form == Form::elementwise && !op.indexed) || op.form == Form::row ||
+                         op.form == Form::reduction;
   return is_scalar && op.errors.empty() && has_plain_options(op) &&
          !node.accesses.front().is_written && std::ranges::all_of(node.accesses, is_plain);
 }

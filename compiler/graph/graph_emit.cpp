@@ -111,7 +111,7 @@ class GraphEmitter {
       case Source::real:
         return set_number(operand, *step.node);
       case Source::workspace:
-        if (step.scratch) operand.offset = memory_.offsets[*step.scratch];
+        if (step.scratch) operand.offset = operand.offset + memory_.offsets[*step.scratch];
         return;
       case Source::status:
         operand.first_error = step.first_error;

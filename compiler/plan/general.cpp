@@ -184,6 +184,22 @@ class GeneralPlanner {
 
 }  // namespace
 
+std::vector<ShapedCall::View::Dimension> coalesced(
+    const std::vector<ShapedCall::View::Dimension>& dims) {
+  std::vector<ShapedCall::View::Dimension> runs;
+  for (std::size_t i = dims.size(); i-- > 0;) {
+    const ShapedCall::View::Dimension& dim = dims[i];
+    if (dim.size == 0) return {{0, 1}};
+    if (dim.size == 1) continue;
+    if (!runs.empty() && dim.stride == runs.back().stride * runs.back().size) {
+      runs.back().size = runs.back().size * dim.size;
+    } else {
+      runs.push_back(dim);
+    }
+  }
+  return runs;
+}
+
 Plan plan_general(const Declaration& declaration, const Guard& guard) {
   return GeneralPlanner(declaration, guard).run();
 }

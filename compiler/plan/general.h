@@ -40,6 +40,10 @@ struct ShapedCall {
   [[nodiscard]] Expr evaluate(const Expr& size) const;
 };
 
+/// Innermost first, with neighbours that follow on in memory made one.
+std::vector<ShapedCall::View::Dimension> coalesced(
+    const std::vector<ShapedCall::View::Dimension>& dims);
+
 /// Stands for a constant of the `tune` clause until a schedule gives its value.
 inline std::string tunable_symbol(const std::string& name) { return "tune " + name; }
 

@@ -21,6 +21,7 @@ struct LoopNest {
     bool conjugate = false;
     DeviceType device = DeviceType::cpu;
     std::vector<Product> strides;  ///< One for each of the loops.
+    bool is_index = false;         ///< It has no memory: each element is its own offset.
   };
   struct RunTimeNumber {
     Recipe::Operand source;

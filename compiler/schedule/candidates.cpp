@@ -3,16 +3,19 @@
 #include <algorithm>
 
 #include "compiler/schedule/schedule.h"
+#include "compiler/triton/lowering.h"
 
 namespace kernary {
 namespace {
 
-/// The schedule with each combination of the declaration's values. The first is the usual one.
-std::vector<Schedule> with_each_constant(const Declaration& declaration, const Schedule& usual) {
+/// The schedule with each combination of the values. The first is the usual one.
+std::vector<Schedule> with_each_constant(const auto& tunables, const Schedule& usual) {
   std::vector<Schedule> all = {usual};
-  for (const auto& [name, values] : declaration.tunables) {
+  for (const auto& [name, values] : tunables) {
     for (const Schedule& earlier : std::exchange(all, {})) {
-      for (const std::int64_t value : values) all.emplace_back(earlier).constants[name] = value;
+      all.push_back(earlier);
+      for (const std::int64_t value : std::span(values).subspan(1))
+        all.emplace_back(earlier).constants[name] = value;
     }
   }
   return all;
@@ -48,7 +51,9 @@ std::vector<Schedule> neighbours_of(const Schedule& usual, const Plan& plan) {
 
 std::vector<Schedule> candidate_schedules(const Plan& plan, const Target& target) {
   std::vector<Schedule> all = schedules(plan, target);
-  if (!plan.declaration->tunables.empty()) return with_each_constant(*plan.declaration, all.back());
+  auto tunables = plan.declaration->tunables;
+  tunables.merge(triton_configurations(*plan.declaration));
+  if (!tunables.empty()) return with_each_constant(tunables, all.back());
   for (const Schedule& schedule : neighbours_of(all.back(), plan)) {
     if (std::ranges::count(all, schedule) == 0) all.push_back(schedule);
   }

@@ -211,6 +211,7 @@ std::vector<Schedule> cpu_schedules(const Plan& plan) {
   if (const auto* items = std::get_if<ForeachItems>(&plan.loops)) {
     return foreach_schedules(*plan.declaration, *items);
   }
+  if (plan.declaration->indexed) return {{Loop::rows}};
   return elementwise_schedules(std::get<LoopNest>(plan.loops));
 }
 

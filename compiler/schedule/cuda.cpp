@@ -6,14 +6,14 @@
 namespace kernary {
 namespace {
 
-Schedule gpu_elementwise_schedule(LoopNest nest) {
+Schedule gpu_elementwise_schedule(LoopNest nest, bool may_tile) {
   constexpr std::int64_t side = 32;
   const std::int64_t lanes = cuda_lanes(std::as_const(nest).tensors());
   // Lanes that no wide access can fill would only repeat work, and spread a warp's accesses.
   const bool fills_lanes = nest.outputs.front().strides[0] == 1 &&
                            (nest.sizes.size() == 1 || !is_below(nest.sizes[0], lanes));
   // A tile would be mostly idle threads if either of its dimensions were short.
-  if (bring_transposed_loop_inward(nest) && !is_below(nest.sizes[0], side / 2) &&
+  if (may_tile && bring_transposed_loop_inward(nest) && !is_below(nest.sizes[0], side / 2) &&
       !is_below(nest.sizes[1], side / 2)) {
     return {.loop = Schedule::Loop::tiles, .width = side, .height = side};
   }
@@ -46,7 +46,8 @@ Schedule gpu_row_schedule(const Declaration& declaration, const RowNest& rows) {
 std::int64_t cuda_lanes(std::span<const LoopNest::Tensor* const> tensors) {
   std::size_t widest = 1;
   for (const LoopNest::Tensor* tensor : tensors) {
-    if (tensor->device == DeviceType::cuda) widest = std::max(widest, size_of(tensor->stored));
+    if (tensor->device == DeviceType::cuda && !tensor->is_index)
+      widest = std::max(widest, size_of(tensor->stored));
   }
   return static_cast<std::int64_t>(16 / widest);
 }
@@ -61,7 +62,8 @@ Schedule cuda_schedule(const Plan& plan) {
   if (const auto* rows = std::get_if<RowNest>(&plan.loops)) {
     return gpu_row_schedule(*plan.declaration, *rows);
   }
-  if (const auto* nest = std::get_if<LoopNest>(&plan.loops)) return gpu_elementwise_schedule(*nest);
+  if (const auto* nest = std::get_if<LoopNest>(&plan.loops))
+    return gpu_elementwise_schedule(*nest, !plan.declaration->indexed);
   return {.loop = Schedule::Loop::items, .unroll = 4};
 }
 

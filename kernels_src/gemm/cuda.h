@@ -13,6 +13,11 @@ struct SharedTable {
   }
 };
 
+/// What is left to do after cuBLAS.
+void finish_product(auto out, auto sums, auto bias, i64 b, i64 m, i64 n) {
+  out(b, m, n) = with_bias(sums(b, m, n), bias, m, n);
+}
+
 /// A thread block of 256 gives 16 elements of one row. 16 threads share the blocks of each sum.
 void multiply_few_rows(auto products) {
   using T = ValueOf<decltype(products(0))>;

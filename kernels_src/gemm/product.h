@@ -95,11 +95,9 @@ struct Packed {
   Value operator()(i64 k, i64 n) const { return at(k, n); }
 };
 
-template <class Stored>
-Packed<Stored> packed(const Stored* data, i64 depth, i64 columns) {
-  return {reinterpret_cast<char*>(const_cast<Stored*>(data)), depth, columns};
-}
-template <class Stored>
-Packed<Stored> packed(const detail::Narrow<Stored>* data, i64 depth, i64 columns) {
-  return packed(reinterpret_cast<const Stored*>(data), depth, columns);
+template <class T>
+auto packed(const T* data, i64 depth, i64 columns) {
+  using namespace detail;
+  using Stored = If<is_same<T, Plain<f16>>, f16, If<is_same<T, Plain<bf16>>, bf16, T>>;
+  return Packed<Stored>{reinterpret_cast<char*>(const_cast<T*>(data)), depth, columns};
 }

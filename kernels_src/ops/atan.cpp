@@ -1,5 +1,5 @@
 #pragma kernary elementwise atan(Tensor self) to_float dtypes(float)
 template <class T>
 T atan(T self) {
-  return std::atan2(self, T(1));
+  return std::atan(self);
 }

@@ -5,8 +5,8 @@
     -> T[*A, *S, *B] broadcast(indices) check(indices > 0, "indices has no tensor") \
     check(N > 0 || S == 0, "an index is out of range, because that dimension of self is empty") \
     body(index(out, self, indices, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
-        fails("an index is out of range")
+        detail::copies fails("an index is out of range")
 // clang-format on
-void index(auto out, auto self, auto indices, IntList sizes, i64 a, i64 s, i64 b, Status& status) {
-  out(a, s, b) = self.at(a, place_named(indices, sizes, s, status), b);
+void index(auto out, auto self, auto indices, IntList sizes, i64 a, i64 s, auto b, Status& status) {
+  out.at(a, s, b) = self.at(a, place_named(indices, sizes, s, status), b);
 }

@@ -1,11 +1,11 @@
 #include "indexing.h"
 
-void copy_unless_in_place(auto out, auto self, i64 a, i64 n, i64 b) {
-  if (out.data != self.data) out(a, n, b) = self.at(a, n, b);
+void copy_unless_in_place(auto out, auto self, i64 a, i64 n, auto b) {
+  if (out.data != self.data) out.at(a, n, b) = self.at(a, n, b);
 }
 
 template <bool accumulate>
-void put(auto out, auto indices, auto values, IntList sizes, i64 a, i64 s, i64 b, Status& status) {
+void put(auto out, auto indices, auto values, IntList sizes, i64 a, i64 s, auto b, Status& status) {
   Status own;
   const auto element = out.at(a, place_named(indices, sizes, s, own), b);
   status.fail_if(own.code != 0);
@@ -27,9 +27,9 @@ void put(auto out, auto indices, auto values, IntList sizes, i64 a, i64 s, i64 b
     expand(values) in_place(self) fails("an index is out of range") \
     check(indices > 0, "indices has no tensor") \
     check(N > 0 || S == 0, "an index is out of range, because that dimension of self is empty") \
-    body(copy_unless_in_place(out, self, a, n, b)) over(a < A, n < N, b < B) \
+    body(copy_unless_in_place(out, self, a, n, b)) over(a < A, n < N, b < B) detail::copies \
     body(put<false>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
-        when(!accumulate) \
+        when(!accumulate) detail::copies \
     cpu(put<true>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \
         when(accumulate) serial \
     cuda(put<true>(out, indices, values, N_sizes, a, s, b, status)) over(a < A, s < S, b < B) \

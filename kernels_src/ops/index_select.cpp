@@ -16,8 +16,8 @@ void select_only(auto out, auto self, auto index, Status& status) {
     -> T[*A, J, *B] expand(index) \
     check(N > 0 || J == 0, "an index is out of range, because that dimension of self is empty") \
     body(index_select(out, self, index, a, j, b, status)) over(a < A, j < J, b < B) \
-        fails("an index is out of range")
+        detail::copies fails("an index is out of range")
 // clang-format on
-void index_select(auto out, auto self, auto index, i64 a, i64 j, i64 b, Status& status) {
-  out(a, j, b) = self.at(a, checked(index(j), self.size(1), status), b);
+void index_select(auto out, auto self, auto index, i64 a, i64 j, auto b, Status& status) {
+  out.at(a, j, b) = self.at(a, checked(index(j), self.size(1), status), b);
 }

@@ -14,6 +14,8 @@ auto linears(auto out, auto input, auto weight, auto bias) {
     cpu(multiply_block(linears(out, input, weight, bias)(b), m, n)) \
         over(b < B, m < ceil_div(M, 192), n < ceil_div(N, 128) * (1 + (N > 64))) \
         when(N > 1 && M > 2) cost(min(M + 8, 192) * min(N, 64) * K / 8) \
+    cuda(finish_product(out, sums, bias, b, m, n)) over(b < B, m < M, n < N) \
+        detail::cublas(input, transposed weight) \
     cuda(multiply_few_rows(linears(out, input, weight, bias))) \
         grid(B * M * ceil_div(N, 16)) block(256) when(M <= 4) \
     cuda(multiply_block(linears(out, input, weight, bias))) \

@@ -16,6 +16,8 @@ auto matmuls(auto out, auto self, auto other) {
     cpu(multiply_block(matmuls(out, self, other)(b), m, n)) \
         over(b < B, m < ceil_div(M, 192), n < ceil_div(N, 128) * (1 + (N > 64))) \
         when(N > 1 && M > 2) cost(min(M + 8, 192) * min(N, 64) * K / 8) \
+    cuda(finish_product(out, sums, NoBias(), b, m, n)) over(b < B, m < M, n < N) \
+        detail::cublas(self, other) \
     cuda(multiply_few_rows(matmuls(out, self, other))) \
         grid(B * M * ceil_div(N, 16)) block(256) when(M <= 4) \
     cuda(multiply_block(matmuls(out, self, other))) \

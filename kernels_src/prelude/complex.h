@@ -67,3 +67,7 @@ bool isnan(Complex<T> z) {
 }
 
 }  // namespace kernary
+
+// clang-format off
+KERNARY_STD(abs) KERNARY_STD(conj) KERNARY_STD(isnan)
+    // clang-format on

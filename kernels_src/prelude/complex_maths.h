@@ -1,8 +1,10 @@
 // Elementary functions of complex numbers, with the branch cuts and limits of C's.
+//
+// Wanted by: c64 c128 Complex complex
 #pragma once
 
 #include "complex.h"
-#include "logarithm.h"
+#include "inverses.h"
 #include "trigonometry.h"
 
 namespace kernary {
@@ -152,3 +154,8 @@ Complex<T> cos(Complex<T> z) {
 }
 
 }  // namespace kernary
+
+// clang-format off
+KERNARY_STD(cos) KERNARY_STD(exp) KERNARY_STD(expm1) KERNARY_STD(log) KERNARY_STD(log1p)
+KERNARY_STD(pow) KERNARY_STD(rsqrt) KERNARY_STD(sin) KERNARY_STD(sqrt) KERNARY_STD(tanh)
+    // clang-format on

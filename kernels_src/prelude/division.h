@@ -1,4 +1,6 @@
 // Quotients and remainders that never trap.
+//
+// Wanted by: fmod remainder remquo truncated_quotient
 #pragma once
 
 #include "arithmetic.h"
@@ -8,7 +10,7 @@ namespace detail {
 
 /// a / b for integers. It wraps on overflow, and is meaningless if b is 0.
 template <class T>
-T truncated_quotient(T a, T b) {
+constexpr T truncated_quotient(T a, T b) {
   if constexpr (machine::is_vectorised && sizeof(T) <= 4) {
     // Vectors divide only floats. With twice the bits, no quotient rounds up to an integer.
     using R = If<sizeof(T) <= 2, f32, f64>;
@@ -23,7 +25,7 @@ T truncated_quotient(T a, T b) {
 
 /// a modulo b, by long division in binary.
 template <class T>
-T remainder_by_loop(T a, T b) {
+constexpr T remainder_by_loop(T a, T b) {
   T multiple = b;
   while (multiple <= a - multiple) multiple *= 2;
   // Each subtraction is of numbers within a factor of two, so is exact.
@@ -36,8 +38,8 @@ struct Modulo {
   f64 modulus;
   f64 inverse = 1 / modulus;
 
-  f64 reduce(f64 x) const { return machine::fma(-rint(x * inverse), modulus, x); }
-  f64 multiply(f64 a, f64 b) const {
+  constexpr f64 reduce(f64 x) const { return machine::fma(-rint(x * inverse), modulus, x); }
+  constexpr f64 multiply(f64 a, f64 b) const {
     const Sum product = exact_product(a, b);
     // A large product's quotient may be off by one. An even quotient keeps the rest exact.
     const f64 rest = machine::fma(-2 * rint(product.high * (inverse / 2)), modulus, product.high);
@@ -48,7 +50,7 @@ struct Modulo {
 /// a modulo b, for an a no less than b. It finds the power of two between them by squaring, so it
 /// takes a fixed number of steps.
 template <class T>
-T remainder_by_squaring(T a, T b) {
+constexpr T remainder_by_squaring(T a, T b) {
   constexpr int squarings = is_same<T, f32> ? 3 : 6;
   const Digits dividend(a);
   const Digits divisor(b);
@@ -71,7 +73,7 @@ T remainder_by_squaring(T a, T b) {
 
 /// Exact. On x86-64-v2 it loops, so a body that calls it is not vectorised there.
 template <detail::Arithmetic A, detail::Arithmetic B>
-auto fmod(A dividend, B divisor) {
+constexpr auto fmod(A dividend, B divisor) {
   using namespace detail;
   using R = Real<A, B>;
   const R a = abs(R(dividend));
@@ -91,4 +93,34 @@ auto fmod(A dividend, B divisor) {
   return is_defined ? copysign(rest, R(dividend)) : not_a_number<R>;
 }
 
+/// `quotient` gets the sign and the last three bits of the nearest quotient.
+template <detail::Arithmetic A, detail::Arithmetic B>
+constexpr auto remquo(A dividend, B divisor, int* quotient) {
+  using R = detail::Real<A, B>;
+  const R b = abs(R(divisor));
+  R rest = fmod(abs(R(dividend)), 8 * b);
+  int bits = 0;
+#pragma unroll
+  for (int bit = 4; bit > 0; bit /= 2) {
+    bits += rest >= bit * b ? bit : 0;
+    rest -= rest >= bit * b ? bit * b : 0;
+  }
+  const bool rounds_up = rest > b - rest || (rest == b - rest && bits % 2 == 1);
+  bits = (bits + rounds_up) % 8;
+  *quotient = signbit(dividend) != signbit(divisor) ? -bits : bits;
+  rest = rounds_up ? rest - b : abs(rest);
+  return signbit(dividend) ? -rest : rest;
+}
+
+template <detail::Arithmetic A, detail::Arithmetic B>
+constexpr auto remainder(A dividend, B divisor) {
+  int unused = 0;
+  return remquo(dividend, divisor, &unused);
+}
+constexpr f32 remquof(f32 a, f32 b, int* quotient) { return remquo(a, b, quotient); }
+
 }  // namespace kernary
+
+// clang-format off
+KERNARY_SPELL(fmod) KERNARY_SPELL(remainder) KERNARY_STD(remquo) KERNARY_STD(remquof)
+    // clang-format on

@@ -18,6 +18,28 @@ constexpr bool is_narrow =
 template <class T>
 using Wide = If<is_narrow<T>, f32, T>;
 
+/// A float of 16 or 8 bits for a body that takes pointers. It converts to and from f32.
+template <class Bits>
+struct Narrow {
+  Bits stored;
+
+  Narrow() = default;
+  Narrow(f32 value) : stored(Bits::from(value)) {}
+  operator f32() const { return stored.widened(); }
+  Narrow& operator+=(f32 other) { return *this = *this + other; }
+  Narrow& operator-=(f32 other) { return *this = *this - other; }
+  Narrow& operator*=(f32 other) { return *this = *this * other; }
+  Narrow& operator/=(f32 other) { return *this = *this / other; }
+};
+
+/// The type that a pointer to a dtype points at.
+template <class T>
+struct PlainOf {
+  using Type = If<is_narrow<T>, Narrow<T>, T>;
+};
+template <class T>
+using Plain = typename PlainOf<T>::Type;
+
 /// Truncates a float to i32 or i64 as x86-64 does: a NaN or a value out of range gives the lowest.
 template <class Integer, class T>
 Integer truncated(T value) {

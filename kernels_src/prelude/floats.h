@@ -38,7 +38,7 @@ constexpr const auto& per_type(const Single& single, const Double& wide) {
 
 /// a * b + c, in one rounding where the target can.
 template <class T>
-T multiply_add(T a, T b, T c) {
+constexpr T multiply_add(T a, T b, T c) {
   if constexpr (machine::has_fma) {
     return machine::fma(a, b, c);
   } else {
@@ -52,7 +52,7 @@ struct NearestInteger {
   T value;
   Bits<T> bits;  ///< The low ones are `value + offset`.
 
-  NearestInteger(T x, T factor, int offset = 0) {
+  constexpr NearestInteger(T x, T factor, int offset = 0) {
     const T shifter = integer_shifter<T> + T(offset);
     if constexpr (machine::has_rounding_modes) {
       value = machine::rint(x * factor);
@@ -68,7 +68,7 @@ struct NearestInteger {
 
 /// Highest power first. A constant `factor` multiplies the result at no cost.
 template <class T, int count>
-T polynomial(T x, const T (&terms)[count], T factor = 1) {
+constexpr T polynomial(T x, const T (&terms)[count], T factor = 1) {
   // A long chain would keep a CPU waiting, so the even and the odd powers each get their own.
   constexpr int paired = machine::is_vectorised && count > 6 ? (count - 1) / 2 * 2 : 0;
   T sum = terms[0] * factor;
@@ -89,17 +89,17 @@ T polynomial(T x, const T (&terms)[count], T factor = 1) {
 
 /// These two pass a NaN in `x` through.
 template <class T>
-T at_most(T x, T limit) {
+constexpr T at_most(T x, T limit) {
   return limit < x ? limit : x;
 }
 template <class T>
-T at_least(T x, T limit) {
+constexpr T at_least(T x, T limit) {
   return limit > x ? limit : x;
 }
 
 /// `value`, or a NaN if `source` is one. As a mask, it is cheaper than a choice between them.
 template <class T>
-T with_nan_of(T source, T value) {
+constexpr T with_nan_of(T source, T value) {
   if constexpr (is_floating<T>) {
     return source != source ? bit_cast<T>(~Bits<T>{0}) : value;
   } else {
@@ -109,7 +109,7 @@ T with_nan_of(T source, T value) {
 
 /// 2^(biased - exponent_bias). Bits of `biased` above the exponent and sign fields are ignored.
 template <class T>
-T power_of_two(Bits<T> biased) {
+constexpr T power_of_two(Bits<T> biased) {
   return bit_cast<T>(biased << fraction_bits<T>);
 }
 
@@ -119,14 +119,14 @@ struct Digits {
   u64 bits;
   i64 exponent;
 
-  explicit Digits(f64 x) {
+  constexpr explicit Digits(f64 x) {
     const bool subnormal = machine::abs(x) < 0x1p-1022;
     const u64 pattern = bit_cast<u64>(machine::abs(subnormal ? x * 0x1p60 : x));
     bits = pattern << 12 >> 12 | u64{1} << 52;
     exponent = static_cast<i64>(pattern >> 52) - (subnormal ? 1075 + 60 : 1075);
   }
 
-  f64 as_double() const { return bit_cast<f64>(bits | bit_cast<u64>(0x1p52)); }
+  constexpr f64 as_double() const { return bit_cast<f64>(bits | bit_cast<u64>(0x1p52)); }
 };
 
 /// An unevaluated sum, for twice the precision of a double.
@@ -135,7 +135,7 @@ struct Sum {
   f64 low;
 };
 
-inline Sum exact_sum(f64 a, f64 b) {
+constexpr Sum exact_sum(f64 a, f64 b) {
   const f64 sum = a + b;
   const f64 b_part = sum - a;
   return {sum, (a - (sum - b_part)) + (b - b_part)};
@@ -143,13 +143,13 @@ inline Sum exact_sum(f64 a, f64 b) {
 
 /// The leading `count` bits of x.
 template <class T>
-T upper_bits(T x, int count) {
+constexpr T upper_bits(T x, int count) {
   const int dropped = fraction_bits<T> + 1 - count;
   return bit_cast<T>(bit_cast<Bits<T>>(x) >> dropped << dropped);
 }
-inline f64 upper_half(f64 x) { return upper_bits(x, 26); }
+constexpr f64 upper_half(f64 x) { return upper_bits(x, 26); }
 
-inline Sum exact_product(f64 a, f64 b) {
+constexpr Sum exact_product(f64 a, f64 b) {
   const f64 product = a * b;
   if constexpr (machine::has_fma) {
     return {product, multiply_add(a, b, -product)};

@@ -1,4 +1,6 @@
 // a * b + c with one rounding, also on x86-64-v2, which has no instruction for it.
+//
+// Wanted by: fma
 #pragma once
 
 #include "arithmetic.h"
@@ -10,7 +12,7 @@ namespace detail {
 
 /// The product is exact as a double. The sum is rounded to the neighbour whose last bit is odd,
 /// which keeps the second rounding from mistaking it for a tie.
-inline f32 fused_multiply_add(f32 a, f32 b, f32 c) {
+constexpr f32 fused_multiply_add(f32 a, f32 b, f32 c) {
   const Sum sum = exact_sum(f64{a} * b, c);
   const u64 bits = bit_cast<u64>(sum.high);
   const u64 toward_zero = bits - (signbit(sum.low) != signbit(sum.high) ? 1 : 0);
@@ -22,14 +24,14 @@ struct WideFloat {
   unsigned __int128 digits;
   i64 exponent;
 
-  WideFloat with_exponent(i64 wanted) const {
+  constexpr WideFloat with_exponent(i64 wanted) const {
     if (wanted <= exponent) return {digits << (exponent - wanted), wanted};
     const i64 shift = min(wanted - exponent, i64{127});
     return {digits >> shift | (digits >> shift << shift != digits ? 1 : 0), wanted};
   }
 
   /// The digits must not be 0. They are cut to 63, and the conversion of that integer rounds.
-  f64 rounded(bool negative) const {
+  constexpr f64 rounded(bool negative) const {
     const auto high = static_cast<u64>(digits >> 64);
     const int length = high != 0 ? 128 - __builtin_clzl(high) : 64 - __builtin_clzl(digits);
     const i64 scale = max(exponent + length - 1, i64{-1022});
@@ -45,7 +47,7 @@ struct WideFloat {
 };
 
 /// In integers, which hold the whole product.
-inline f64 fused_multiply_add(f64 a, f64 b, f64 c) {
+constexpr f64 fused_multiply_add(f64 a, f64 b, f64 c) {
   if (!isfinite(a) || !isfinite(b) || a == 0 || b == 0) return a * b + c;
   if (!isfinite(c)) return c;
   if (c == 0) return a * b;
@@ -68,7 +70,7 @@ inline f64 fused_multiply_add(f64 a, f64 b, f64 c) {
 #else
 
 template <class T>
-T fused_multiply_add(T a, T b, T c) {
+constexpr T fused_multiply_add(T a, T b, T c) {
   return machine::fma(a, b, c);
 }
 
@@ -77,9 +79,13 @@ T fused_multiply_add(T a, T b, T c) {
 }  // namespace detail
 
 template <detail::Arithmetic A, detail::Arithmetic B, detail::Arithmetic C>
-auto fma(A a, B b, C c) {
+constexpr auto fma(A a, B b, C c) {
   using R = detail::Real<A, B, C>;
   return detail::fused_multiply_add(R(a), R(b), R(c));
 }
 
 }  // namespace kernary
+
+// clang-format off
+KERNARY_SPELL(fma)
+// clang-format on

@@ -1,4 +1,6 @@
 // log, and the functions made from it.
+//
+// Wanted by: cbrt log log10 log1p log2 pow
 #pragma once
 
 #include "exponential.h"
@@ -12,13 +14,16 @@ struct LogParts {
   T exponent;
   T excess;
 
-  explicit LogParts(T x) {
+  constexpr explicit LogParts(T x) {
 #ifdef KERNARY_HAS_EXPONENT_INSTRUCTIONS
-    const T mantissa = machine::mantissa_of(x);
-    const bool is_high = mantissa >= T(0x1.6a09e6p0);
-    exponent = is_high ? machine::exponent_of(x) + 1 : machine::exponent_of(x);
-    excess = multiply_add(mantissa, is_high ? T(0.5) : T(1), T(-1));
-#else
+    if (!__builtin_is_constant_evaluated()) {
+      const T mantissa = machine::mantissa_of(x);
+      const bool is_high = mantissa >= T(0x1.6a09e6p0);
+      exponent = is_high ? machine::exponent_of(x) + 1 : machine::exponent_of(x);
+      excess = multiply_add(mantissa, is_high ? T(0.5) : T(1), T(-1));
+      return;
+    }
+#endif
     const bool subnormal = x < per_type<T>(0x1p-126F, 0x1p-1022);
     constexpr Bits<T> one = bit_cast<Bits<T> >(T(1));
     constexpr Bits<T> lowest = bit_cast<Bits<T> >(T(0x1.6a09e6p-1));
@@ -28,11 +33,10 @@ struct LogParts {
     constexpr T offset = integer_shifter<T> + exponent_bias<T>;
     exponent = shifted - (subnormal ? offset + 60 : offset);
     excess = bit_cast<T>((moved & ((Bits<T>{1} << fraction_bits<T>)-1)) + lowest) - 1;
-#endif
   }
 
   /// log(1 + excess) - excess.
-  T shortfall() const {
+  constexpr T shortfall() const {
     if constexpr (is_same<T, f32>) {
       return excess * excess * polynomial(excess, log1p_terms_f32);
     } else {
@@ -43,13 +47,13 @@ struct LogParts {
   }
 
   /// log(x) + `small`.
-  T log_plus(T small) const {
+  constexpr T log_plus(T small) const {
     return multiply_add(exponent, ln2_high<T>,
                         excess + multiply_add(exponent, ln2_low<T>, shortfall() + small));
   }
 
   /// The logarithm in the base in which those of e and 2 are given.
-  T log_in_base(f64 of_e, f64 of_two) const {
+  constexpr T log_in_base(f64 of_e, f64 of_two) const {
     // Short enough that their products with each other and with the exponent are exact.
     constexpr int short_bits = is_same<T, f32> ? 12 : 26;
     const T of_e_high = upper_bits(of_e, short_bits);
@@ -64,7 +68,7 @@ struct LogParts {
 
 /// `result` if x is positive and finite, else what every logarithm gives for x.
 template <class T>
-T with_log_limits(T x, T result) {
+constexpr T with_log_limits(T x, T result) {
   // One test at a time, because LLVM would join two of them into eight instructions.
   const T if_positive = x < infinity<T> ? result : x;
   const T if_not_zero = x < 0 ? not_a_number<T> : if_positive;
@@ -72,7 +76,7 @@ T with_log_limits(T x, T result) {
 }
 
 /// log(x) to about 64 bits, because pow magnifies its error by up to 2^10.
-inline Sum precise_log(f64 x) {
+constexpr Sum precise_log(f64 x) {
   const LogParts<f64> parts(x);
   const Sum divisor = exact_sum(2, parts.excess);
   const f64 s = parts.excess / divisor.high;
@@ -91,14 +95,14 @@ inline Sum precise_log(f64 x) {
 }
 
 /// x^y for an x with no sign, except where that is 1^infinity, 0^0 or infinity^0.
-inline f32 unsigned_pow(f32 x, f32 y) {
+constexpr f32 unsigned_pow(f32 x, f32 y) {
   const LogParts<f32> parts(x);
   const f64 s = parts.excess / (2.0 + parts.excess);
   const f64 exponent = with_log_limits(x, parts.exponent);
   return narrow_exp2(y * multiply_add(s, polynomial(s * s, short_log2_terms_f64), exponent));
 }
 
-inline f64 unsigned_pow(f64 x, f64 y) {
+constexpr f64 unsigned_pow(f64 x, f64 y) {
   const Sum logarithm = precise_log(x);
   const Sum product = exact_product(y, with_log_limits(x, logarithm.high));
   const f64 low = abs(product.high) < 1000 ? product.low + y * logarithm.low : 0;
@@ -108,31 +112,31 @@ inline f64 unsigned_pow(f64 x, f64 y) {
 }  // namespace detail
 
 template <detail::Arithmetic T>
-auto log(T x) {
+constexpr auto log(T x) {
   using R = detail::Real<T>;
   const R result = detail::LogParts<R>(x).log_plus(-0.0);
 #ifdef KERNARY_HAS_EXPONENT_INSTRUCTIONS
-  return result;  // The parts of 0, infinity and negative numbers already give their logarithms.
-#else
-  return detail::with_log_limits<R>(x, result);
+  // The parts of 0, infinity and negative numbers already give their logarithms.
+  if (!__builtin_is_constant_evaluated()) return result;
 #endif
+  return detail::with_log_limits<R>(x, result);
 }
 
 template <detail::Arithmetic T>
-auto log2(T x) {
+constexpr auto log2(T x) {
   using R = detail::Real<T>;
   return detail::with_log_limits<R>(x, detail::LogParts<R>(x).log_in_base(detail::log2_e, 1));
 }
 
 template <detail::Arithmetic T>
-auto log10(T x) {
+constexpr auto log10(T x) {
   using R = detail::Real<T>;
   const R result = detail::LogParts<R>(x).log_in_base(0x1.bcb7b1526e50ep-2, 0x1.34413509f79ffp-2);
   return detail::with_log_limits<R>(x, result);
 }
 
 template <detail::Arithmetic T>
-auto log1p(T value) {
+constexpr auto log1p(T value) {
   using R = detail::Real<T>;
   const R x = value;
   const R sum = x > R(0x1p60) ? x : 1 + x;  // Rounding up must not make the sum infinite.
@@ -142,8 +146,18 @@ auto log1p(T value) {
   return abs(x) < detail::per_type<R>(0x1p-24F, 0x1p-53) ? x : result;
 }
 
+template <detail::Arithmetic T>
+constexpr auto cbrt(T value) {
+  using R = detail::Real<T>;
+  const R x = fabs(value);
+  if (x == 0 || !isfinite(x)) return R(value);
+  // One step of Newton's method.
+  const R root = exp(log(x) / 3);
+  return copysign(root - detail::multiply_add(root, root, -x / root) / (3 * root), R(value));
+}
+
 template <detail::Arithmetic A, detail::Arithmetic B>
-auto pow(A base, B power) {
+constexpr auto pow(A base, B power) {
   using R = detail::Real<A, B>;
   const R x = base;
   const R y = power;
@@ -156,3 +170,8 @@ auto pow(A base, B power) {
 }
 
 }  // namespace kernary
+
+// clang-format off
+KERNARY_SPELL(cbrt) KERNARY_SPELL(log) KERNARY_SPELL(log10) KERNARY_SPELL(log1p) KERNARY_SPELL(log2)
+KERNARY_SPELL(pow)
+    // clang-format on

@@ -1,4 +1,6 @@
-// sin, cos and tan, accurate for arguments of any size; and atan2.
+// sin, cos and tan, accurate for arguments of any size.
+//
+// Wanted by: cos sin sincos tan
 #pragma once
 
 #include "exponential.h"
@@ -6,16 +8,13 @@
 namespace kernary {
 namespace detail {
 
-constexpr f64 half_pi_high = 0x1.921fb54442d18p0;
-constexpr f64 half_pi_low = 0x1.1a62633145c07p-54;
-
 /// An angle as whole quarter turns, of which only the last two bits matter, and a fraction of one.
 struct QuarterTurns {
   f64 whole = 0;
   Sum fraction = {0, 0};
 
   template <bool precise>
-  void add(f64 turns) {
+  constexpr void add(f64 turns) {
     const Sum sum = exact_sum(fraction.high, turns - 4 * rint(turns / 4));
     const f64 carried = rint(sum.high);
     whole += carried;
@@ -30,7 +29,7 @@ struct ChunkWindow {
   i32 chunks[size + (1 << first_bits)];
 
   /// Slides the table by each bit of `first` in turn, because a vector cannot index it.
-  explicit ChunkWindow(i32 first) {
+  constexpr explicit ChunkWindow(i32 first) {
     constexpr int known = sizeof two_over_pi_chunks / sizeof(int);
 #pragma unroll
     for (int i = 0; i < size + (1 << first_bits); ++i)
@@ -39,7 +38,7 @@ struct ChunkWindow {
   }
 
   template <int step>
-  void slide(i32 first) {
+  constexpr void slide(i32 first) {
 #pragma unroll
     for (int i = 0; i < size + step - 1; ++i) {
       const i32 near = chunks[i];
@@ -51,7 +50,7 @@ struct ChunkWindow {
 };
 
 /// Payne and Hanek's reduction: multiplies by 2/pi in pieces so short that every product is exact.
-inline QuarterTurns quarter_turns(f32 angle) {
+constexpr QuarterTurns quarter_turns(f32 angle) {
   QuarterTurns turns;
   f64 x = angle;
 #pragma unroll
@@ -62,7 +61,7 @@ inline QuarterTurns quarter_turns(f32 angle) {
   return turns;
 }
 
-inline QuarterTurns quarter_turns(f64 angle) {
+constexpr QuarterTurns quarter_turns(f64 angle) {
   // Earlier chunks would only add whole turns.
   const i32 first = max(static_cast<i32>(bit_cast<u64>(angle) >> 52 & 0x7FF) - (1023 + 54), 0) / 24;
   const ChunkWindow window(first);
@@ -84,7 +83,7 @@ struct ReducedAngle {
   Bits<T> quadrant;  ///< In the low two bits.
 
   template <class Angle>
-  explicit ReducedAngle(Angle angle) {
+  constexpr explicit ReducedAngle(Angle angle) {
     if (angle > per_type<Angle>(0x1p17F, 0x1p20)) {
       const QuarterTurns turns = quarter_turns(angle);
       const auto [high, low] = turns.fraction;
@@ -106,7 +105,7 @@ struct ReducedAngle {
  private:
   /// Cody and Waite's reduction, by parts that add up to pi/2.
   template <class Wide, int count>
-  void subtract_multiple(Wide angle, const Wide (&parts)[count]) {
+  constexpr void subtract_multiple(Wide angle, const Wide (&parts)[count]) {
     const auto [multiple, bits] = NearestInteger<Wide>(angle, Wide(0x1.45f306dc9c883p-1));
 #pragma unroll
     for (int i = 0; i < count; ++i) angle = multiply_add(multiple, -parts[i], angle);
@@ -122,7 +121,7 @@ struct SineAndCosine {
   T cosine;
 
   template <class Angle>
-  explicit SineAndCosine(Angle angle) {
+  constexpr explicit SineAndCosine(Angle angle) {
     const auto [r, quadrant] = ReducedAngle<T>(abs(angle));
     const T s = odd_series(r, per_type<T>(sin_terms_f32, sin_terms_f64));
     const T c =
@@ -135,7 +134,7 @@ struct SineAndCosine {
 
  private:
   /// Negates x if the top bit of `bits` is set.
-  static T flip_sign(T x, Bits<T> bits) {
+  static constexpr T flip_sign(T x, Bits<T> bits) {
     return bit_cast<T>(bit_cast<Bits<T>>(x) ^ (bits & bit_cast<Bits<T>>(T(-0.0))));
   }
 };
@@ -143,38 +142,31 @@ struct SineAndCosine {
 }  // namespace detail
 
 template <detail::Arithmetic T>
-auto sin(T x) {
+constexpr auto sin(T x) {
   return detail::SineAndCosine<detail::Real<T>>(detail::Real<T>(x)).sine;
 }
 
 template <detail::Arithmetic T>
-auto cos(T x) {
+constexpr auto cos(T x) {
   return detail::SineAndCosine<detail::Real<T>>(detail::Real<T>(x)).cosine;
 }
 
 template <detail::Arithmetic T>
-auto tan(T x) {
+constexpr auto tan(T x) {
   // In f32, the errors of the two would add up to 3 ULP.
   const detail::SineAndCosine<f64> both{detail::Real<T>(x)};
   return static_cast<detail::Real<T>>(both.sine / both.cosine);
 }
 
-template <detail::Arithmetic A, detail::Arithmetic B>
-auto atan2(A rise, B run) {
-  using namespace detail;
-  using R = Real<A, B>;
-  const R y = abs(R(rise));
-  const R x = abs(R(run));
-  const bool steep = y > x;
-  // Two zeros and two infinities have no quotient, but do have an angle.
-  const f64 slope = x == y ? (x == 0 ? 0 : 1) : f64(steep ? x : y) / f64(steep ? y : x);
-  const f64 z = slope * slope;
-  const f64 series =
-      is_same<R, f32> ? polynomial(z, short_atan_terms_f64) : polynomial(z, atan_terms_f64);
-  const f64 octant = multiply_add(slope * z, series, slope);
-  const f64 quarters = steep ? 1 : signbit(run) ? 2 : 0;
-  const f64 rest = multiply_add(quarters, half_pi_low, steep != signbit(run) ? -octant : octant);
-  return copysign(static_cast<R>(multiply_add(quarters, half_pi_high, rest)), R(rise));
+template <class T>
+constexpr void sincos(detail::If<true, T, void> x, T* sine, T* cosine) {
+  const detail::SineAndCosine<T> both(x);
+  *sine = both.sine;
+  *cosine = both.cosine;
 }
 
 }  // namespace kernary
+
+// clang-format off
+KERNARY_SPELL(cos) KERNARY_SPELL(sin) KERNARY_SPELL(sincos) KERNARY_SPELL(tan)
+    // clang-format on

@@ -108,7 +108,9 @@ class BundlePlanner {
     if (device == DeviceType::meta) return {std::nullopt};
     std::vector<std::optional<Target>> targets;
     for (const Target target : targets_) {
-      if (target.device_type() == device) targets.emplace_back(target);
+      const Target own = target_for(op.with_libraries(), target);
+      if (target.device_type() == device && std::ranges::count(targets, own) == 0)
+        targets.emplace_back(own);
       const std::optional<Target> faster = target.with_bf16();
       if (faster && device == DeviceType::cpu && std::ranges::count(targets_, *faster) == 0 &&
           has_bf16_products(op, plan)) {

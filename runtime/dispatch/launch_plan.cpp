@@ -85,21 +85,25 @@ class LaunchPlan::Maker {
     plan_.integers_.reserve(prepared.integer_count);
     const bool is_on_gpu = plan_.device_.type == DeviceType::cuda;
     if (!is_on_gpu) plan_.cpu_launches_.reserve(prepared.steps.size());
+    bool has_product = false;
     for (std::uint32_t i = 0; i < prepared.steps.size(); ++i) {
       const Step& step = prepared.steps[i];
       if (value(step.condition) == 0) continue;
       if (step.code == nullptr) {
         fail(ErrorCode::load, "{}: a launch names an artifact that its entry lacks", plan_.op_);
       }
-      if (std::holds_alternative<Recipe::Range>(recipe_.launches[i].geometry)) {
+      const Recipe::Launch& written = recipe_.launches[i];
+      if (std::holds_alternative<Recipe::Range>(written.geometry)) {
         add_cpu_launch(i, step);
-      } else {
+      } else if (written.product) {
+        has_product = add_product(i, step, *written.product);
+      } else if (written.if_product.value_or(has_product) == has_product) {
         add_gpu_launch(i, step);
       }
     }
     const std::int64_t workspace_bytes = value(prepared.workspace_bytes);
     if (workspace_bytes < 0) fail("a recipe asks for a workspace of {} bytes", workspace_bytes);
-    if (takes_runtime_memory_) plan_.workspace_bytes_ = workspace_bytes;
+    if (takes_runtime_memory_) plan_.workspace_bytes_ = checked_add(workspace_bytes, cublas_bytes_);
     if (plan_.gpu_launches_.size() >= cuda::Replay::min_launches && may_replay()) {
       plan_.replay_ = std::make_unique<cuda::Replay>(*plan_.gpu_);
     }
@@ -230,16 +234,48 @@ class LaunchPlan::Maker {
       fail("{}: the call has too many operands and dimensions for one CUDA launch", plan_.op_);
     }
     if (plan_.gpu_ == nullptr) plan_.gpu_ = &cuda::gpu(plan_.device_);
-    const cuda::Handle function = step.code->cuda_function(*plan_.gpu_, step.function);
-    if (geometry.shared_bytes != 0)
-      plan_.gpu_->allow_shared_memory(function, geometry.shared_bytes);
+    const Recipe::Launch& written = recipe_.launches[index];
+    const GpuFunction function = load_function(step, step.function, geometry);
+    const GpuFunction unaligned = written.unaligned_function.empty()
+                                      ? GpuFunction()
+                                      : load_function(step, written.unaligned_function, geometry);
     const Launch launch = add_inputs(index, step);
     if (launch.first_error >= 0 && plan_.gpu_errors_ == nullptr) {
       plan_.gpu_errors_ = &plan_.gpu_->status_words().intern({plan_.op_, recipe_.errors});
     }
-    const bool is_separate = !recipe_.launches[index].parameter_bytes.empty();
-    if (is_separate) narrow_parameters(recipe_.launches[index], launch);
-    plan_.gpu_launches_.push_back({launch, function, geometry, is_separate});
+    const bool is_separate = !written.parameter_bytes.empty();
+    if (is_separate) narrow_parameters(written, launch);
+    plan_.gpu_launches_.push_back({launch, function, unaligned, is_separate});
+  }
+
+  /// False if cuBLAS will not run it.
+  bool add_product(std::uint32_t index, const Step& step, const Recipe::MatrixProduct& product) {
+    std::vector<std::int64_t> integers;
+    integers.reserve(step.integers.size());
+    for (const ExprTable::Id integer : step.integers) integers.push_back(value(integer));
+    const std::optional<cuda::Gemm> gemm = cuda::Gemm::of(product, integers);
+    if (!gemm) return false;
+    if (plan_.gpu_ == nullptr) plan_.gpu_ = &cuda::gpu(plan_.device_);
+    if (plan_.gpu_->cublas() == nullptr) return false;
+    Launch launch = add_inputs(index, step);
+    plan_.bindings_.push_back(bind(Source::workspace, value(plan_.prepared_->workspace_bytes), {}));
+    cublas_bytes_ = cuda::Cublas::workspace_bytes;
+    launch.integer_count = 0;
+    const GpuFunction none{.words = ++launch.binding_count};
+    plan_.gpu_launches_.push_back({launch, none, {}, false, std::make_unique<cuda::Gemm>(*gemm)});
+    return true;
+  }
+
+  GpuFunction load_function(const Step& step, const std::string& name, cuda::Geometry geometry) {
+    GpuFunction function{step.code->cuda_function(*plan_.gpu_, name), geometry,
+                         static_cast<std::uint32_t>(step.operands.size() + step.integers.size())};
+    if (const ListedFunction* listed = step.code->listed(name)) {
+      function.geometry = {geometry.blocks, {listed->threads, 1, 1}, listed->shared_bytes};
+      function.words = std::max(function.words, listed->parameters);
+    }
+    if (function.geometry.shared_bytes != 0)
+      plan_.gpu_->allow_shared_memory(function.handle, function.geometry.shared_bytes);
+    return function;
   }
 
   /// The driver copies a word's low bytes, so only reals need converting.
@@ -247,18 +283,23 @@ class LaunchPlan::Maker {
     if (step.parameter_bytes.size() != step.operands.size() + step.integers.size()) {
       fail("{}: a recipe lacks the size of a launch's parameter", plan_.op_);
     }
-    for (std::size_t i = 0; i < step.operands.size(); ++i) {
-      plan_.bindings_[launch.first_binding + i].is_f32 =
-          step.operands[i].source == Source::real && step.parameter_bytes[i] == sizeof(float);
-    }
-    for (std::size_t i = 0; i < step.integers.size(); ++i) {
-      const std::int64_t integer = plan_.integers_[launch.first_integer + i];
-      const int bits = 8 * step.parameter_bytes[step.operands.size() + i];
+    const auto require_fit = [&](std::int64_t integer, std::size_t place) {
+      const int bits = 8 * step.parameter_bytes[place];
       if (bits > 0 && bits < 64 && (integer < 0 ? ~integer : integer) >> (bits - 1) != 0) {
         fail("{}: the call is too large: {} does not fit the kernel's {}-bit parameter", plan_.op_,
              integer, bits);
       }
+    };
+    for (std::size_t i = 0; i < step.operands.size(); ++i) {
+      ArgBinding& binding = plan_.bindings_[launch.first_binding + i];
+      const Source source = step.operands[i].source;
+      binding.is_f32 = source == Source::real && step.parameter_bytes[i] == sizeof(float);
+      binding.is_address = source == Source::tensor || source == Source::output ||
+                           source == Source::workspace || source == Source::weights;
+      if (source == Source::constant) require_fit(binding.constant, i);
     }
+    for (std::size_t i = 0; i < step.integers.size(); ++i)
+      require_fit(plan_.integers_[launch.first_integer + i], step.operands.size() + i);
   }
 
   Launch add_inputs(std::uint32_t index, const Step& step) {
@@ -379,6 +420,7 @@ class LaunchPlan::Maker {
   std::vector<Slot> output_slots_;
   std::vector<bool> is_checked_;  ///< For each slot.
   bool takes_runtime_memory_ = false;
+  std::int64_t cublas_bytes_ = 0;  ///< They follow the recipe's own workspace.
 };
 
 LaunchPlan::LaunchPlan(const Binding& call, const Recipe& recipe, const Symbols& symbols,

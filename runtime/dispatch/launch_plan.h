@@ -124,7 +124,8 @@ class LaunchPlan {
     };
     Kind kind;
     std::uint8_t element_bytes = 0;
-    bool is_f32 = false;  ///< A GPU function takes the f64 as an f32.
+    bool is_f32 = false;      ///< A GPU function takes the f64 as an f32.
+    bool is_address = false;  ///< Set only where alignment picks the function.
     Slot from = 0;
     std::int64_t constant = 0;
   };
@@ -143,10 +144,16 @@ class LaunchPlan {
     std::int64_t grain;
     [[nodiscard]] bool is_parallel() const { return units / 2 >= grain; }
   };
+  struct GpuFunction {
+    cuda::Handle handle = nullptr;
+    cuda::Geometry geometry{};
+    std::uint32_t words = 0;  ///< Those after the launch's own are 0.
+  };
   struct GpuLaunch : Launch {
-    cuda::Handle function;
-    cuda::Geometry geometry;
+    GpuFunction function;
+    GpuFunction unaligned;  ///< Its handle is null if `function` takes any addresses.
     bool has_separate_parameters;
+    std::unique_ptr<const cuda::Gemm> gemm;  ///< In place of `function`.
   };
   struct ListItem {
     Slot position;

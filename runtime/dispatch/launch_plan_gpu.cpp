@@ -45,7 +45,7 @@ class LaunchPlan::GpuCall {
 
   void time_each(CallTimer& timer) {
     for (const GpuLaunch& launch : plan_.gpu_launches_) {
-      const auto& [x, y, z] = launch.geometry.blocks;
+      const auto& [x, y, z] = launch.function.geometry.blocks;
       timer.add(plan_.describe(launch, std::int64_t{x} * y * z, true),
                 gpu_.time(kernel_of(launch), stream_));
     }
@@ -55,6 +55,7 @@ class LaunchPlan::GpuCall {
   cuda::Kernel kernel_of(const GpuLaunch& launch) {
     if (launch.first_error >= 0) lease_status_word(launch.first_error);
     std::int64_t* next = words_.data();
+    std::int64_t address_bits = 0;
     for (const ArgBinding& binding : plan_.bindings_of(launch)) {
       std::int64_t word = read(binding, values_);
       if (binding.kind == ArgBinding::Kind::element) {
@@ -63,11 +64,16 @@ class LaunchPlan::GpuCall {
       } else if (binding.is_f32) {
         word = std::bit_cast<std::uint32_t>(static_cast<float>(std::bit_cast<double>(word)));
       }
+      if (binding.is_address) address_bits |= word;
       *next++ = word;
     }
     next = std::copy_n(plan_.integers_.data() + launch.first_integer, launch.integer_count, next);
-    return {
-        launch.function, launch.geometry, {words_.data(), next}, launch.has_separate_parameters};
+    const bool is_unaligned = launch.unaligned.handle != nullptr && (address_bits & 15) != 0;
+    const GpuFunction& function = is_unaligned ? launch.unaligned : launch.function;
+    const std::span words = std::span(words_).first(function.words);
+    std::fill(next, std::to_address(words.end()), 0);
+    return {function.handle, function.geometry, words, launch.has_separate_parameters,
+            launch.gemm.get()};
   }
 
   void lease_status_word(std::int32_t first_error) {

@@ -89,6 +89,10 @@ CallTimer::Launch LaunchPlan::describe(const Launch& launch, std::int64_t units,
 }
 
 void LaunchPlan::raise_trap(std::int32_t trap) const {
+  if (trap > KERNARY_FAILED_ASSERTION) {
+    fail(ErrorCode::bad_data, "{}: the assertion on line {} failed", op_,
+         trap - KERNARY_FAILED_ASSERTION);
+  }
   if (trap != KERNARY_DIVISION_BY_ZERO) raise_status(op_, {}, 0, trap);
   fail(ErrorCode::bad_data, "{}: integer division by zero", op_);
 }

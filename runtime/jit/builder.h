@@ -53,7 +53,7 @@ class Builder {
 
  private:
   [[nodiscard]] Compiler& compiler_for(const Program& program) const {
-    return driver_.compiler_for(program.target.device_type());
+    return driver_.compiler_for(program.target.device_type(), program.sources.get());
   }
   Shared in_memory(const Program& program);
   std::optional<Artifact> stored(const Program& program);

@@ -7,6 +7,7 @@ namespace kernary {
 Code::Code(const Artifact& artifact) : key_(artifact.key) {
   if (Target::parse(artifact.target).device_type() == DeviceType::cuda) {
     gpu_image_ = artifact.image;
+    listed_ = listed_functions(gpu_image_);
   } else {
     image_.emplace(artifact.image, key_);
   }
@@ -14,7 +15,14 @@ Code::Code(const Artifact& artifact) : key_(artifact.key) {
 
 cuda::Handle Code::cuda_function(cuda::Gpu& gpu, const std::string& name) const {
   const ForkWindow window;  // Loading a module can take seconds, and a child cannot use the GPU.
-  return gpu.function(key_, gpu_image_, name);
+  const ListedFunction* own = listed(name);
+  if (own == nullptr) return gpu.function(key_, gpu_image_, name);
+  return gpu.function(key_ + name, own->module, own->symbol);
+}
+
+const ListedFunction* Code::listed(const std::string& name) const {
+  const auto found = listed_.find(name);
+  return found != listed_.end() ? &found->second : nullptr;
 }
 
 const Code* CodeLoader::find(const std::string& key) {

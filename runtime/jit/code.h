@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "cache/recipe/module_list.h"
 #include "cache/store/records.h"
 #include "runtime/backends/cpu/image.h"
 #include "runtime/backends/cuda/gpu.h"
@@ -17,8 +18,11 @@ namespace kernary {
 /// An artifact, loaded.
 class Code {
  public:
-  /// Throws if a CPU image is malformed.
+  /// Throws if the image is malformed.
   explicit Code(const Artifact& artifact);
+  Code(const Code&) = delete;
+  Code& operator=(const Code&) = delete;
+  ~Code() = default;
 
   [[nodiscard]] const std::string& key() const { return key_; }
   [[nodiscard]] KernaryKernel cpu_function(std::string_view name) const {
@@ -26,11 +30,14 @@ class Code {
   }
   /// Loads the image on that GPU, the first time. Call it with no mutex held.
   [[nodiscard]] cuda::Handle cuda_function(cuda::Gpu& gpu, const std::string& name) const;
+  /// Null unless the image says how that function is launched.
+  [[nodiscard]] const ListedFunction* listed(const std::string& name) const;
 
  private:
   std::string key_;
   std::optional<cpu::Image> image_;
   std::string gpu_image_;
+  std::map<std::string, ListedFunction> listed_;  ///< They point into `gpu_image_`.
 };
 
 /// Loads each artifact once, and keeps it loaded. Safe to share between threads.

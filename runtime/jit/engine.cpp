@@ -149,8 +149,9 @@ std::optional<Engine::Served> Engine::serve(OpSlot& op, Guard given, WaitPolicy 
 
 Jit::Request Engine::request_for(OpSlot& op, const std::shared_ptr<Finder>& finder,
                                  const Lookup& lookup, const Plan& plan) {
-  const std::optional<Target> target =
+  std::optional<Target> target =
       machine_.target_for(device_of(lookup.call().guard()), has_bf16_products(finder->op(), plan));
+  if (target) target = target_for(finder->op().with_libraries(), *target);
   return jit_.prepare(op, finder, lookup.exact_guard(), make_variants(finder->op(), plan, target));
 }
 
@@ -194,12 +195,14 @@ std::optional<Found> Engine::miss(OpSlot& op, const std::shared_ptr<Finder>& fin
   // A graph cannot even be planned without its text.
   const bool is_unloaded_graph = plan.recipe.outputs.empty();
   if (!may_compile()) return refuse("compiling is off", remedy_for(nearest, is_unloaded_graph));
-  if (is_unloaded_graph) return refuse_for_want_of_source();
+  if (is_unloaded_graph || (overload.launches_triton() && !overload.triton))
+    return refuse_for_want_of_source();
 
   Jit::Request request = request_for(op, finder, lookup, plan);
   if (request.cached && wait_policy != WaitPolicy::wait)
     return jit_.serve_cached(std::move(request));
   if (!request.cached && !finder->op().sources()) return refuse_for_want_of_source();
+  if (!request.cached) recompiles_.note(call.guard(), plan);
   if (wait_policy == WaitPolicy::wait ||
       (wait_policy == WaitPolicy::by_policy && on_miss_ == OnMiss::compile)) {
     return jit_.build(request);

@@ -15,6 +15,7 @@
 #include "runtime/dispatch/thread_caches.h"
 #include "runtime/jit/jit.h"
 #include "runtime/jit/op_slot.h"
+#include "runtime/jit/recompile_watch.h"
 #include "runtime/jit/recorder.h"
 
 namespace kernary {
@@ -106,6 +107,7 @@ class Engine {
   std::mutex mutex_;  ///< For the next two.
   std::map<std::string, OpSlot, std::less<>> ops_;
   std::map<Field, std::uint64_t> misses_;
+  RecompileWatch recompiles_;
   /// Last, so that its thread stops before what it uses is destroyed.
   Jit jit_;
 };

@@ -80,6 +80,7 @@ std::shared_ptr<Candidate> Candidate::read(Entry entry, const OpDefinition& op,
   auto candidate = std::make_shared<Candidate>(
       std::move(entry), binding ? std::move(binding->guard) : Guard{op.name(), {}, {}});
   candidate->source_ = source;
+  candidate->with_libraries_ = op.with_libraries();
   candidate->stale_source_ = std::move(stale);
   return candidate;
 }

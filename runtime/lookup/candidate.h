@@ -40,6 +40,7 @@ class Candidate {
   [[nodiscard]] EntrySource* source() const { return source_; }
   /// Null unless it is from a bundle.
   [[nodiscard]] Store* bundle() const;
+  [[nodiscard]] const SourceSet& with_libraries() const { return with_libraries_; }
   /// Set if the op has changed since the entry was built.
   [[nodiscard]] const std::optional<Difference>& stale_source() const { return stale_source_; }
 
@@ -63,6 +64,7 @@ class Candidate {
   Looseness looseness_;
   std::optional<Target> target_;
   EntrySource* source_ = nullptr;
+  SourceSet with_libraries_;  ///< Of its op.
   std::optional<Difference> stale_source_;
   std::once_flag parsed_;
   std::optional<Recipe> recipe_;

@@ -20,13 +20,35 @@ std::optional<Target> ThisMachine::target_for(Device device, bool has_bf16_produ
   return has_bf16_products ? native_for_bf16_ : native_;
 }
 
-ThisMachine::Wanted ThisMachine::wanted_for(Device device) const {
-  const Target best = target_for(device, false).value();
-  Wanted wanted{{best.name()}, driver_.compiler_for(device.type).identity().value_or("")};
+std::set<std::string> ThisMachine::compilers_for(DeviceType device,
+                                                 const SourceSet& with_libraries) const {
+  std::set<std::string> identities;
+  for (const auto& sources : with_libraries) {
+    const auto& identity = driver_.compiler_for(device, sources.get()).identity();
+    if (!identity) return {};
+    identities.insert(*identity);
+  }
+  if (const auto& usual = driver_.compiler_for(device).identity()) identities.insert(*usual);
+  return identities;
+}
+
+ThisMachine::Wanted ThisMachine::wanted_for(const Guard& call, const OpDefinition& op) const {
+  const Device device = device_of(call);
+  const Target best = kernary::target_for(op.with_libraries(), target_for(device, false).value());
+  Wanted wanted{{best.name()}, ""};
+  // A graph's parts may have several compilers, and then `mismatches` sorts its entries out.
+  if (!op.overloads().front().graph || op.with_libraries().empty() ||
+      device.type == DeviceType::cpu)
+    wanted.compiler = driver_.compiler_for(device.type, op.sources().get()).identity().value_or("");
   if (device.type != DeviceType::cpu) return wanted;
+  // Each target costs a request. A graph can have bf16 tensors that the call does not show.
+  bool may_have_bf16 = op.overloads().front().graph != nullptr;
+  for_each_tensor(call, [&](const auto& /*name*/, const TensorPattern& each) {
+    may_have_bf16 |= each.dtype == DType::bf16;
+  });
   for (const Target other : Target::cpu_targets()) {
     const bool is_wanted =
-        wanted.compiler.empty() ? host_.can_run(other) : other == native_for_bf16_;
+        wanted.compiler.empty() ? host_.can_run(other) : may_have_bf16 && other == native_for_bf16_;
     if (other != best && is_wanted) wanted.targets.push_back(other.name());
   }
   return wanted;
@@ -58,20 +80,26 @@ std::vector<Difference> ThisMachine::mismatches(const Candidate& candidate,
   if (auto lacking = target_mismatch(*target, device)) return {std::move(*lacking)};
   if (candidate.bundle() != nullptr) return {};
   // With no compiler installed, whatever the writable cache has is better than nothing.
-  const auto& compiler = driver_.compiler_for(target->device_type()).identity();
-  if (!compiler || (candidate.entry().format == 1 && !may_compile_)) return {};
+  const std::set<std::string> compilers =
+      compilers_for(target->device_type(), candidate.with_libraries());
+  if (compilers.empty() || (candidate.entry().format == 1 && !may_compile_)) return {};
   std::vector<Difference> found;
-  const Target best = target_for(device, *target != target->plain()).value_or(*target);
+  const Target best = kernary::target_for(
+      candidate.with_libraries(), target_for(device, *target != target->plain()).value_or(*target));
   if (*target != best) found.push_back({"", Field::target, target->name(), best.name()});
-  if (const std::string& builder = candidate.entry().compiler; builder != *compiler) {
-    found.push_back({"", Field::compiler, abbreviated(builder), abbreviated(*compiler)});
-  }
+  const std::string& builders = candidate.entry().compiler;
+  const auto is_here = [&](std::string_view each) { return compilers.contains(std::string(each)); };
+  if (builders.empty() || !std::ranges::all_of(split(builders, ' '), is_here))
+    found.push_back({"", Field::compiler, abbreviated(builders), abbreviated(*compilers.begin())});
   return found;
 }
 
 std::vector<Difference> OneTarget::mismatches(const Candidate& candidate,
                                               const Call& /*call*/) const {
-  if (!candidate.target() || candidate.entry().target == target_) return {};
+  // The GPU that is named by sm_90 also runs sm_90a.
+  if (!candidate.target() || candidate.entry().target == target_ ||
+      candidate.entry().target == target_ + "a")
+    return {};
   return {{"", Field::target, candidate.entry().target, target_}};
 }
 

@@ -41,11 +41,15 @@ class ThisMachine final : public EntryRules {
     std::vector<std::string> targets;
     std::string compiler;  ///< Empty if any will do.
   };
-  [[nodiscard]] Wanted wanted_for(Device device) const;
+  [[nodiscard]] Wanted wanted_for(const Guard& call, const OpDefinition& op) const;
   /// Why this machine cannot run a target's code, if it cannot. `gpu` matters for a GPU target.
   [[nodiscard]] std::optional<Difference> target_mismatch(Target target, Device gpu) const;
 
  private:
+  /// The identity of each compiler that may build a part of the op. Empty if one cannot run.
+  [[nodiscard]] std::set<std::string> compilers_for(DeviceType device,
+                                                    const SourceSet& with_libraries) const;
+
   Driver& driver_;
   bool may_compile_;
   Target native_ = Target::native();

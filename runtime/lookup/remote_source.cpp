@@ -10,7 +10,7 @@ void RemoteSource::search(const Lookup& lookup, const Usable& usable, std::optio
   const Device device = device_of(lookup.call().guard());
   if (device.type == DeviceType::meta) return;
   if (lookup.polls() && asked_.contains_else_add(lookup.exact_text())) return;
-  const auto [targets, compiler] = machine_.wanted_for(device);
+  const auto [targets, compiler] = machine_.wanted_for(lookup.call().guard(), op_);
   std::vector<Entry> entries =
       remote_.entries(lookup.exact_text(), op_.source_digest(), targets, compiler);
   for (const auto& candidate : read_candidates(std::move(entries), op_, this)) {

@@ -39,6 +39,8 @@ inline std::vector<std::string> calls_of_every_form() {
       "index_select(f16[3,101,7], 1, i32[60])",
       "gather(f32[101,9], 0, i64[200,7])",
       "embedding(i64[4,5], c128[101,33])",
+      "embedding(i64[9], f16[101,36])",
+      "index(u8[101,32], [i64[9]])",
       "index(f32[101,3,101], [i64[9,1], none, i32[40]])",
       "index_put(f32[101,3], [i64[500]], f32[3], true)",
       // Whole words, because an atomic byte is exchanged with its neighbours.

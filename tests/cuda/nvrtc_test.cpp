@@ -153,6 +153,17 @@ TEST_F(Nvrtc, PtxHasWideAccessesAndNoDivision) {
   }
 }
 
+TEST_F(Nvrtc, IndexingMoves128BitsOfARowAtOnce) {
+  const std::vector<Artifact> built = artifacts(
+      "index_select(f32[N,D]@cuda, 0, i64[J]@cuda)\nembedding(i64[S]@cuda, f16[V,768]@cuda)\n"
+      "index(u8[N,D]@cuda, [i64[J]@cuda])\nindex_put(f32[N,D]@cuda, [i64[J]@cuda], f32[J,D]@cuda)",
+      {"--target", "compute_80"});
+  EXPECT_EQ(built.size(), 4);
+  for (const Artifact& artifact : built) {
+    EXPECT_THAT(artifact.image, AllOf(HasSubstr("ld.global.nc.v4"), HasSubstr("st.global.v4")));
+  }
+}
+
 TEST_F(Nvrtc, OneBundleHoldsCpuCodeAndManyGpusAndIsReproducible) {
   const std::string manifest =
       R"j({"targets": ["x86-64-v3", "sm_75", "sm_121", "compute_90"], "calls": ["neg(f32[N])", "neg(f32[N]@cuda)"]})j";

@@ -20,6 +20,8 @@ function(kernary_add_fuzzer name layer)
 endfunction()
 
 kernary_add_fuzzer(notation kernary_cache)
+kernary_add_fuzzer(module_list kernary_cache)
+kernary_add_fuzzer(python_file kernary_compiler)
 kernary_add_fuzzer(declaration kernary_compiler)
 kernary_add_fuzzer(graph kernary_compiler)
 kernary_add_fuzzer(safetensors kernary_compiler)

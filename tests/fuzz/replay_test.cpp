@@ -25,6 +25,8 @@ TEST(FuzzSeeds, Safetensors) { replay("safetensors", fuzz::safetensors); }
 TEST(FuzzSeeds, Manifest) { replay("manifest", fuzz::manifest); }
 TEST(FuzzSeeds, Npy) { replay("npy", fuzz::npy); }
 TEST(FuzzSeeds, Entry) { replay("entry", fuzz::entry); }
+TEST(FuzzSeeds, ModuleList) { replay("module_list", fuzz::module_list); }
+TEST(FuzzSeeds, PythonFile) { replay("python_file", fuzz::python_file); }
 
 TEST(FuzzSeeds, Image) {
 #ifndef __x86_64__

@@ -21,5 +21,9 @@ bool npy(std::string_view input);
 bool image(std::string_view input);
 /// A built-in's guard on one line, then a recipe. It is worked out for a call, and never launched.
 bool entry(std::string_view input);
+/// A CUDA image that lists its modules.
+bool module_list(std::string_view input);
+/// A Triton kernel file: its imports, its declarations and the arguments of its launches.
+bool python_file(std::string_view input);
 
 }  // namespace kernary::fuzz

@@ -12,6 +12,12 @@ namespace {
 
 using Real = long double;
 
+/// Near its zeros below -2, only the absolute error is small.
+Real lifted_lgamma(Real x, Real /*y*/) {
+  int sign = 0;
+  return ::lgammal_r(x, &sign) + (x > -11 && x < -2 ? 100 : 0);
+}
+
 struct Function {
   const char* expression;
   Real (*reference)(Real, Real);
@@ -46,6 +52,20 @@ constexpr std::array functions = {
     UNARY(round, 0, 0),
     UNARY(rint, 0, 0),
     UNARY(floor, 0, 0),
+    UNARY(asin, 2.4, 2.4),
+    UNARY(acos, 1.3, 1.3),
+    UNARY(atan, 0.6, 2.6),
+    UNARY(asinh, 2, 2),
+    UNARY(acosh, 2.2, 2.2),
+    UNARY(atanh, 2, 2),
+    UNARY(cbrt, 1, 1),
+    UNARY(erfc, 0.7, 6),
+    UNARY(tgamma, 0.6, 6),
+    UNARY(logb, 0, 0),
+    BINARY(remainder, 0, 0),
+    BINARY(fdim, 0.501, 0.501),
+    Function{"exp10(x)", [](Real x, Real) { return std::pow(10.0L, x); }, 0.6, 1.3},
+    Function{"x > -11 && x < -2 ? lgamma(x) + 100 : lgamma(x)", lifted_lgamma, 0.6, 5},
     BINARY(pow, 0.6, 1.5),
     BINARY(hypot, 0.6, 1.5),
     BINARY(atan2, 0.6, 2.6),

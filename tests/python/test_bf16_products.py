@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import torch
 import torch.nn.functional as F
-from test_model_ops import channels_last, packed, with_gaps
 
 import kernary
+from test_model_ops import channels_last, packed, with_gaps
 
 CPU_FLAGS = Path("/proc/cpuinfo").read_text().split()
 

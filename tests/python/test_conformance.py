@@ -27,9 +27,10 @@ OPS = """
     threshold tan sinh cosh exp2 log2 log10 atan atan2 trunc fmod isinf isfinite logical_xor
     bitwise_not sub tanh where sum mean prod amax amin argmax argmin any all var cumsum softmax
     log_softmax layer_norm rms_norm cat index_select gather embedding index_put tril triu matmul
-    linear
+    linear acos acosh asin asinh atanh copysign erfc hypot lgamma signbit
 """.split()  # noqa: SIM905
 REAL_ONLY = {"softsign", "tan", "sinh", "cosh", "exp2", "log2", "log10", "atan"}
+REAL_ONLY |= {"acos", "acosh", "asin", "asinh", "atanh"}
 # These work in 16 bits in PyTorch, or round between their steps, so it is asked in f64.
 ACCUMULATING = set(OPS[OPS.index("sum") : OPS.index("cat")]) | {"matmul", "linear"}
 

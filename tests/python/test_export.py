@@ -2,6 +2,7 @@
 
 import io
 import json
+import platform
 import re
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def exported(tmp_path):
             model, sizes = Function(model), sizes and (sizes,)
         folder = tmp_path / "graph"
         manifest = kernary.torch.export(model, args, folder, dynamic_shapes=sizes, **options)
-        kernary.precompile(manifest, tmp_path / "model.kbundle")
+        kernary.precompile(manifest, tmp_path / "model.kbundle", targets=["native"])
         bundled = kernary.Cache(tmp_path / "empty", tmp_path / "model.kbundle", on_miss="error")
         return bundled.op("model")
 
@@ -336,3 +337,16 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     exec("\n".join(re.findall(r"^```python\n(.*?)^```", manual, re.MULTILINE | re.DOTALL)), names)
     expected = names["model"](torch.tensor([[7, 8, 9]])).detach()
     torch.testing.assert_close(torch.from_numpy(names["y"]), expected)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its targets are those of x86-64")
+def test_the_manifest_names_the_common_targets_and_keeps_the_users_own(tmp_path):
+    def targets():
+        manifest = kernary.torch.export(torch.nn.ReLU(), (torch.ones(2),), tmp_path)
+        return json.loads(manifest.read_text())["targets"]
+
+    assert targets() == ["x86-64-v3", "x86-64-v4"]
+    (tmp_path / "kernels.json").write_text(
+        '{"targets": ["aarch64"], "calls": ["neg(f32[N]@cuda)"]}'
+    )
+    assert targets() == ["aarch64", "sm_80", "sm_90", "compute_75"]

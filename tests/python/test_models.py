@@ -28,7 +28,7 @@ def export(example, folder):
 
 
 def check_from_bundle(example, folder, sizes):
-    kernary.precompile(export(example, folder), folder / "model.kbundle")
+    kernary.precompile(export(example, folder), folder / "model.kbundle", targets=["native"])
     cache = kernary.Cache(folder / "empty", bundles=folder / "model.kbundle", on_miss="error")
     for batch, length in sizes:
         inputs = example.inputs(batch, length)
@@ -79,7 +79,9 @@ def test_more_layers_cost_no_more_compiles(tmp_path):
     def artifacts(layers):
         folder = tmp_path / str(layers)
         manifest = export(models.llama(layers), folder)
-        return kernary.precompile(manifest, folder / "model.kbundle")["artifacts"]
+        return kernary.precompile(manifest, folder / "model.kbundle", targets=["native"])[
+            "artifacts"
+        ]
 
     assert artifacts(2) == artifacts(8)
 

@@ -44,10 +44,10 @@ std::string try_compiler(std::string_view call, Target target) {
   const Declaration& overload = op.overloads().front();
   const Plan plan = make_plan(overload, op.bind(parse_guard(call)).guard);
   Driver driver;
-  Compiler& compiler = driver.compiler_for(target.device_type());
+  CppCompiler& compiler = driver.compiler_for(target.device_type());
   const Artifact artifact =
       compiler.compile(make_variants(op, plan, target).back().programs.front());
-  const auto& [worker, libraries, device, missing] = compiler.parts();
+  const auto& [worker, libraries, device, missing, headers] = compiler.parts();
   return fmt::format("{} works{}; its identity is {}", worker.string(),
                      libraries.empty() ? "" : " with " + libraries.front().string(),
                      abbreviated(artifact.compiler));

@@ -18,6 +18,8 @@ namespace {
 
 /// A mark is a call of an undefined function with this prefix, which returns its argument.
 constexpr llvm::StringRef mark_prefix = "kernary.divisor.";
+/// As in kernels_src/loops/cpu/machine.h.
+constexpr llvm::StringRef assertion_name = "kernary.assertion";
 
 bool is_loop_template(const llvm::Function& function) {
   // Free functions, const members, and the lambdas inside each.
@@ -62,10 +64,10 @@ void mark(llvm::Instruction& division) {
   division.setOperand(1, builder.CreateSelect(negates, llvm::ConstantInt::get(type, 1), divisor));
 }
 
-std::vector<llvm::CallInst*> marks_in(llvm::Module& module) {
+std::vector<llvm::CallInst*> marks_in(llvm::Module& module, llvm::StringRef prefix = mark_prefix) {
   std::vector<llvm::CallInst*> marks;
   for (llvm::Function& function : module) {
-    if (!function.getName().starts_with(mark_prefix)) continue;
+    if (!function.getName().starts_with(prefix)) continue;
     for (llvm::User* user : function.users()) marks.push_back(llvm::cast<llvm::CallInst>(user));
   }
   return marks;
@@ -90,7 +92,7 @@ llvm::AttributeList with_leading_pointer(llvm::LLVMContext& context,
       .removeFnAttribute(context, llvm::Attribute::Memory);
 }
 
-/// A local variable of each kernel that says whether it has divided by zero.
+/// A local variable of each kernel that holds the highest code of its faults.
 class Flags {
  public:
   /// A function that was not inlined gets the address of its kernel's flag as a first parameter.
@@ -113,6 +115,14 @@ class Flags {
     for (llvm::CallInst* call : calls) add_argument(*call);
   }
 
+  void raise(llvm::Instruction& before, llvm::Value* code) {
+    llvm::Value* flag = of(*before.getFunction());
+    llvm::IRBuilder<> builder(&before);
+    llvm::Value* earlier = builder.CreateLoad(builder.getInt32Ty(), flag);
+    builder.CreateStore(builder.CreateBinaryIntrinsic(llvm::Intrinsic::umax, earlier, code), flag);
+  }
+
+ private:
   llvm::Value* of(llvm::Function& function) {
     if (is_helper(function)) return function.getArg(0);
     llvm::Value*& flag = flags_[&function];
@@ -120,7 +130,6 @@ class Flags {
     return flag;
   }
 
- private:
   static void add_parameter(llvm::Function& old) {
     llvm::Function* function = llvm::Function::Create(with_leading_pointer(*old.getFunctionType()),
                                                       old.getLinkage(), "", old.getParent());
@@ -156,13 +165,13 @@ class Flags {
     }
     for (llvm::Instruction* last : returns) {
       builder.SetInsertPoint(last);
-      llvm::Value* raised = builder.CreateIsNotNull(builder.CreateLoad(builder.getInt32Ty(), flag));
-      builder.SetInsertPoint(llvm::SplitBlockAndInsertIfThen(raised, last, false));
+      llvm::Value* code = builder.CreateLoad(builder.getInt32Ty(), flag);
+      builder.SetInsertPoint(
+          llvm::SplitBlockAndInsertIfThen(builder.CreateIsNotNull(code), last, false));
       llvm::Value* slot = builder.CreateGEP(builder.getPtrTy(), kernel.getArg(0),
                                             llvm::ConstantInt::getSigned(builder.getInt64Ty(), -1));
       builder
-          .CreateAlignedStore(builder.getInt32(KERNARY_DIVISION_BY_ZERO),
-                              builder.CreateLoad(builder.getPtrTy(), slot), llvm::Align(4))
+          .CreateAlignedStore(code, builder.CreateLoad(builder.getPtrTy(), slot), llvm::Align(4))
           ->setAtomic(llvm::AtomicOrdering::Monotonic);
     }
     return flag;
@@ -196,23 +205,29 @@ void unmark_constant_divisors(llvm::Module& module) {
 bool check_marked_divisors(llvm::Module& module) {
   unmark_constant_divisors(module);
   const std::vector<llvm::CallInst*> marks = marks_in(module);
+  const std::vector<llvm::CallInst*> assertions = marks_in(module, assertion_name);
   Flags flags;
   const auto is_in_helper = [](llvm::CallInst* call) { return is_helper(*call->getFunction()); };
-  if (std::ranges::any_of(marks, is_in_helper)) flags.pass_to_helpers(module);
+  if (std::ranges::any_of(marks, is_in_helper) || std::ranges::any_of(assertions, is_in_helper))
+    flags.pass_to_helpers(module);
+  for (llvm::CallInst* call : assertions) {
+    llvm::IRBuilder<> builder(call);
+    flags.raise(*call, builder.CreateAdd(call->getArgOperand(0),
+                                         builder.getInt32(KERNARY_FAILED_ASSERTION)));
+    call->eraseFromParent();
+  }
   for (llvm::CallInst* call : marks) {
-    llvm::Value* flag = flags.of(*call->getFunction());
     llvm::IRBuilder<> builder(call);
     llvm::Value* divisor = call->getArgOperand(0);
     llvm::Value* is_zero = builder.CreateIsNull(divisor);
     llvm::Value* any = divisor->getType()->isVectorTy() ? builder.CreateOrReduce(is_zero) : is_zero;
-    llvm::Type* word = builder.getInt32Ty();
-    builder.CreateStore(
-        builder.CreateOr(builder.CreateLoad(word, flag), builder.CreateZExt(any, word)), flag);
+    flags.raise(*call, builder.CreateSelect(any, builder.getInt32(KERNARY_DIVISION_BY_ZERO),
+                                            builder.getInt32(0)));
     call->replaceAllUsesWith(
         builder.CreateSelect(is_zero, llvm::ConstantInt::get(divisor->getType(), 1), divisor));
     call->eraseFromParent();
   }
-  return !marks.empty();
+  return !marks.empty() || !assertions.empty();
 }
 
 }  // namespace kernary::worker

@@ -16,7 +16,8 @@ void mark_divisors(llvm::Module& module);
 /// Lets the optimiser see the divisors that inlining has made constant.
 void unmark_constant_divisors(llvm::Module& module);
 
-/// Replaces the marks by checks. Returns whether there were any.
+/// Replaces the marks by checks, and has a failed `assert` set the same word. Returns whether there
+/// were any.
 bool check_marked_divisors(llvm::Module& module);
 
 }  // namespace kernary::worker

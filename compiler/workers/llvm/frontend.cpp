@@ -13,6 +13,7 @@
 #include "cache/base/hash.h"
 #include "compiler/driver/installation.h"
 #include "compiler/driver/protocol.h"
+#include "compiler/workers/llvm/standard_headers.h"
 
 namespace kernary::worker {
 namespace {
@@ -69,6 +70,8 @@ std::vector<const char*> arguments_for(const Machine& machine) {
       // Warnings are never shown, so those that mean a wrong result are errors.
       "-Wno-everything", "-Werror=return-type", "-Werror=uninitialized", "-Werror=date-time",
       "-Werror=infinite-recursion", "-ferror-limit", "5", "-ftemplate-backtrace-limit=1"};
+  for (const char* folder : standard_folders)
+    arguments.insert(arguments.end(), {"-isystem", folder});
   for (const std::string& option : machine.options) arguments.push_back(option.c_str());
   return arguments;
 }
@@ -150,6 +153,7 @@ std::unique_ptr<llvm::Module> Frontend::compile(llvm::LLVMContext& context, cons
   add_file(files, prelude_path, prelude);
   add_file(files, precompiled_path, precompiled(machine, prelude));
   add_file(files, protocol::main_path, source);
+  if (source.find("\n#include <") != std::string::npos) add_standard_headers(*files);
   clang::EmitLLVMOnlyAction action(&context);
   run(action, machine, files,
       {"-include-pch", precompiled_path, "-fno-validate-pch", protocol::main_path});

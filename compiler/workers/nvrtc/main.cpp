@@ -1,5 +1,6 @@
 // The program that compiles CUDA kernels. compiler/driver/protocol.h says how it is spoken to.
-// Its arguments are NVRTC's library and, if there is one, its library of built-ins.
+// Its arguments are NVRTC's library and, if there is one, its library of built-ins. Any that
+// start with -I name the folders of NVIDIA's headers.
 
 #include <dlfcn.h>
 
@@ -19,7 +20,10 @@ namespace {
 
 class Nvrtc {
  public:
-  explicit Nvrtc(std::span<char*> libraries) {
+  explicit Nvrtc(std::span<char*> arguments) {
+    std::vector<const char*> libraries;
+    for (const char* word : arguments)
+      (std::string_view(word).starts_with("-I") ? include_options_ : libraries).push_back(word);
     if (libraries.empty()) fail("the worker was given no NVRTC library");
     // Last first: NVRTC finds its built-ins only if they are loaded already.
     for (std::size_t i = libraries.size(); i-- > 0;) {
@@ -71,6 +75,11 @@ class Nvrtc {
     if (writes_a_global(ptx)) {
       fail("a kernel cannot have mutable global or static variables; pass the state as a tensor");
     }
+    if (ptx.find("%envreg") != std::string::npos) {
+      fail(
+          "synchronising a whole grid needs a cooperative launch, which Kernary does not make; "
+          "give the op two launches");
+    }
     return target.family() == Target::Family::ptx ? unless_unsound(std::move(ptx))
                                                   : fetch("nvrtcGetCUBIN", program);
   }
@@ -83,15 +92,15 @@ class Nvrtc {
   }
 
   [[nodiscard]] std::vector<std::string> options_for(Target target) const {
-    // As on the CPU: nothing is fused unless the source asks, and no file on disk is read.
-    std::vector<std::string> options = {"--gpu-architecture=" + target.name(),
-                                        "--std=c++20",
-                                        "--device-as-default-execution-space",
-                                        "--fmad=false",
-                                        "--no-source-include",
+    // As on the CPU: nothing is fused unless the source asks, and no file on disk is read but
+    // the headers that the driver has hashed.
+    std::vector<std::string> options = {"--gpu-architecture=" + target.name(), "--std=c++20",
+                                        "--device-as-default-execution-space", "--fmad=false",
                                         "--disable-warnings"};
     const int version = (100 * major_) + minor_;
-    if (version >= 1204) options.emplace_back("--minimal");
+    options.insert(options.end(), include_options_.begin(), include_options_.end());
+    if (include_options_.empty()) options.emplace_back("--no-source-include");
+    if (version >= 1204 && include_options_.empty()) options.emplace_back("--minimal");
     if (version >= 1209) options.emplace_back("--no-cache");
     return options;
   }
@@ -122,6 +131,7 @@ class Nvrtc {
     return bytes.substr(0, bytes.find('\0'));
   }
 
+  std::vector<const char*> include_options_;
   void* library_ = nullptr;
   int major_ = 0;
   int minor_ = 0;

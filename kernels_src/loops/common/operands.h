@@ -19,7 +19,7 @@ struct Split {
   void* states;
 };
 
-/// The operand that gives each element's place in its row.
+/// The operand that gives each element's place in its row, or in an elementwise op's result.
 template <Step step>
 struct Indices {
   static constexpr i64 element_bytes = sizeof(i64);
@@ -34,7 +34,7 @@ struct Indices {
 
   template <class Position>
   Steps line(const Position& at) const {
-    constexpr int rank = sizeof at.index / sizeof(i64);
+    constexpr int rank = sizeof at.index / sizeof at.index[0];
     i64 first = 0;
 #pragma unroll
     for (int dim = 0; dim < rank; ++dim) first += at.index[dim] * strides[dim];

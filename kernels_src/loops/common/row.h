@@ -3,6 +3,8 @@
 // The body is scalar code, and is run once for each element in each pass. Its n-th reduction
 // gathers values in pass n, and gives the result from then on. The pass is a constant once
 // everything is inlined, so each pass keeps only the arithmetic that it needs.
+//
+// Wanted by: Row
 #pragma once
 
 #include "../../prelude/element.h"

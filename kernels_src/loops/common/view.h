@@ -132,6 +132,16 @@ struct Reference {
   }
 };
 
+/// A last index that stands for 16 bytes of a dense axis, or for as many as are left.
+struct Lanes {
+  i64 first;
+  i64 left;
+  Lanes(i64 index, i64 size) : first(index), left(size - index) {}
+};
+/// What such an index names. Only a GPU has it.
+template <class E, Access access>
+struct LanesReference;
+
 template <class E, Access access, class... Kinds>
 struct View {
   /// The dtype, or f32 for a narrower float.
@@ -153,6 +163,13 @@ struct View {
             data + (axes.highest_offset() + 1) * E::bytes};
   }
 
+  LanesReference<E, access> at(i64 i, Lanes lanes) const {
+    return {at(i, lanes.first).address, lanes.left};
+  }
+  LanesReference<E, access> at(i64 i, i64 j, Lanes lanes) const {
+    return {at(i, j, lanes.first).address, lanes.left};
+  }
+
   /// An input's value, or for an output what `at` gives.
   template <class... Indices>
     requires(sizeof...(Indices) == sizeof...(Kinds) && (is_integer<Indices> && ...))
@@ -171,29 +188,9 @@ Optional<T> optional(bool present, T value) {
   return {present, value};
 }
 
-/// A float of 16 or 8 bits for a body that takes pointers. It converts to and from f32.
-template <class Bits>
-struct Narrow {
-  Bits stored;
-
-  Narrow() = default;
-  Narrow(f32 value) : stored(Bits::from(value)) {}
-  operator f32() const { return stored.widened(); }
-  Narrow& operator+=(f32 other) { return *this = *this + other; }
-  Narrow& operator-=(f32 other) { return *this = *this - other; }
-  Narrow& operator*=(f32 other) { return *this = *this * other; }
-  Narrow& operator/=(f32 other) { return *this = *this / other; }
-};
-
-template <class T>
-using Plain = If<is_narrow<T>, Narrow<T>, T>;
-
 }  // namespace kernary::detail
 
 namespace kernary {
-
-using half = detail::Narrow<detail::f16>;
-using bfloat16 = detail::Narrow<detail::bf16>;
 
 /// What a view's elements are read as.
 template <class View>

@@ -1,7 +1,9 @@
 // The operations that the shared prelude needs of a CPU.
 #pragma once
 
-#include "../../prelude/types.h"
+#include "../../prelude/folded.h"
+
+#define KERNARY_GLOBAL(name) using kernary::name;
 
 namespace kernary::detail::machine {
 
@@ -16,36 +18,44 @@ constexpr bool has_fma = false;
 #endif
 
 template <class T>
-T abs(T x) {
+constexpr T abs(T x) {
+  KERNARY_FOLD(abs(x));
   return __builtin_elementwise_abs(x);
 }
 template <class T>
-T ceil(T x) {
+constexpr T ceil(T x) {
+  KERNARY_FOLD(ceil(x));
   return __builtin_elementwise_ceil(x);
 }
 template <class T>
-T floor(T x) {
+constexpr T floor(T x) {
+  KERNARY_FOLD(floor(x));
   return __builtin_elementwise_floor(x);
 }
 /// To the nearest integer, whatever the thread's rounding mode is.
 template <class T>
-T rint(T x) {
+constexpr T rint(T x) {
+  KERNARY_FOLD(rint(x));
   return __builtin_elementwise_roundeven(x);
 }
 template <class T>
-T sqrt(T x) {
+constexpr T sqrt(T x) {
+  KERNARY_FOLD(sqrt(x));
   return __builtin_elementwise_sqrt(x);
 }
 template <class T>
-T trunc(T x) {
+constexpr T trunc(T x) {
+  KERNARY_FOLD(trunc(x));
   return __builtin_elementwise_trunc(x);
 }
 template <class T>
-T copysign(T x, T sign) {
+constexpr T copysign(T x, T sign) {
+  KERNARY_FOLD(copysign(x, sign));
   return __builtin_elementwise_copysign(x, sign);
 }
 template <class T>
-T fma(T a, T b, T c) {
+constexpr T fma(T a, T b, T c) {
+  KERNARY_FOLD(fma(a, b, c));
   return __builtin_elementwise_fma(a, b, c);
 }
 
@@ -57,6 +67,11 @@ inline f32 from_half(u16 bits) {
   return bit_cast<f32>(bit_cast<u32>(static_cast<f32>(bit_cast<_Float16>(bits))) & 0xFFFF'E000);
 }
 #endif
+
+/// The worker turns a call of this into a report of the line, and the kernel goes on.
+void report_assertion(i32 line) asm("kernary.assertion");
+#define KERNARY_ASSERT(holds, text) \
+  (holds ? void() : ::kernary::detail::machine::report_assertion(__LINE__))
 
 #ifdef __AVX512F__
 #define KERNARY_HAS_EXPONENT_INSTRUCTIONS

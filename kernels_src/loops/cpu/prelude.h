@@ -4,7 +4,13 @@
 // First, because the shared prelude is built on it.
 #include "machine.h"
 //
-#include "../../prelude/spellings.h"
+#include "../../prelude/complex_maths.h"
+#include "../../prelude/division.h"
+#include "../../prelude/error_function.h"
+#include "../../prelude/fma.h"
+#include "../../prelude/gamma.h"
+#include "../../prelude/representation.h"
+#include "../../prelude/standard.h"
 #include "../common/row.h"
 #include "kernel_abi.h"
 #include "points.h"
@@ -23,6 +29,13 @@
   extern "C" __attribute__((visibility("default"))) void name(                                \
       const KernaryOperand* __restrict operands, const long* __restrict integers, long begin, \
       long end)
+
+namespace kernary {
+
+using half = detail::Plain<detail::f16>;
+using bfloat16 = detail::Plain<detail::bf16>;
+
+}  // namespace kernary
 
 namespace kernary::detail {
 

@@ -1,7 +1,10 @@
 // The operations that the shared prelude needs of a GPU. It includes no CUDA header, for speed.
 #pragma once
 
-#include "../../prelude/types.h"
+#include "../../prelude/folded.h"
+
+// NVRTC has its own functions in the global namespace.
+#define KERNARY_GLOBAL(name)
 
 namespace kernary::detail::machine {
 
@@ -9,22 +12,25 @@ constexpr bool is_vectorised = false;
 constexpr bool has_rounding_modes = false;
 constexpr bool has_fma = true;
 
-inline f32 abs(f32 x) { return ::fabsf(x); }
-inline f64 abs(f64 x) { return ::fabs(x); }
-inline f32 ceil(f32 x) { return ::ceilf(x); }
-inline f64 ceil(f64 x) { return ::ceil(x); }
-inline f32 floor(f32 x) { return ::floorf(x); }
-inline f64 floor(f64 x) { return ::floor(x); }
-inline f32 rint(f32 x) { return ::rintf(x); }
-inline f64 rint(f64 x) { return ::rint(x); }
-inline f32 sqrt(f32 x) { return ::sqrtf(x); }
-inline f64 sqrt(f64 x) { return ::sqrt(x); }
-inline f32 trunc(f32 x) { return ::truncf(x); }
-inline f64 trunc(f64 x) { return ::trunc(x); }
-inline f32 copysign(f32 x, f32 sign) { return ::copysignf(x, sign); }
-inline f64 copysign(f64 x, f64 sign) { return ::copysign(x, sign); }
-inline f32 fma(f32 a, f32 b, f32 c) { return ::fmaf(a, b, c); }
-inline f64 fma(f64 a, f64 b, f64 c) { return ::fma(a, b, c); }
+#define KERNARY_INSTRUCTION(name, builtin) \
+  template <class T, class... Rest>        \
+  constexpr T name(T x, Rest... rest) {    \
+    KERNARY_FOLD(name(x, rest...));        \
+    if constexpr (is_same<T, f32>) {       \
+      return ::builtin##f(x, rest...);     \
+    } else {                               \
+      return ::builtin(x, rest...);        \
+    }                                      \
+  }
+// clang-format off
+KERNARY_INSTRUCTION(abs, fabs) KERNARY_INSTRUCTION(ceil, ceil) KERNARY_INSTRUCTION(floor, floor)
+KERNARY_INSTRUCTION(rint, rint) KERNARY_INSTRUCTION(sqrt, sqrt) KERNARY_INSTRUCTION(trunc, trunc)
+KERNARY_INSTRUCTION(copysign, copysign) KERNARY_INSTRUCTION(fma, fma)
+#undef KERNARY_INSTRUCTION
+;  // clang-format on
+
+#define KERNARY_ASSERT(holds, text) \
+  (holds ? void() : ::__assertfail(text, __FILE__, __LINE__, __func__, 1))
 
 #ifdef __CUDA_ARCH__
 #define KERNARY_HAS_HALF_INSTRUCTIONS
@@ -60,6 +66,13 @@ inline u32 load_unchanging(const u32* address) {
 inline u64 load_unchanging(const u64* address) {
   u64 bits;
   asm volatile("ld.global.nc.u64 %0, [%1];" : "=l"(bits) : "l"(address));
+  return bits;
+}
+inline uint4 load_unchanging(const uint4* address) {
+  uint4 bits;
+  asm volatile("ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
+               : "l"(address));
   return bits;
 }
 #endif

@@ -1,4 +1,6 @@
 // The kernel of a general op, and what only its CUDA bodies have.
+//
+// Wanted by: each_point view ValueOf atomic_add
 #pragma once
 
 #include "../common/view.h"
@@ -31,6 +33,27 @@ template <class E, bool is_unchanging>
 void copy_bits(char* to, const char* from) {
   *reinterpret_cast<Bytes<E::bytes>*>(to) = load_bits<E::bytes, is_unchanging>(from);
 }
+
+template <class E, Access access>
+struct LanesReference {
+  char* address;
+  i64 left;
+
+  template <Access other_access>
+    requires(access == Access::write && other_access != access)
+  void operator=(LanesReference<E, other_access> other) const {
+    constexpr bool is_unchanging = other_access == Access::read_unchanging;
+    const u64 addresses = reinterpret_cast<u64>(address) | reinterpret_cast<u64>(other.address);
+    if (left * E::bytes >= 16 && addresses % 16 == 0) {
+      machine::store_whole(reinterpret_cast<Bytes<16>*>(address),
+                           load_bits<16, is_unchanging>(other.address));
+      return;
+    }
+#pragma unroll 1
+    for (i64 at = 0; at < min(left * E::bytes, i64{16}); at += E::bytes)
+      copy_bits<E, is_unchanging>(address + at, other.address + at);
+  }
+};
 
 template <int rank, int points_per_thread, class Run>
 void each_point(i64 points, const i64* divisors, Run run) {
@@ -100,13 +123,5 @@ void atomic_add(
   detail::Element<Stored, Stored, negative, conjugate>::write(bytes, value);
   detail::add_in_memory(element.address, element.tensor_end, detail::load<Stored>(bytes));
 }
-
-// The names in CUDA's own headers, which a kernel cannot include.
-using __half = half;
-using __nv_bfloat16 = bfloat16;
-inline f32 __half2float(half value) { return value; }
-inline half __float2half(f32 value) { return value; }
-inline f32 __bfloat162float(bfloat16 value) { return value; }
-inline bfloat16 __float2bfloat16(f32 value) { return value; }
 
 }  // namespace kernary

@@ -1,14 +1,12 @@
-// Everything that a CUDA kernel is compiled after.
+// What every CUDA kernel is compiled after. NVRTC parses it each time, so the driver adds the other
+// files of the prelude only if the kernel has a word from their "Wanted by:" line.
 #pragma once
 
 // First, because the shared prelude is built on it.
 #include "machine.h"
 //
-#include "../../prelude/spellings.h"
-#include "../common/row.h"
-#include "points.h"
+#include "../../prelude/fma.h"
 #include "rows.h"
-#include "tiles.h"
 
 #define KERNARY_CUDA 1
 // NVRTC cannot relax the arithmetic of just one part of a program.
@@ -17,12 +15,6 @@
 #define KERNARY_KERNEL(name, count, ...)                                    \
   extern "C" __attribute__((global, launch_bounds(__VA_ARGS__))) void name( \
       const __grid_constant__ Words<count> words)
-
-// An author's kernels become plain functions, which the generated ones call.
-#undef __global__
-#define __global__ inline
-#undef __launch_bounds__
-#define __launch_bounds__(...)
 
 namespace kernary::detail {
 

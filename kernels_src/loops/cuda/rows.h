@@ -29,6 +29,16 @@ Same<T> fetch(Same<T> operand, const Position<Index, rank>&, int) {
   return operand;
 }
 
+template <int lanes, Step step, class Index, int rank>
+auto fetch(Indices<step> indices, const Position<Index, rank>& position, int count) {
+  struct Steps {
+    typename Indices<step>::Steps all;
+    int count;
+    i64 operator[](int lane) const { return all[min(lane, count - 1)]; }
+  };
+  return Steps{indices.line(position), count};
+}
+
 template <int lanes, class E, Step step, class Index, int rank>
 auto fetch(Tensor<E, step> tensor, const Position<Index, rank>& position, int count) {
   using Fetched = Run<Tensor<E, step>, lanes>;

@@ -10,11 +10,6 @@
 
 namespace kernary::detail {
 
-template <int lanes, Step step, int rank>
-typename Indices<step>::Steps fetch(Indices<step> indices, const Position<i64, rank>& at, int) {
-  return indices.line(at);
-}
-
 template <class T, int lanes>
 struct LaneValues {
   T at[lanes];

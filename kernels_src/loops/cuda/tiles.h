@@ -1,5 +1,7 @@
 // The elementwise kernel for transposed inputs. A block transposes a tile of each in shared memory,
 // so that neighbouring threads touch neighbouring addresses in every operand.
+//
+// Wanted by: tiles
 #pragma once
 
 #include "rows.h"

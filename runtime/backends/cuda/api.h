@@ -108,6 +108,11 @@ struct Api {
   Function<Handle*, Handle, std::uint64_t> instantiate_graph{"cuGraphInstantiateWithFlags", 11040};
   Function<Handle, Handle, const KernelNode*> update_kernel_node{"cuGraphExecKernelNodeSetParams",
                                                                  10010};
+  Function<Handle, int> begin_capture{"cuStreamBeginCapture", 10010};
+  Function<Handle, Handle*> end_capture{"cuStreamEndCapture", 10000};
+  Function<Handle*, Handle, const Handle*, std::size_t, Handle> add_child_node{
+      "cuGraphAddChildGraphNode", 10000};
+  Function<Handle, Handle, Handle> update_child_node{"cuGraphExecChildGraphNodeSetParams", 11010};
   Function<Handle, Handle> launch_graph{"cuGraphLaunch", 10000};
   Function<Handle> destroy_executable{"cuGraphExecDestroy", 10000};
   Function<Handle> destroy_graph{"cuGraphDestroy", 10000};

@@ -56,19 +56,28 @@ Gpu::Gpu(int index) {
   memory_.emplace(device_, has_pools != 0);
 }
 
-Handle Gpu::function(const std::string& key, const std::string& image, const std::string& name) {
+Handle Gpu::function(const std::string& key, std::string_view image, const std::string& name) {
   const Scope scope(*this);
   const RelaxedCapture relaxed;
   const std::scoped_lock lock(mutex_);
   if (!modules_.contains(key)) {
-    check_ptx_version(image, driver_version_);
+    const std::string terminated(image);
+    check_ptx_version(terminated, driver_version_);
     Handle module = nullptr;
-    api().load_module(&module, image.c_str());
+    api().load_module(&module, terminated.c_str());
     modules_.emplace(key, module);
   }
   Handle function = nullptr;
   api().get_function(&function, modules_.at(key), name.c_str());
   return function;
+}
+
+Cublas* Gpu::cublas() {
+  const Scope scope(*this);
+  const RelaxedCapture relaxed;
+  const std::scoped_lock lock(mutex_);
+  if (!cublas_) cublas_ = Cublas::open(driver_version_);
+  return cublas_->get();
 }
 
 void Gpu::allow_shared_memory(Handle function, unsigned bytes) {
@@ -118,6 +127,7 @@ void Gpu::keep_for_good(const std::shared_ptr<const void>& memory) {
 
 void Gpu::launch(const Kernel& kernel, CudaStream stream) const {
   const Scope scope(*this);
+  if (kernel.gemm != nullptr) return cublas_.value()->multiply(*kernel.gemm, kernel.words, stream);
   const auto& [blocks, threads, shared_bytes] = kernel.geometry;
   Kernel::Parameters parameters;  // NOLINT(*-member-init)
   api().launch(kernel.function, blocks[0], blocks[1], blocks[2], threads[0], threads[1], threads[2],

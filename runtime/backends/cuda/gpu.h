@@ -15,6 +15,7 @@
 #include "cache/recipe/recipe.h"
 #include "cache/types/target.h"
 #include "runtime/backends/cuda/api.h"
+#include "runtime/backends/cuda/cublas.h"
 #include "runtime/backends/cuda/memory_pool.h"
 #include "runtime/backends/cuda/status_words.h"
 
@@ -26,7 +27,7 @@ struct Geometry {
   unsigned shared_bytes;
 };
 
-/// One launch of a function.
+/// One launch of a function, or one call of cuBLAS.
 struct Kernel {
   using Parameters = std::array<void*, Recipe::Grid::most_words>;
 
@@ -34,6 +35,7 @@ struct Kernel {
   Geometry geometry;
   std::span<std::int64_t> words;
   bool has_separate_parameters = false;  ///< One in each word. Otherwise they are one struct.
+  const Gemm* gemm = nullptr;            ///< In place of `function`. The words are its addresses.
 
   /// The addresses of the parameters, as the driver takes them.
   void** point(Parameters& parameters) const {
@@ -60,7 +62,9 @@ class Gpu {
   [[nodiscard]] int driver_version() const { return driver_version_; }
 
   /// Loads the artifact of this key, unless it is loaded.
-  Handle function(const std::string& key, const std::string& image, const std::string& name);
+  Handle function(const std::string& key, std::string_view image, const std::string& name);
+  /// Loads it on first use. Null if there is none.
+  Cublas* cublas();
   /// Lets a function have this much dynamic shared memory, or throws if the device lacks it.
   void allow_shared_memory(Handle function, unsigned bytes);
   /// The one copy of the weights with this key. Releasing it waits for the device.
@@ -114,6 +118,7 @@ class Gpu {
   std::map<std::string, std::weak_ptr<const void>> weights_;
   std::set<std::shared_ptr<const void>> kept_for_good_;
   std::map<Handle, unsigned> shared_allowed_;
+  std::optional<std::unique_ptr<Cublas>> cublas_;
 };
 
 int gpu_count();

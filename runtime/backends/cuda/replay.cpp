@@ -30,6 +30,7 @@ void Replay::discard() {
   const RelaxedCapture relaxed;
   if (executable_ != nullptr) api().destroy_executable.unchecked(std::exchange(executable_, {}));
   if (graph_ != nullptr) api().destroy_graph.unchecked(std::exchange(graph_, {}));
+  if (capturing_ != nullptr) api().destroy_stream.unchecked(std::exchange(capturing_, {}));
   nodes_.clear();
 }
 
@@ -51,18 +52,43 @@ std::unique_lock<std::mutex> Replay::try_begin(CudaStream stream) {
 void Replay::set(std::size_t index, const Kernel& kernel) {
   const bool is_built = executable_ != nullptr;
   if (has_failed_ || (is_built && std::ranges::equal(nodes_[index].words, kernel.words))) return;
+  if (!is_built) nodes_.emplace_back();
+  const Handle* previous = index > 0 ? &nodes_[index - 1].handle : nullptr;
+  has_failed_ = kernel.gemm != nullptr ? !set_product(index, kernel, previous)
+                                       : !set_kernel(index, kernel, previous);
+  nodes_[index].words.assign(kernel.words.begin(), kernel.words.end());
+}
+
+bool Replay::set_kernel(std::size_t index, const Kernel& kernel, const Handle* previous) {
   Kernel::Parameters parameters;  // NOLINT(*-member-init)
   const auto& [blocks, threads, shared_bytes] = kernel.geometry;
   const KernelNode node{kernel.function, blocks, threads, shared_bytes, kernel.point(parameters)};
-  if (is_built) {
-    has_failed_ = !api().update_kernel_node.unchecked(executable_, nodes_[index].handle, &node);
-  } else {
-    nodes_.emplace_back();
-    const Handle* previous = index > 0 ? &nodes_[index - 1].handle : nullptr;
-    has_failed_ = !api().add_kernel_node.unchecked(&nodes_[index].handle, graph_, previous,
-                                                   index > 0 ? 1 : 0, &node);
+  Handle& handle = nodes_[index].handle;
+  if (executable_ != nullptr) return api().update_kernel_node.unchecked(executable_, handle, &node);
+  return api().add_kernel_node.unchecked(&handle, graph_, previous, index > 0 ? 1 : 0, &node);
+}
+
+// Only cuBLAS knows its kernels, so they are captured as a graph within this one.
+bool Replay::set_product(std::size_t index, const Kernel& kernel, const Handle* previous) {
+  const RelaxedCapture relaxed;
+  if (capturing_ == nullptr && !api().create_stream.unchecked(&capturing_, stream_non_blocking))
+    return false;
+  if (!api().begin_capture.unchecked(capturing_, capture_relaxed)) return false;
+  bool is_set = true;
+  try {
+    gpu_.launch(kernel, CudaStream::wrap(capturing_, 0));
+  } catch (const Error&) {
+    is_set = false;  // The plain launch that follows reports it.
   }
-  nodes_[index].words.assign(kernel.words.begin(), kernel.words.end());
+  Handle child = nullptr;
+  if (!api().end_capture.unchecked(capturing_, &child)) return false;
+  Handle& handle = nodes_[index].handle;
+  is_set = is_set &&
+           (executable_ != nullptr ? api().update_child_node.unchecked(executable_, handle, child)
+                                   : api().add_child_node.unchecked(&handle, graph_, previous,
+                                                                    index > 0 ? 1 : 0, child));
+  api().destroy_graph.unchecked(child);
+  return is_set;
 }
 
 bool Replay::launch(CudaStream stream) {

@@ -41,9 +41,12 @@ class Replay {
   };
 
   void discard();
+  bool set_kernel(std::size_t index, const Kernel& kernel, const Handle* previous);
+  bool set_product(std::size_t index, const Kernel& kernel, const Handle* previous);
 
   const Gpu& gpu_;
   std::mutex mutex_;
+  Handle capturing_ = nullptr;  ///< A stream on which nothing runs.
   Handle graph_ = nullptr;
   Handle executable_ = nullptr;
   std::vector<Node> nodes_;

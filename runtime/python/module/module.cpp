@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <sys/syscall.h>
 
 #include <deque>
 
@@ -36,7 +37,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 
 /// Python runs its signal handlers on the main thread alone.
 bool has_signal_handler_raised() {
-  if (::gettid() != ::getpid()) return false;
+  if (::syscall(SYS_gettid) != ::getpid()) return false;
   const nb::gil_scoped_acquire gil;
   return PyErr_CheckSignals() != 0;
 }

@@ -13,7 +13,10 @@
 #define blockDim (stand_in_machine->threads)
 #define gridDim (stand_in_machine->blocks)
 #define STAND_IN_UNTRACED __attribute__((no_sanitize("coverage")))
-#define memcpy __builtin_memcpy
+
+[[gnu::always_inline]] inline void* memcpy(void* to, const void* from, unsigned long bytes) {
+  return __builtin_memcpy(to, from, bytes);
+}
 
 static StandInMachine* stand_in_machine;
 
@@ -45,6 +48,7 @@ STAND_IN_ACCESS(load, 16) STAND_IN_ACCESS(store, 16)
 
 // Less is inlined here than on a GPU, so a sound body may keep its call of this.
 extern "C" __attribute__((used)) inline void kernary_unsound_row_body() { __builtin_trap(); }
+inline void __assertfail(const char*, const char*, int, const char*, int) { __builtin_trap(); }
 inline void __syncthreads() { stand_in_machine->barrier(); }
 inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long>(a) * b >> 32; }
 inline unsigned long __umul64hi(unsigned long a, unsigned long b) {

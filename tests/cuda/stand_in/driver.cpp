@@ -7,6 +7,9 @@
 //   STAND_IN_NO_POOLS  if set, the devices have no memory pools
 //   STAND_IN_PARAMETERS  if a kernel has several parameters, the bytes of each, such as "8 4"
 //
+// It cannot run a real CUBIN, and tells the function that was given to standInOnCubinLaunch
+// instead.
+//
 // Using a destroyed stream or graph aborts, since it may crash the real driver.
 
 #include <dlfcn.h>
@@ -26,7 +29,9 @@
 #include <string>
 #include <utility>
 
+#include "tests/cuda/stand_in/cubin.h"
 #include "tests/cuda/stand_in/device.h"
+#include "tests/cuda/stand_in/queue.h"
 
 namespace stand_in {
 namespace {
@@ -78,11 +83,16 @@ struct KernelNode {
 struct Module {
   Device* device;
   void* library;
+  std::string cubin{};  ///< In place of `library`.
 };
 struct Function {
   Device* device;
   Entry entry;
   unsigned shared_allowed = 48 * 1024;
+  // For a kernel of a real CUBIN.
+  std::string name{};
+  std::size_t cubin_hash = 0;
+  KernelTable table{};
 };
 
 std::string setting(const char* name, const char* fallback) {
@@ -99,6 +109,8 @@ struct State {
   std::deque<Graph> graphs;
   std::deque<Event> events;
   int captures = 0;
+  void (*on_cubin_launch)(const char* name, std::size_t cubin_hash, const Dimensions* geometry,
+                          const char* parameters) = nullptr;
 };
 State& state() {
   static State& kept = *new State;
@@ -176,6 +188,9 @@ int init(unsigned /*flags*/) {
 
 int load_module(Module** module, const char* image) {
   if (const int status = may_set_up()) return status;
+  if (is_cubin(image))
+    return give(module,
+                &state().modules.emplace_back(Module{current(), nullptr, copy_of_cubin(image)}));
   std::string target;
   std::string version;
   std::string hex;
@@ -197,6 +212,16 @@ int load_module(Module** module, const char* image) {
 }
 
 int get_function(Function** function, Module* module, const char* name) {
+  if (!module->cubin.empty()) {
+    const auto table = table_of(module->cubin, name);
+    if (!table) return not_found;
+    return give(function, &state().functions.emplace_back(
+                              Function{.device = module->device,
+                                       .entry = nullptr,
+                                       .name = name,
+                                       .cubin_hash = std::hash<std::string>()(module->cubin),
+                                       .table = *table}));
+  }
   auto* entry =
       reinterpret_cast<Entry>(::dlsym(module->library, (std::string("enter_") + name).c_str()));
   return entry == nullptr
@@ -216,6 +241,22 @@ std::vector<char> packed(void** parameters) {
   return bytes;
 }
 
+int make_cubin_work(const KernelNode& node, std::function<void()>& work) {
+  const Function& function = *node.function;
+  if (function.table.required_threads != node.threads[0]) return invalid_value;
+  std::string parameters;
+  for (std::size_t i = 0; const unsigned bytes : function.table.parameter_bytes) {
+    parameters += static_cast<char>(bytes);
+    parameters.append(static_cast<const char*>(node.parameters[i++]), bytes)
+        .append(8 - bytes, '\0');
+  }
+  work = [&function, parameters, geometry = std::array{node.blocks, node.threads}] {
+    state().on_cubin_launch(function.name.c_str(), function.cubin_hash, geometry.data(),
+                            parameters.c_str());
+  };
+  return success;
+}
+
 /// The work has a copy of the parameters.
 int make_work(const KernelNode& node, std::function<void()>& work) {
   if (node.function->device != current()) return invalid_handle;
@@ -224,6 +265,7 @@ int make_work(const KernelNode& node, std::function<void()>& work) {
   if (x == 0 || y - 1 >= 65535 || z - 1 >= 65535 || threads - 1 >= 1024 ||
       node.shared_bytes > node.function->shared_allowed || node.extra != nullptr)
     return invalid_value;
+  if (node.function->entry == nullptr) return make_cubin_work(node, work);
   work = [node, parameter = packed(node.parameters)]() mutable {
     node.function->device->run(node.function->entry, node.blocks, node.threads, parameter);
   };
@@ -246,12 +288,28 @@ Graph& live(Graph* graph) {
 int destroy_graph(Graph* graph) { return give(&live(graph).is_destroyed, true); }
 
 /// A node that does not follow the last one could run at any time, so here it runs first.
-int add_kernel_node(std::size_t* node, Graph* graph, const std::size_t* dependencies,
-                    std::size_t count, const KernelNode* kernel) {
+std::function<void()>& new_node(std::size_t* node, Graph* graph, const std::size_t* dependencies,
+                                std::size_t count) {
   Work& nodes = live(graph).nodes;
   const bool is_chained = count == 1 && *dependencies == nodes.size();
   *node = nodes.size() + 1;
-  return make_work(*kernel, is_chained ? nodes.emplace_back() : nodes.emplace_front());
+  return is_chained ? nodes.emplace_back() : nodes.emplace_front();
+}
+
+int add_kernel_node(std::size_t* node, Graph* graph, const std::size_t* dependencies,
+                    std::size_t count, const KernelNode* kernel) {
+  return make_work(*kernel, new_node(node, graph, dependencies, count));
+}
+
+std::function<void()> work_of(Graph* child) {
+  return [nodes = live(child).nodes] {
+    for (const auto& work : nodes) work();
+  };
+}
+
+int add_child_node(std::size_t* node, Graph* graph, const std::size_t* dependencies,
+                   std::size_t count, Graph* child) {
+  return give(&new_node(node, graph, dependencies, count), work_of(child));
 }
 
 /// It waits for the graph's last launch on any stream. Later updates do not change it.
@@ -435,6 +493,11 @@ const std::map<std::string, Export>& exports() {
              [](Graph* executable, std::size_t node, const KernelNode* kernel) {
                return make_work(*kernel, live(executable).nodes.at(node - 1));
              }),
+      EXPORT(cuGraphAddChildGraphNode, 10000, add_child_node),
+      EXPORT(cuGraphExecChildGraphNodeSetParams, 11010,
+             [](Graph* executable, std::size_t node, Graph* child) {
+               return give(&live(executable).nodes.at(node - 1), work_of(child));
+             }),
       EXPORT(cuGraphLaunch, 10000, launch_graph),
       EXPORT(cuGraphExecDestroy, 10000, destroy_graph),
       EXPORT(cuGraphDestroy, 10000, destroy_graph),
@@ -481,7 +544,18 @@ const std::map<std::string, Export>& exports() {
 }
 
 }  // namespace
+
+int queue_on(void* stream, const std::function<void(Device&)>& work) {
+  const std::scoped_lock lock(state().mutex);
+  return enqueue(static_cast<Stream*>(stream), [work, device = current()] { work(*device); });
+}
+
 }  // namespace stand_in
+
+extern "C" __attribute__((visibility("default"))) void standInOnCubinLaunch(
+    decltype(stand_in::State::on_cubin_launch) function) {
+  stand_in::state().on_cubin_launch = function;
+}
 
 /// As in the real driver, a function that is not there is a success with a null pointer.
 extern "C" __attribute__((visibility("default"))) int cuGetProcAddress_v2(

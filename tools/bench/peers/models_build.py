@@ -85,7 +85,7 @@ def _kernary(model: Any, example: Any, sizes: Any, folder: Path) -> None:
 
     with tempfile.TemporaryDirectory(dir=folder) as cold:
         manifest = kernary.torch.export(model, example, folder / "graph", dynamic_shapes=sizes)
-        kernary.precompile(manifest, folder / "model.kbundle", dir=cold)
+        kernary.precompile(manifest, folder / "model.kbundle", targets=["native"], dir=cold)
 
 
 def _aot_inductor(model: Any, example: Any, sizes: Any, folder: Path) -> None:

@@ -129,7 +129,7 @@ def memory_over_shapes() -> dict[str, int]:
     with tempfile.TemporaryDirectory() as folder:
         example = (torch.randn(2, 3, 16),)
         manifest = kernary.torch.export(model, example, folder, dynamic_shapes=(sizes,))
-        kernary.precompile(manifest, f"{folder}/model.kbundle")
+        kernary.precompile(manifest, f"{folder}/model.kbundle", targets=["native"])
         op = kernary.Cache(bundles=f"{folder}/model.kbundle", on_miss="error").op("model")
         data, resident = np.ones(100 * 100 * 16, np.float32), {}
         order = np.random.default_rng(0).permutation(100 * 100 - 1)

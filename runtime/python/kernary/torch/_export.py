@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import tempfile
@@ -123,7 +124,16 @@ def _manifest(path: Path, name: str, guard: str) -> dict[str, Any]:
         except (ValueError, TypeError) as error:
             raise Error(f"export: cannot add to {path}, which is no plain JSON: {error}") from None
     others = [each for each in manifest["calls"] if not str(each).startswith(f"{name}(")]
-    return manifest | {"calls": [*others, guard]}
+    calls = [*others, guard]
+    return manifest | {"targets": _targets(manifest.get("targets", []), calls), "calls": calls}
+
+
+def _targets(named: list[str], calls: list[Any]) -> list[str]:
+    """Adds the common targets for each kind of device that has calls and none yet."""
+    cpus = ["aarch64"] if platform.machine() == "aarch64" else ["x86-64-v3", "x86-64-v4"]
+    wanted = {"@cuda" in str(call) for call in calls}
+    wanted -= {str(target).startswith(("sm_", "compute_")) for target in named}
+    return [*named, *cpus * (False in wanted), *["sm_80", "sm_90", "compute_75"] * (True in wanted)]
 
 
 def _copy_kernel_files(ops: dict[str, _core.Op], destination: Path) -> None:

@@ -33,7 +33,7 @@ _DECOMPOSED = set(
     triu""".split()
 )
 # On a GPU, PyTorch has the vendor's libraries for these.
-_PRODUCTS = {"addmm", "baddbmm", "bmm", "convolution", "mm"}
+_FASTER_IN_PYTORCH = {"addmm", "baddbmm", "bmm", "convolution", "mm", "sort", "topk"}
 # Keeps a declaration within its limit, however many results there are.
 _MOST_NODES = 2000
 
@@ -347,4 +347,6 @@ def _is_candidate(node: Node, fake: Any) -> bool:
         and "attention" not in name
     ):
         return False
-    return bool(fake.device.type == "cpu" or (fake.device.type == "cuda" and name not in _PRODUCTS))
+    if fake.device.type == "cuda":
+        return name not in _FASTER_IN_PYTORCH and "attention" not in name
+    return bool(fake.device.type == "cpu")

@@ -16,6 +16,7 @@ _ELEMENTWISE = """
     floor ge gelu gt isnan le lerp log log1p logical_and logical_not logical_or lt masked_fill
     maximum minimum mul ne neg pow reciprocal relu remainder round rsqrt sigmoid sign silu sin sqrt
     sub tanh where.self where.Scalar where.ScalarSelf where.ScalarOther
+    acos acosh asin asinh atanh copysign erfc hypot lgamma signbit
     atan atan2 bitwise_not celu cosh exp2 fmod hardsigmoid hardswish hardtanh isfinite isinf
     leaky_relu log10 log2 log_sigmoid logical_xor mish relu6 selu sinh softplus tan threshold trunc
     __and__ __or__ __xor__ max.other min.other
