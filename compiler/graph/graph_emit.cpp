@@ -15,6 +15,10 @@ namespace {
 
 using Source = Recipe::Operand::Source;
 
+std::int32_t as_f32(std::int64_t f64_bits) {
+  return std::bit_cast<std::int32_t>(static_cast<float>(std::bit_cast<double>(f64_bits)));
+}
+
 class GraphEmitter {
  public:
   GraphEmitter(const Plan& plan, const Target& target, const Tuning& tuning)
@@ -37,7 +41,13 @@ class GraphEmitter {
     Recipe& recipe = variant_.recipe;
     for (NodeStep& step : steps_) {
       for (Recipe::Launch& launch : step.launches) {
-        for (Recipe::Operand& operand : launch.operands) connect(operand, step);
+        for (std::size_t i = 0; i < launch.operands.size(); ++i) {
+          Recipe::Operand& operand = launch.operands[i];
+          const bool is_f32 = operand.source == Source::real && i < launch.parameter_bytes.size() &&
+                              launch.parameter_bytes[i] == sizeof(float);
+          connect(operand, step);
+          if (is_f32 && operand.source == Source::constant) operand.index = as_f32(operand.index);
+        }
         recipe.launches.push_back(std::move(launch));
       }
     }

@@ -16,7 +16,12 @@ namespace {
 std::string find_python() {
   const auto named = environment("KERNARY_TRITON_PYTHON");
   if (named && named->find('/') != std::string::npos) return std::filesystem::absolute(*named);
-  const std::string folders = environment("PATH").value_or("");
+  std::string folders = environment("PATH").value_or("");
+  // That of the package's own environment comes first, and need not have been activated.
+  const std::filesystem::path packages = (worker_folder() / "../../..").lexically_normal();
+  if (!named && packages.parent_path().filename() == "site-packages")
+    folders =
+        fmt::format("{}:{}", (packages / "../../../bin").lexically_normal().string(), folders);
   for (const std::string& name : {named.value_or("python"), named.value_or("python3")}) {
     for (const std::filesystem::path folder : split(folders, ':')) {
       if (::access((folder / name).c_str(), X_OK) == 0)
@@ -54,7 +59,7 @@ TritonCompiler::TritonCompiler(const std::vector<Sources::File>& files,
   for (const Sources::File& file : files)
     files_.insert(files_.end(), {file.real_path, file.content});
   for (const Declaration& overload : overloads) {
-    for (const Step& step : overload.steps) names_.insert(step.function());
+    for (const Step& step : overload.steps) calls_.insert(step.call);
   }
 }
 
@@ -73,7 +78,7 @@ std::string TritonCompiler::ask(protocol::Message request) {
 
 TritonCompiler::Description TritonCompiler::describe() {
   try {
-    const auto json = nlohmann::json::parse(ask({"describe", nlohmann::json(names_).dump()}));
+    const auto json = nlohmann::json::parse(ask({"describe", nlohmann::json(calls_).dump()}));
     Description described{.identity = json.at("identity")};
     for (const auto& [name, kernel] : json.at("kernels").items())
       described.kernels[name] = kernel_from(kernel);

@@ -51,7 +51,7 @@ class TritonCompiler final : public Compiler {
   std::string ask(protocol::Message request);
 
   std::vector<std::string> files_;  ///< Paths and contents by turns.
-  std::set<std::string> names_;
+  std::set<std::string> calls_;     ///< As `triton(...)` has them.
   std::vector<std::string> command_;
   WorkerPool pool_;
   std::mutex mutex_;

@@ -90,6 +90,36 @@ TEST_F(GpuCublas, MultipliesEveryLayoutAsAPlainLoopDoes) {
   expect_products(12);
 }
 
+TEST_F(GpuCublas, ServesEveryRankAsTheCpuDoes) {
+  if (!compiles_for_cpu()) GTEST_SKIP() << "there is no CPU compiler";
+  const Cache cache;
+  const auto dense = [&](const Index& sizes) {
+    std::vector<double> values(all_indices(sizes).size());
+    for (double& value : values) value = static_cast<double>(random() % 7) - 3;
+    return make_tensor(DType::f32, values);
+  };
+  const auto shaped = [](const Tensor& flat, const Index& sizes) {
+    return TensorView(flat.data(), TensorMeta(DType::f32, sizes, {.device = flat.device()}));
+  };
+  const std::vector<std::tuple<const char*, Index, Index>> calls = {
+      {"matmul", {8}, {4, 8, 5}},
+      {"matmul", {2, 3, 8}, {8}},
+      {"matmul", {2, 3, 8}, {8, 5}},
+      {"matmul", {3, 8}, {2, 8, 5}},
+      {"matmul", {2, 2, 3, 8}, {2, 2, 8, 5}},
+      {"linear", {2, 3, 8}, {5, 8}},
+      {"linear", {3, 8}, {8}}};
+  for (const auto& [name, left, right] : calls) {
+    const Tensor a = dense(left);
+    const Tensor b = dense(right);
+    const Tensor gpu_a = on_gpu(values_of(a));
+    const Tensor gpu_b = on_gpu(values_of(b));
+    EXPECT_EQ(fetched(cache.op(name)(shaped(gpu_a, left), shaped(gpu_b, right))),
+              values_of(cache.op(name)(shaped(a, left), shaped(b, right))));
+  }
+  expect_products(static_cast<int>(calls.size()));
+}
+
 TEST_F(GpuCublas, LeavesToTheOwnKernelWhatItCannotTake) {
   const Op matmul = Cache().op("matmul");
   for (const auto& [dtype, step] : {std::pair(DType::f32, 2), std::pair(DType::i32, 1)}) {

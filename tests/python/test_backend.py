@@ -51,7 +51,7 @@ def test_what_kernary_lacks_runs_between_its_parts(compiled):
     def function(x):
         y = (x * 2).exp().sort(-1).values
         noise = torch.rand_like(y)
-        return (y + noise).lgamma().tanh() * x, torch.fft.fft(y).abs() + 1
+        return (y + noise).digamma().tanh() * x, torch.fft.fft(y).abs() + 1
 
     x = torch.randn(4, 6)
     results = []

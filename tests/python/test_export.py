@@ -218,7 +218,7 @@ def test_what_depends_only_on_weights_may_use_any_op(exported, tmp_path):
             self.weight = torch.nn.Parameter(torch.randn(4, 4))
 
         def forward(self, x):
-            return x @ torch.linalg.inv(self.weight).sort().values.lgamma()
+            return x @ torch.linalg.inv(self.weight).sort().values.digamma()
 
     model = Model()
     check(exported(model, torch.randn(2, 4)), model, torch.randn(2, 4))
@@ -228,7 +228,7 @@ def test_what_depends_only_on_weights_may_use_any_op(exported, tmp_path):
 def test_every_unsupported_op_is_named_with_its_line(tmp_path):
     class Model(torch.nn.Module):
         def forward(self, x):
-            y = torch.lgamma(x) + 1
+            y = torch.digamma(x) + 1
             z = y[y > 0] * 2
             return z.sort().values, F.dropout(x, 0.5)
 
@@ -236,7 +236,7 @@ def test_every_unsupported_op_is_named_with_its_line(tmp_path):
         kernary.torch.export(Model(), (torch.randn(4),), tmp_path / "graph")
     lines = str(raised.value).splitlines()[1:-1]
     ops = [line.split()[0].split(".")[1] for line in lines[::2]]
-    assert ops == ["lgamma", "index", "sort", "dropout"]
+    assert ops == ["digamma", "index", "sort", "dropout"]
     first = Model.forward.__code__.co_firstlineno
     for line, offset in zip(lines[1::2], [1, 2, 3, 3], strict=True):
         assert f"{__file__}:{first + offset}: " in line

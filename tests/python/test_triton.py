@@ -20,12 +20,14 @@ import kernary
 HERE = Path(__file__).parent
 STAND_IN = Path(kernary.__file__).parents[2] / "lib" / "libstand_in_driver.so"
 MATMUL = "triton_matmul(a=f16[70,48]@cuda, b=f16[48,80]@cuda{strides=[1,48]}, out=f32[70,80]@cuda)"
+PRUNED = "@triton.autotune([triton.Config({})], [], {'early_config_prune': len})"
 CALLS = f"""
     scale(f32[N]@cuda, float, out=f32[N]@cuda)
     triton_softmax(f32[M,100]@cuda{{strides=[S,1]}}, out=f32[M,100]@cuda)
     triton_norm(f32[2,3,100]@cuda, f32[100]@cuda, float, out=[f32[2,3,100]@cuda, f32[2,3]@cuda])
     {MATMUL}
 """
+GRAPH = "#pragma kernary graph halve(f32[N] x) -> y\n{\n  y = scale(x, 0.5)\n}\n"
 
 
 @pytest.fixture(params=os.environ.get("KERNARY_TEST_TRITON", "").split(":"))
@@ -59,7 +61,9 @@ def declare(launch, body, decorator="", parameters="x"):
 def test_a_bundle_launches_what_triton_would_with_no_python(folder, run_python):
     [usual] = build(MATMUL)
     Path("calls.tuning").write_text(f"sm_90 | steps(matmul=1) | {usual['guard']}")
-    assert {entry["target"] for entry in build(CALLS)} == {"sm_90a"}
+    Path("halve.kgraph").write_text(GRAPH)
+    entries = build(CALLS + "halve(f32[8]@cuda, out=f32[8]@cuda)")
+    assert {entry["target"] for entry in entries} == {"sm_90a"}
     program = """
         import torch, kernary
         import torch.nn.functional as F
@@ -75,6 +79,11 @@ def test_a_bundle_launches_what_triton_would_with_no_python(folder, run_python):
             assert_close(y, 3 * x)
             cubins.append(launch.cubin)
         assert len(set(cubins)) == 3 and cubins[2] == cubins[3]
+
+        x, y = torch.randn(8), torch.zeros(8)
+        launch = launch_of(op("halve"), x, out=y)
+        kernels.scale[launch.grid](*launch.arguments("PPif"), BLOCK=1024)
+        assert_close(y, x / 2)
 
         x, y = torch.randn(5, 120)[:, :100], torch.zeros(5, 100)
         launch = launch_of(op("triton_softmax"), x, out=y)
@@ -119,6 +128,17 @@ def test_a_build_is_reproducible_and_keyed_by_each_function_that_it_calls(folder
     assert len({each["artifact"] for each in (entry, beside, before, after)}) == 4
 
 
+def test_a_constant_that_the_launch_names_is_in_the_key(folder, monkeypatch):
+    declare(
+        "f(x, V)", "tl.store(x, v)", "import os; V = int(os.environ['V'])", "x, v: tl.constexpr"
+    )
+    artifacts = set()
+    for value in "12":
+        monkeypatch.setenv("V", value)
+        artifacts.add(build("f(f32[N]@cuda)")[0]["artifact"])
+    assert len(artifacts) == 2
+
+
 @pytest.mark.parametrize(
     ("declared", "message"),
     [
@@ -128,6 +148,7 @@ def test_a_build_is_reproducible_and_keyed_by_each_function_that_it_calls(folder
         (("f(x, N)", "pass"), "f has only 1 parameters"),
         (("f(x)", "pass", "", "x, n"), "no argument is given for n"),
         (("f(x, N)", "pass", "", "x, n: tl.constexpr"), "n is a constexpr, so a guard must"),
+        (("f(x)", "pass", PRUNED), "early_config_prune"),
         (("f(x, num_ctas=2)", "pass"), "num_ctas"),
         (("f(x)", "pass", "@triton.heuristics({'E': len})", "x, E: tl.constexpr"), "give E"),
         (

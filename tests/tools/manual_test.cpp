@@ -1,3 +1,4 @@
+#include "compiler/driver/cuda_headers.h"
 #include "compiler/driver/nvrtc_search.h"
 #include "tests/support/sandbox.h"
 #include "tools/bench/redis_server.h"
@@ -60,6 +61,18 @@ TEST_F(Manual, TheExamplesOfGeneralOpsRun) {
   const Output output = follow("general.md");
   EXPECT_EQ(output.status, 0) << output.err;
   EXPECT_THAT(output.out, AllOf(HasSubstr("-> f16[5,7]"), HasSubstr("gpu.kbundle: 1 entry")));
+}
+
+TEST_F(Manual, TheExamplesOfPortingRun) {
+  try {
+    if (find_cuda_headers(find_nvrtc().front()).empty())
+      GTEST_SKIP() << "CUDA's headers are not installed";
+  } catch (const Error& error) {
+    GTEST_SKIP() << error.what();
+  }
+  const Output output = follow("porting.md");
+  EXPECT_EQ(output.status, 0) << output.err;
+  EXPECT_THAT(output.out, AllOf(HasSubstr("-> f32[8]"), HasSubstr("gpu.kbundle: 1 entry")));
 }
 
 TEST_F(Manual, TheExamplesOfAFleetRun) {

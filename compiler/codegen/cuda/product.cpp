@@ -52,8 +52,9 @@ std::optional<Recipe::Launch> lower_product(const Step::Factors& factors, Shaped
   const auto left = matrices_of(left_view);
   const auto right = matrices_of(right_view);
   if (!Recipe::MatrixProduct::takes(dtype) || !left || !right) return std::nullopt;
-  const auto& [batches, rows, depth] = left->sizes;
-  const Product& columns = right->sizes[2];
+  // One left matrix may serve a whole batch.
+  const auto& [batches, depth, columns] = right->sizes;
+  const Product& rows = left->sizes[1];
 
   View result = view_of(out_name);
   const auto is_given = [](const auto& each) { return !each.views.front().is_absent; };

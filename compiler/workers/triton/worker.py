@@ -1,11 +1,12 @@
 """The program that compiles Triton kernels. compiler/driver/protocol.h says how it is spoken to.
 
-    "describe", the kernels' names as JSON, (path, content)...
+    "describe", the text of each launch as JSON, (path, content)...
     "compile", target, what compiler/triton/lowering.cpp wrote, (path, content)...
 
 The first file is the kernel file, and the rest are the modules beside it that it imports.
 """
 
+import contextlib
 import functools
 import hashlib
 import importlib.machinery
@@ -36,6 +37,7 @@ UNSUPPORTED = {
     "launch_pdl": "programmatic dependent launch",
 }
 SHARED_KIB = {75: 64, 80: 163, 86: 99, 87: 163, 89: 99, 90: 227, 100: 227, 103: 227, 120: 99}
+SETTINGS = ("TRITON_", "MLIR_", "LLVM_", "NVPTX_", "PTXAS_", "DISABLE_", "USE_IR_LOC")
 LIST_MARK = b"KRNYLIST"
 
 
@@ -91,6 +93,8 @@ def layers_of(module: ModuleType, name: str) -> tuple[Any, list[Any], list[str]]
     configs, heuristics = [], []
     while not isinstance(kernel, runtime.JITFunction):
         if isinstance(kernel, runtime.Autotuner):
+            if kernel.early_config_prune:
+                raise RefusalError(f"{name} has early_config_prune, which needs Python at launch")
             configs = list(kernel.configs)
         elif isinstance(kernel, runtime.Heuristics):
             heuristics += kernel.values
@@ -107,10 +111,25 @@ def numbers_in(values: dict[str, Any]) -> dict[str, int | None]:
     return {name: int(value) if isinstance(value, int) else None for name, value in plain.items()}
 
 
-def describe(module: ModuleType, names: list[str]) -> bytes:
+def constants_in(module: ModuleType, call: str) -> Iterator[str]:
+    """What each name among a launch's arguments means in the kernel file, if anything."""
+    triton = load_triton()
+    plain = (int, float, str, tuple, triton.language.constexpr, triton.language.dtype)
+    for name in re.findall(r"[A-Za-z_][\w.]*", call.partition("(")[2]):
+        with contextlib.suppress(RefusalError):
+            value = look_up(module, name)
+            if isinstance(value, triton.runtime.JITFunction):
+                yield f"{name}={value.cache_key}"
+            elif isinstance(value, plain):
+                yield f"{name}={value!r}"
+
+
+def describe(module: ModuleType, calls: list[str]) -> bytes:
     triton, kernels = load_triton(), {}
     versions = [triton.__version__, Path(__file__).read_text()]
-    for name in names:
+    for call in calls:
+        name = call.partition("(")[0].strip()
+        versions += constants_in(module, call)
         function, configs, heuristics = layers_of(module, name)
         defaults = {each.name: each.default for each in function.params if each.has_default}
         kernels[name] = {
@@ -250,7 +269,7 @@ def main() -> None:
     channel.set_inheritable(False)
     threading.Thread(target=end_with_parent, args=[os.getppid()], daemon=True).start()
     # No setting but the request's may change the code, and lines would put paths in it.
-    for name in [each for each in os.environ if each.startswith(("TRITON_", "MLIR_", "LLVM_"))]:
+    for name in [each for each in os.environ if each.startswith(SETTINGS)]:
         del os.environ[name]
     os.environ["TRITON_DISABLE_LINE_INFO"] = "1"
     sys.dont_write_bytecode = True

@@ -61,7 +61,7 @@ std::unique_ptr<Cublas> Cublas::open(int driver_version) {
       try {
         return std::unique_ptr<Cublas>(new Cublas(folder / fmt::format("libcublas.so.{}", major)));
       } catch (const Error& error) {
-        if (error.code() != ErrorCode::load) throw;
+        if (error.code() == ErrorCode::out_of_memory) throw;
       }
     }
   }

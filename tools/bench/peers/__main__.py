@@ -15,7 +15,7 @@ from typing import Any, cast
 
 from peers.section import ROOT, Options, Section
 
-SECTIONS = ["latency", "kernels", "models", "gpt2"]
+SECTIONS = ["latency", "kernels", "models", "gpt2", "triton_launches"]
 
 
 def load(name: str) -> Section:
