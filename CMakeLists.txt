@@ -5,6 +5,8 @@ option(KERNARY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEV
 option(KERNARY_WITH_LLVM "Build the worker that compiles CPU kernels" ON)
 set(KERNARY_PYTHON "" CACHE FILEPATH "A Python with nanobind and NumPy, to build the package for")
 
+set(KERNARY_OLDEST_LIBSTDCXX "" CACHE FILEPATH "Makes a self-contained build that needs no later one")
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
@@ -39,6 +41,12 @@ pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
+
+set(fmt_library fmt::fmt)
+if(KERNARY_OLDEST_LIBSTDCXX)
+  include(tools/wheels/portable.cmake)
+  set(fmt_library fmt::fmt-header-only)
+endif()
 
 # Lets a target, and those that link it, include "FOLDER/file.h". No target sees the source root, so
 # an include against the direction of the layers does not compile.

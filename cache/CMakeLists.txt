@@ -10,7 +10,7 @@ target_include_directories(kernary_cache PUBLIC include)
 target_include_directories(kernary_cache SYSTEM PRIVATE ${KERNARY_UTFCPP_INCLUDE}
                                                         ${KERNARY_OPENSSL_INCLUDE})
 target_link_libraries(kernary_cache
-  PUBLIC fmt::fmt Threads::Threads
+  PUBLIC ${fmt_library} Threads::Threads
   PRIVATE nlohmann_json::nlohmann_json SQLite::SQLite3 PkgConfig::hiredis PkgConfig::sodium PkgConfig::xxhash
           PkgConfig::zstd ${CMAKE_DL_LIBS})
 install(DIRECTORY include/ DESTINATION include)

@@ -52,7 +52,7 @@ const std::optional<std::string>& CppCompiler::identity() {
 
 std::string CppCompiler::why_unusable() {
   if (!parts_.missing.empty()) return "no compiler is installed: " + parts_.missing;
-  return fmt::format("no compiler is installed: {} is missing. Install it, or use a bundle.",
+  return fmt::format("no compiler is installed: {} is missing. Use a bundle, or install the whole of Kernary: kernary-runtime has no compilers.",
                      parts_.worker.string());
 }
 
