@@ -24,6 +24,22 @@ std::string without_generated_includes(std::string_view diagnostics) {
   return kept;
 }
 
+/// For mistakes that are common in ported code, and that compilers describe badly.
+std::string_view advice_on_porting(std::string_view diagnostics) {
+  const auto says = [&](std::string_view words) {
+    return diagnostics.find(words) != std::string::npos;
+  };
+  if (says("device-side kernel launch"))
+    return "\nPut host code, such as a launch with <<<>>>, under #ifndef KERNARY_CUDA.";
+  if (says("file not found") || says("open source file"))
+    return "\nA kernel has only the standard headers that need no heap, exceptions or streams. "
+           "Name "
+           "a folder of your own headers with options(\"-Ifolder\").";
+  if (says("long double"))
+    return "\nThe maths functions take float and double, and no long double.";
+  return "";
+}
+
 std::vector<std::string> command_of(const CppCompiler::Parts& parts) {
   std::vector<std::string> words = {parts.worker};
   words.insert(words.end(), parts.libraries.begin(), parts.libraries.end());
@@ -52,8 +68,10 @@ const std::optional<std::string>& CppCompiler::identity() {
 
 std::string CppCompiler::why_unusable() {
   if (!parts_.missing.empty()) return "no compiler is installed: " + parts_.missing;
-  return fmt::format("no compiler is installed: {} is missing. Use a bundle, or install the whole of Kernary: kernary-runtime has no compilers.",
-                     parts_.worker.string());
+  return fmt::format(
+      "no compiler is installed: {} is missing. Use a bundle, or install the whole of Kernary: "
+      "kernary-runtime has no compilers.",
+      parts_.worker.string());
 }
 
 protocol::Message CppCompiler::request_for(const Program& program) const {
@@ -96,10 +114,11 @@ std::string CppCompiler::build_image(const Program& program) {
         program.op, program.sources->files().front().real_path.string(), program.line);
   }
   if (reply[0] != "ok") {
-    fail<CompileError>("{}: {} does not compile:{}{}", program.op,
+    fail<CompileError>("{}: {} does not compile:{}{}{}", program.op,
                        program.sources->files().front().real_path.string(),
                        advice_on_headers(program, reply[1]),
-                       program.sources->with_real_paths(without_generated_includes(reply[1])));
+                       program.sources->with_real_paths(without_generated_includes(reply[1])),
+                       advice_on_porting(reply[1]));
   }
   return std::move(reply[1]);
 }

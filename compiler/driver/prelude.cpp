@@ -44,6 +44,24 @@ std::string library_includes(const Sources& sources, DeviceType device) {
   return text;
 }
 
+/// Keeps a kernel file's own functions from hiding the library's of the same name.
+std::string overload_declarations(const Sources& sources, DeviceType device) {
+  std::string text;
+  for (const auto& [scope, names] : sources.plain_functions()) {
+    for (const std::string& name : names) {
+      if (is_in_prelude("std::" + name) && !name.starts_with("mem")) {
+        text += fmt::format("namespace {} {{ using ::kernary::{}; }}\n", scope, name);
+      } else if (device == DeviceType::cuda &&
+                 (name.starts_with("atomic") || name.starts_with("make_"))) {
+        // CUDA may have no such function, so one is declared that nothing can call.
+        text += fmt::format("void {1}(struct KernaryNever);\nnamespace {0} {{ using ::{1}; }}\n",
+                            scope, name);
+      }
+    }
+  }
+  return text;
+}
+
 }  // namespace
 
 void FlatSource::append(const std::filesystem::path& path) {
@@ -90,7 +108,7 @@ std::string beyond_prelude(const FlatSource& prelude, const Program& program, bo
   }
   if (!sources.library_headers().empty()) more.append("prelude/macros.h");
   if (is_cuda) more.append("loops/cuda/authors_kernels.h");
-  return std::move(more.text);
+  return std::move(more.text) + overload_declarations(sources, program.target.device_type());
 }
 
 }  // namespace kernary

@@ -49,7 +49,7 @@ constexpr auto cuda_header_prefixes = std::to_array<std::string_view>(
 WordSet standard_names_in_prelude() {
   WordSet names;
   for (const EmbeddedFile& file : embedded_files()) {
-    if (!file.path.starts_with("prelude/")) continue;
+    if (!file.path.starts_with("prelude/") || file.path.ends_with("/spellings.h")) continue;
     for (const std::string_view macro : {"_SPELL(", "_STD("}) {
       std::string_view text = file.content;
       for (std::size_t at = text.find(macro); at != std::string_view::npos; at = text.find(macro)) {
@@ -94,10 +94,14 @@ void add_words(std::string_view source, WordSet& words) {
   }
 }
 
-bool needs_standard_library(const WordSet& words) {
+bool is_in_prelude(std::string_view standard_name) {
   static const Immortal known(standard_names_in_prelude());
+  return known.value.contains(standard_name);
+}
+
+bool needs_standard_library(const WordSet& words) {
   return std::ranges::any_of(words, [](const std::string& word) {
-    return word.starts_with("std::") && !known.value.contains(word);
+    return word.starts_with("std::") && !is_in_prelude(word);
   });
 }
 

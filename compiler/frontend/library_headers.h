@@ -25,6 +25,9 @@ using WordSet = std::set<std::string, std::less<>>;
 /// after `std::` is also added as "std::name", and `using namespace std` as "std::*".
 void add_words(std::string_view source, WordSet& words);
 
+/// For a name such as "std::exp".
+bool is_in_prelude(std::string_view standard_name);
+
 /// Whether one of the words is a standard name that the prelude lacks. Most kernels that include
 /// <algorithm> use none, and so are spared half a second of parsing.
 bool needs_standard_library(const WordSet& words);

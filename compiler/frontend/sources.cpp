@@ -16,6 +16,7 @@
 #include "compiler/frontend/directives.h"
 #include "compiler/frontend/embedded.h"
 #include "compiler/frontend/graph_body.h"
+#include "compiler/frontend/overloads.h"
 
 namespace kernary {
 namespace {
@@ -214,6 +215,11 @@ Sources::Sources(const fs::path& path, std::string content,
   for (const std::string& folder : include_folders) folders.push_back(path.parent_path() / folder);
   files_ = IncludeReader(std::move(folders), library_headers_).read(path, std::move(content));
   set_digest();
+  std::vector<std::string_view> texts;
+  texts.reserve(files_.size());
+  for (const File& file : files_) texts.push_back(file.content);
+  // A built-in is read on every start, and overloads nothing.
+  if (embedded_at(path) == nullptr) plain_functions_["kernary::kernel"] = plain_functions_in(texts);
   if (!includes(Library::standard)) return;
   WordSet words;
   for (const File& file : files_) add_words(file.content, words);
@@ -239,6 +245,8 @@ Sources::Sources(std::string generated, std::span<const Sources* const> parts) {
     const std::size_t first = files_.size();
     library_headers_.insert(parts[part]->library_headers_.begin(),
                             parts[part]->library_headers_.end());
+    for (const auto& [scope, names] : parts[part]->plain_functions_)
+      plain_functions_[fmt::format("{}::part{}", scope, part)] = names;
     std::string macros;
     for (const File& file : parts[part]->files_) {
       files_.push_back(

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -44,6 +45,10 @@ class Sources {
   /// Those that the files include, other than standard ones that they have no need of.
   [[nodiscard]] const std::set<std::string>& library_headers() const { return library_headers_; }
   [[nodiscard]] bool includes(Library library) const;
+  /// Each kernel file's `plain_functions_in`, by the namespace that it is compiled in.
+  [[nodiscard]] const std::map<std::string, WordSet>& plain_functions() const {
+    return plain_functions_;
+  }
   /// Null for C++.
   [[nodiscard]] TritonCompiler* triton() const { return triton_.get(); }
   /// A compiler's diagnostics, with the paths that the user knows.
@@ -55,6 +60,7 @@ class Sources {
   std::vector<File> files_;
   std::string digest_;
   std::set<std::string> library_headers_;
+  std::map<std::string, WordSet> plain_functions_;
   std::shared_ptr<TritonCompiler> triton_;
 };
 

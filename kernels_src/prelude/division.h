@@ -117,7 +117,10 @@ constexpr auto remainder(A dividend, B divisor) {
   int unused = 0;
   return remquo(dividend, divisor, &unused);
 }
-constexpr f32 remquof(f32 a, f32 b, int* quotient) { return remquo(a, b, quotient); }
+template <class = void>
+constexpr f32 remquof(f32 a, f32 b, int* quotient) {
+  return remquo(a, b, quotient);
+}
 
 }  // namespace kernary
 

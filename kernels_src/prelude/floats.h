@@ -23,8 +23,9 @@ constexpr T integer_shifter = Bits<T>{3} << (fraction_bits<T> - 1);
 template <class... T>
 using Real = If<is_floating<decltype((T() + ...))>, decltype((T() + ...)), f64>;
 
+/// Not `long double`, which would silently lose range and digits.
 template <class T>
-concept Arithmetic = is_floating<T> || is_integer<T> || is_same<T, long double>;
+concept Arithmetic = is_floating<T> || is_integer<T>;
 
 /// The first constant for f32, and the second for f64.
 template <class T, class Single, class Double>

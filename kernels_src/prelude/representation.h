@@ -82,13 +82,31 @@ constexpr int fpclassify(T x) {
   return isnan(x) ? 0 : isinf(x) ? 1 : x == 0 ? 2 : isnormal(x) ? 4 : 3;
 }
 
-constexpr f32 ldexpf(f32 x, int power) { return ldexp(x, power); }
-constexpr f32 scalbnf(f32 x, int power) { return ldexp(x, power); }
-constexpr f32 scalblnf(f32 x, i64 power) { return ldexp(x, power); }
-constexpr f32 nexttowardf(f32 x, f64 goal) { return nexttoward(x, goal); }
+template <class = void>
+constexpr f32 ldexpf(f32 x, int power) {
+  return ldexp(x, power);
+}
+template <class = void>
+constexpr f32 scalbnf(f32 x, int power) {
+  return ldexp(x, power);
+}
+template <class = void>
+constexpr f32 scalblnf(f32 x, i64 power) {
+  return ldexp(x, power);
+}
+template <class = void>
+constexpr f32 nexttowardf(f32 x, f64 goal) {
+  return nexttoward(x, goal);
+}
 
-constexpr f64 nan(const char* /*payload*/) { return detail::not_a_number<f64>; }
-constexpr f32 nanf(const char* /*payload*/) { return detail::not_a_number<f32>; }
+template <class = void>
+constexpr f64 nan(const char* /*payload*/) {
+  return detail::not_a_number<f64>;
+}
+template <class = void>
+constexpr f32 nanf(const char* /*payload*/) {
+  return detail::not_a_number<f32>;
+}
 
 template <detail::Arithmetic T>
 constexpr auto nearbyint(T x) {

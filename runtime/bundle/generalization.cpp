@@ -221,7 +221,10 @@ class Generalizer {
     for (std::size_t i = 0; i < sizes_.size(); ++i) {
       const auto& [argument, dim, from_end, value] = sizes_[i];
       if (labels[i] != 0 || (value == 1 && broadcasts)) continue;
-      fixed.push_back(fmt::format("{}: sizes[{}] is {}", argument, dim, value));
+      const auto* list = call_.guard()[argument].as<List>();
+      std::string line = fmt::format(
+          "{}: sizes[{}] is {}", list != nullptr ? "an item of " + argument : argument, dim, value);
+      if (std::ranges::count(fixed, line) == 0) fixed.push_back(std::move(line));
     }
     return fixed;
   }

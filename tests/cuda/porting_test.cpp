@@ -64,6 +64,39 @@ TEST_F(Porting, NdebugTurnsAssertionsOff) {
               ElementsAre(-1));
 }
 
+TEST_F(Porting, AFilesOwnFunctionOverloadsTheLibrarysAloneAndFused) {
+  write("f.cpp", R"(#include <cmath>
+using namespace std;
+extern "C" { inline int pow(int b, int n) { return n == 2 ? b * b + 100 : 0; } }
+inline int max(int a, int b) { return a > b ? a : b; }
+float ldexpf(float x, int) { return x; }
+template <class T> T lerp(T, T, T) { return 0; }
+#pragma kernary elementwise f(Tensor x)
+double f(double x) { return pow(x, 2.0) + max(x, 0.5) + pow(3, 2) + ldexpf(1, 9) + lerp(x, x, x); }
+#pragma kernary elementwise erfc(Tensor x)
+double erfc(double x) { return 7; }
+#pragma kernary graph g(f64[N] x) -> y
+{
+  y = neg(f(x))
+}
+)");
+  const Cache cache({.kernels = {"f.cpp"}});
+  const Tensor x = make_tensor(DType::f64, {1.5, 0.25});
+  EXPECT_THAT(values_of(cache.op("f")(x)), ElementsAre(113.75, 110.5625));
+  EXPECT_THAT(values_of(cache.op("g")(x)), ElementsAre(-113.75, -110.5625));
+  EXPECT_THAT(values_of(cache.op("erfc")(make_tensor(DType::f32, {1}))), ElementsAre(7));
+}
+
+TEST_F(Porting, WhatAKernelCannotHaveIsExplained) {
+  for (const auto& [code, advice] :
+       {std::pair("double f(double x) { return std::exp(1000.0L + x); }", "no long double"),
+        std::pair("#include <vector>\ndouble f(double x) { return x; }", "need no heap")}) {
+    write("f.cpp", std::string("#pragma kernary elementwise f(Tensor x)\n") + code);
+    EXPECT_THAT([] { Cache({.kernels = {"f.cpp"}}).op("f")(make_tensor(DType::f64, {1})); },
+                Fails(advice));
+  }
+}
+
 TEST_F(Porting, AHeaderThatAddsNothingIsNotParsed) {
   const auto headers_for = [](const std::string& use) {
     const std::string source = "#include <algorithm>\nfloat f(float x) { return " + use + "; }";
@@ -133,6 +166,18 @@ TEST_F(PortingToNvrtc, RealCudaUsesTheInstructionsThatItAsksFor) {
               AllOf(HasSubstr("shfl.sync"), HasSubstr(".minnctapersm 3")));
   EXPECT_THAT(ptx_of(file, "tile_product(f16[16,16]@cuda, f16[16,16]@cuda)"),
               HasSubstr("wmma.mma"));
+}
+
+TEST_F(PortingToNvrtc, AFilesOwnFunctionOverloadsCudas) {
+  write("f.cu", R"(
+__device__ inline float2 make_float2(float both) { return make_float2(both, both); }
+__device__ inline float2 make_pair_of(float x) { return make_float2(x); }
+__device__ inline float2 fmaxf(float2 a, float2 b) { return make_float2(fmaxf(a.x, b.x), b.y); }
+__device__ inline void atomicMax(float* at, float x) { atomicMax((int*)at, __float_as_int(x)); }
+#pragma kernary general f(f32![N] x) pointers(x) cuda(f(x)) grid(1) block(1)
+__global__ void f(float* x) { atomicMax(x, fmaxf(make_pair_of(x[1]), make_float2(x[2])).x); }
+)");
+  EXPECT_THAT(ptx_of("f.cu", "f(f32[9]@cuda)"), HasSubstr("atom.global.max.s32"));
 }
 
 TEST_F(PortingToNvrtc, RefusesToSynchroniseAGrid) {

@@ -30,6 +30,7 @@ def identities(groups):
     }
 
 
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="older versions refuse more")
 @pytest.mark.parametrize("with_indices", [False, True])
 def test_groups_and_refusals_are_pytorchs(with_indices):
     dice, refusals = random.Random(0), 0

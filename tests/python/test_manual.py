@@ -11,7 +11,7 @@ def test_the_manuals_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"^```python\n(.*?)^```", MANUAL.read_text(), re.MULTILINE | re.DOTALL)
     assert len(examples) >= 5
-    exec("\n".join(examples), {"__name__": "manual"})
+    exec("\n".join(examples), {"__name__": __name__})
 
 
 def test_the_readmes_example_runs():

@@ -210,7 +210,10 @@ def test_a_mode_neither_sees_a_first_call_nor_changes_its_result(run_python):
 @pytest.mark.parametrize(
     "trace",
     [
-        torch.jit.trace,
+        pytest.param(
+            lambda function, a: torch.jit.trace(function, a),
+            marks=pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="PyTorch dropped it"),
+        ),
         lambda function, a: make_fx(function)(a),
         lambda function, a: make_fx(function, pre_dispatch=True)(a),
     ],

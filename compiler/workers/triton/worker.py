@@ -246,6 +246,8 @@ def diagnostics(error: BaseException, files: dict[str, str]) -> str:
         error, cause = cause, cause.__cause__
     lines += [f"{x.filename}:{x.lineno}: {x.line}" for x in frames if x.filename in files]
     message = "".join(traceback.format_exception_only(cause or error)).strip()
+    if "active drivers" in message:
+        message += "\nBuilding imports this file with no GPU: put that under `if __name__ == ...`."
     return "\n".join([*lines, getattr(cause or error, "error_message", None) or message])
 
 

@@ -27,6 +27,9 @@ inline nb::object interop_helper(const char* function) {
   return found ? found : nb::module_::import_(name).attr(function);
 }
 
+/// For an object that `numpy_if_array` has seen. From NumPy 2.6, a scalar has `__dlpack__` too.
+bool is_numpy_scalar(nb::handle object);
+
 // Each of these is null if the object is not a tensor of that library.
 const Framework* numpy_if_array(nb::handle object);
 const Framework* torch_if_tensor(nb::handle object);

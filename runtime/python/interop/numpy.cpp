@@ -53,9 +53,10 @@ DType dtype_of(PyArrayObject* array) {
 PyArray_Descr* descriptor_of(DType dtype) {
   const auto* built_in = std::ranges::find(built_in_types, dtype, &BuiltInType::dtype);
   if (built_in != built_in_types.end()) return PyArray_DescrFromType(built_in->number);
-  const nb::object extension = if_imported(nb::str("ml_dtypes"));
+  const nb::object extension = nb::steal(PyImport_ImportModule("ml_dtypes"));
   if (!extension) {
-    fail("the result is {}, which NumPy lacks until ml_dtypes is imported", to_string(dtype));
+    PyErr_Clear();
+    fail("the result is {}, which NumPy lacks: `pip install ml_dtypes`", to_string(dtype));
   }
   const std::string name(info(dtype).library_name);
   return PyArray_DescrFromTypeObject(nb::object(extension.attr(name.c_str())).ptr());
@@ -167,6 +168,10 @@ const Framework* numpy_if_array(nb::handle object) {
   if (PyArray_API == nullptr && !if_imported(name)) return nullptr;
   const Framework& framework = numpy();
   return PyArray_Check(object.ptr()) ? &framework : nullptr;
+}
+
+bool is_numpy_scalar(nb::handle object) {
+  return PyArray_API != nullptr && PyArray_IsScalar(object.ptr(), Generic);
 }
 
 }  // namespace kernary::python

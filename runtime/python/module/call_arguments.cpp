@@ -229,7 +229,9 @@ const TensorView* CallArguments::read_tensor(nb::handle value, const Place& plac
     producer_ = {};
   }
   if (framework == nullptr) {
-    if (PyType_Check(value.ptr()) || !nb::hasattr(value.type(), dlpack_method)) return nullptr;
+    if (PyType_Check(value.ptr()) || !nb::hasattr(value.type(), dlpack_method) ||
+        is_numpy_scalar(value))
+      return nullptr;
     object = keep(import_dlpack(value, place.is_written));
     framework = &dlpack();
     if (lead_ == nullptr) producer_ = value;

@@ -15,7 +15,7 @@ from torch.utils._sympy.functions import FloorDiv
 from kernary._errors import Error
 from kernary.torch._graph.body import Body, Value
 from kernary.torch._graph.program import arguments_of
-from kernary.torch._graph.sizes import SYMBOLIC, Unsupported, formula, plain
+from kernary.torch._graph.sizes import SYMBOLIC, Unsupported, formula, no_new_guards, plain
 from kernary.torch._graph.small_sizes import smallest_sizes
 from kernary.torch._graph.text import DTYPE_NAMES, Names
 from kernary.torch._graph.translate import require_plain
@@ -156,7 +156,7 @@ class Signature:
         conditions = []
         for code in self._program._guards_code:
             try:
-                with shape_env.error_on_new_guards():
+                with no_new_guards(shape_env):
                     conditions.append(eval(code, words))
             except Exception:
                 raise Error(f"export: a graph cannot check that {code}") from None

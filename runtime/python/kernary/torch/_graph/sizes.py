@@ -1,6 +1,7 @@
 """Symbolic sizes. They are SymPy's expressions here, because comparing a SymInt adds a guard."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import sympy
@@ -32,6 +33,21 @@ _FUNCTIONS = {"Min": "min", "Max": "max", "CeilDiv": "ceil_div"}
 
 class Unsupported(Exception):
     """The graph language cannot say this. The message, if there is one, says why."""
+
+
+@contextlib.contextmanager
+def no_new_guards(shape_env: Any) -> Iterator[None]:
+    """A new guard would make a result hold for only some of the sizes that the graph takes."""
+
+    def refuse(*_: Any) -> None:
+        raise Unsupported
+
+    # PyTorch calls this before it adds any guard. Its own switch is newer than 2.11.
+    shape_env._check_frozen = refuse
+    try:
+        yield
+    finally:
+        del shape_env._check_frozen
 
 
 def plain(number: Any) -> Any:

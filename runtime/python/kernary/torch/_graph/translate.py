@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from kernary.torch._graph import rules  # noqa: F401
 from kernary.torch._graph.body import Body, Value, constant, leaves, mapped
-from kernary.torch._graph.sizes import SYMBOLIC, Unsupported, plain
+from kernary.torch._graph.sizes import SYMBOLIC, Unsupported, no_new_guards, plain
 from kernary.torch._graph.table import Call, name_of, rule_for
 from kernary.torch._graph.text import DTYPE_NAMES
 
@@ -128,8 +128,7 @@ class Translator:
         return mapped(fake_of, tree)
 
     def _trace(self, function: Any, args: Any, kwargs: Any) -> tuple[list[Any], Any]:
-        # A new guard would make the result hold for only some of the sizes that the graph takes.
-        no_guards = self._fake_mode.shape_env.error_on_new_guards()
+        no_guards = no_new_guards(self._fake_mode.shape_env)
         recorder = _Recorder()
         try:
             with self._fake_mode, enable_python_dispatcher(), no_guards, torch.no_grad(), recorder:
