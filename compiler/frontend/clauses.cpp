@@ -231,7 +231,7 @@ class ClauseReader {
   }
 
   void read_factors() {
-    Step::Factors& factors = step_on(DeviceType::cuda).cublas.emplace();
+    Step::Factors& factors = step_on(DeviceType::cuda).cublas.emplace(Step::Factors{});
     const auto matrices = [&] {
       const ShapedTensor& tensor = shaped();
       const Parameter* parameter = op_.parameter(tensor.name);

@@ -65,7 +65,8 @@ std::vector<fs::path> files_of_module(std::string_view name, fs::path folder,
     for (fs::path file : {folder / fmt::format("{}.py", part), folder / part / "__init__.py"}) {
       if (fs::is_regular_file(file, ignored)) files.push_back(std::move(file));
     }
-    if (!fs::is_directory(folder /= part, ignored)) break;
+    folder /= part;
+    if (!fs::is_directory(folder, ignored)) break;
   }
   return files;
 }

@@ -33,7 +33,7 @@ class GpuCublas : public GpuTest {
   void SetUp() override {
     GpuTest::SetUp();
     if (IsSkipped()) return;
-    if (!is_real()) set_env("KERNARY_CUBLAS", environment("KERNARY_CUDA_DRIVER").value());
+    if (!is_real()) set_env("KERNARY_CUBLAS", environment("KERNARY_CUDA_DRIVER"));
     if (cuda::gpu(Device::cuda()).cublas() == nullptr) GTEST_SKIP() << "cuBLAS is not installed";
   }
 

@@ -7,11 +7,11 @@
 #include "pairs.h"
 
 template <class Stored>
-const Packed<Stored>& weights_of(const Packed<Stored>& right) {
+Packed<Stored> weights_of(const Packed<Stored>& right) {
   return right;
 }
 template <class Stored>
-const Packed<Stored>& weights_of(const PairedRight<Packed<Stored>>& right) {
+Packed<Stored> weights_of(const PairedRight<Packed<Stored>>& right) {
   return right.terms;
 }
 

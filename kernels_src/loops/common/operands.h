@@ -34,7 +34,7 @@ struct Indices {
 
   template <class Position>
   Steps line(const Position& at) const {
-    constexpr int rank = sizeof at.index / sizeof at.index[0];
+    constexpr int rank = Position::dims;
     i64 first = 0;
 #pragma unroll
     for (int dim = 0; dim < rank; ++dim) first += at.index[dim] * strides[dim];

@@ -71,7 +71,7 @@ inline f32 from_half(u16 bits) {
 /// The worker turns a call of this into a report of the line, and the kernel goes on.
 void report_assertion(i32 line) asm("kernary.assertion");
 #define KERNARY_ASSERT(holds, text) \
-  (holds ? void() : ::kernary::detail::machine::report_assertion(__LINE__))
+  ((holds) ? void() : ::kernary::detail::machine::report_assertion(__LINE__))
 
 #ifdef __AVX512F__
 #define KERNARY_HAS_EXPONENT_INSTRUCTIONS

@@ -8,6 +8,7 @@ namespace kernary::detail {
 /// A position in a loop nest.
 template <int rank>
 struct Odometer {
+  static constexpr int dims = rank;
   i64 sizes[rank];
   i64 index[rank];
 

@@ -30,7 +30,7 @@ KERNARY_INSTRUCTION(copysign, copysign) KERNARY_INSTRUCTION(fma, fma)
 ;  // clang-format on
 
 #define KERNARY_ASSERT(holds, text) \
-  (holds ? void() : ::__assertfail(text, __FILE__, __LINE__, __func__, 1))
+  ((holds) ? void() : ::__assertfail(text, __FILE__, __LINE__, __func__, 1))
 
 #ifdef __CUDA_ARCH__
 #define KERNARY_HAS_HALF_INSTRUCTIONS

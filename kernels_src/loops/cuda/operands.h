@@ -32,6 +32,7 @@ inline i64 divide(i64& n, i64 divisor, i64 reciprocal) {
 /// A position in a loop nest. `Index` is i32 where every offset fits, and else i64.
 template <class Index, int rank>
 struct Position {
+  static constexpr int dims = rank;
   Index index[rank];
 
   Position() = default;

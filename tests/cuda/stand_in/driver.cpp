@@ -174,7 +174,7 @@ int may_set_up() {
 }
 
 template <class To, class From>
-int give(To* result, From value) {
+int give(To* result, const From& value) {
   *result = value;
   return success;
 }
