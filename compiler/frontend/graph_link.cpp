@@ -38,7 +38,7 @@ std::string link_graph(Declaration& graph, const FindCallee& find) {
     graph.built_ins.merge(std::map(callee->overloads().front().built_ins));
   }
   // Planning brings these in.
-  for (const char* name : {"copy", "packed_conv2d", "packed_linear"}) {
+  for (const char* name : {"copy", "packed_conv2d", "packed_linear", "winograd_conv2d"}) {
     const auto op = OpDefinition::built_in(name);
     if (op && (op->name() == "copy" || !graph.weights_file.empty()))
       graph.built_ins[name] = op->revision();

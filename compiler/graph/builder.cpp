@@ -266,7 +266,7 @@ GraphTensor GraphBuilder::new_result(const OpDefinition& op, const Node& node,
   if (op.is_built_in() && order.size() == 4 && !node.accesses.empty()) {
     const GraphTensor& input = node.accesses.front().tensor;
     if (op.name().ends_with("conv2d") && on_device_.device_type == DeviceType::cpu) {
-      order = {1, 3, 2, 0};  // Channels last.
+      order = channels_last_order();
     } else if (keeps_input_layout(op.name()) && input.sizes.size() == 4 &&
                std::ranges::count(input.strides, Product(0)) == 0) {
       order = memory_order(input.strides);
@@ -322,7 +322,11 @@ void GraphBuilder::copy(const GraphTensor& from, const GraphTensor& to) {
 }
 
 GraphTensor GraphBuilder::contiguous_copy(const GraphTensor& tensor) {
-  const GraphTensor result = temporary(tensor.dtype, tensor.sizes, row_major(tensor.sizes.size()));
+  return copy_in_order(tensor, row_major(tensor.sizes.size()));
+}
+
+GraphTensor GraphBuilder::copy_in_order(const GraphTensor& tensor, const Order& order) {
+  const GraphTensor result = temporary(tensor.dtype, tensor.sizes, order);
   copy(tensor, result);
   return current(result);
 }
@@ -349,55 +353,6 @@ void GraphBuilder::set_result(std::int64_t index, const GraphTensor& tensor,
   GraphTensor target = external(result, {Buffer::Kind::result, "", index}, true);
   target.sizes = value.sizes;
   copy(value, target);
-}
-
-GraphTensor GraphBuilder::packed(const GraphTensor& features_first) {
-  WeightUse use = graph_.weights[graph_.buffers[features_first.buffer].index];
-  use.panels = {{}, {}, features_first.offset.number()};
-  for (std::size_t dim = 0; dim < features_first.sizes.size(); ++dim) {
-    use.panels->sizes.push_back(features_first.sizes[dim].factor());
-    use.panels->strides.push_back(features_first.strides[dim].factor());
-  }
-  return weight(std::move(use));
-}
-
-/// A product with constant weights runs on a copy of them that is laid out ahead of time.
-std::optional<GraphValue> GraphBuilder::call_with_packed_weights(const BoundCall& call) {
-  const auto given = [&](const std::string& name) {
-    const auto found = call.values.find(name);
-    return found != call.values.end() ? found->second : GraphValue(Value());
-  };
-  const std::string& op = call.guard.op;
-  const bool is_matmul = op == "matmul";
-  if (!is_matmul && op != "linear" && op != "conv2d") return std::nullopt;
-  const GraphValue input = given(is_matmul ? "self" : "input");
-  const GraphValue right = given(is_matmul ? "other" : "weight");
-  const auto& weights = std::get<GraphTensor>(right);
-  const std::vector<std::size_t> features_first = is_matmul        ? Order{1, 0}
-                                                  : op == "linear" ? Order{0, 1}
-                                                                   : Order{0, 2, 3, 1};
-  if (on_device_.device_type != DeviceType::cpu || kind_of(weights.dtype) != Kind::floating ||
-      graph_.buffers[weights.buffer].kind != Buffer::Kind::weights || has_symbols(weights) ||
-      !weights.offset.is_number() || product_of(weights.sizes) == 0 ||
-      weights.sizes.size() != features_first.size()) {
-    return std::nullopt;
-  }
-  const GraphTensor view = permuted(weights, features_first);
-  const auto* bias = call.guard["bias"].as<TensorPattern>();
-  if (bias != nullptr && bias->sizes != std::vector{view.sizes[0]}) return std::nullopt;
-  std::vector<GraphArgument> named = {{"bias", given("bias")},
-                                      {"features", Value(Number::of(view.sizes[0].factor()))},
-                                      {std::string(out_name), given(std::string(out_name))}};
-  if (op == "conv2d") {
-    if (call.guard["groups"] != Value(Number::of(std::int64_t{1})) ||
-        !call.guard["padding"].is<List>() || std::get<GraphTensor>(input).sizes.size() != 4) {
-      return std::nullopt;
-    }
-    for (const char* name : {"stride", "padding", "dilation"})
-      named.push_back({name, call.guard[name]});
-  }
-  named.insert(named.begin(), {{"", input}, {"", packed(view)}});
-  return call_built_in(op == "conv2d" ? "packed_conv2d" : "packed_linear", std::move(named));
 }
 
 }  // namespace kernary

@@ -60,7 +60,8 @@ class GraphBuilder {
  private:
   GraphValue call_built_in(const std::string& name, std::vector<GraphArgument> arguments);
   std::optional<GraphValue> call_with_packed_weights(const BoundCall& call);
-  GraphTensor packed(const GraphTensor& features_first);
+  GraphTensor packed(const GraphTensor& features_first, bool is_winograd);
+  GraphTensor copy_in_order(const GraphTensor& tensor, const Order& order);
   GraphTensor temporary(DType dtype, const std::vector<Product>& sizes, const Order& order);
   GraphTensor new_result(const OpDefinition& op, const Node& node, const Recipe::Output& output);
   [[nodiscard]] GraphTensor current(GraphTensor tensor) const;

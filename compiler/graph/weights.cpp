@@ -1,6 +1,7 @@
 #include "compiler/graph/weights.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <functional>
 #include <nlohmann/json.hpp>
@@ -42,6 +43,33 @@ std::vector<std::int64_t> offsets_in_feature(const WeightUse::Panels& view) {
   return offsets;
 }
 
+/// From a panel of [3, 3, ...] to one of [4, 4, ...], with one rounding.
+std::vector<float> winograd_panel(std::string_view plain) {
+  constexpr std::array<std::array<double, 3>, 4> g = {
+      {{1, 0, 0}, {0.5, 0.5, 0.5}, {0.5, -0.5, 0.5}, {0, 0, 1}}};
+  std::vector<float> taps(plain.size() / sizeof(float));
+  std::memcpy(taps.data(), plain.data(), plain.size());
+  const std::size_t filters = taps.size() / 9;
+  std::vector<float> points;
+  points.reserve(16 * filters);
+  std::vector<double> sums;
+  for (std::size_t point = 0; point < 16; ++point) {
+    sums.assign(filters, 0);
+    for (std::size_t tap = 0; tap < 9; ++tap) {
+      const double factor = g[point / 4][tap / 3] * g[point % 4][tap % 3];
+      for (std::size_t i = 0; factor != 0 && i < filters; ++i)
+        sums[i] += factor * taps[(tap * filters) + i];
+    }
+    points.insert(points.end(), sums.begin(), sums.end());
+  }
+  return points;
+}
+
+template <class Element>
+std::string_view bytes_of(const std::vector<Element>& elements) {
+  return {reinterpret_cast<const char*>(elements.data()), elements.size() * sizeof(Element)};
+}
+
 template <class Element>
 void write_panels(const WeightUse::Panels& view, const std::string& saved,
                   const std::function<void(std::string_view)>& sink) {
@@ -57,7 +85,11 @@ void write_panels(const WeightUse::Panels& view, const std::string& saved,
                     sizeof(Element));
       }
     }
-    sink({reinterpret_cast<const char*>(panel.data()), panel.size() * sizeof(Element)});
+    if (view.is_winograd) {
+      sink(bytes_of(winograd_panel(bytes_of(panel))));
+    } else {
+      sink(bytes_of(panel));
+    }
   }
 }
 
@@ -148,6 +180,7 @@ std::vector<std::int64_t> stored_sizes(const WeightUse& use) {
   if (!use.panels) return (*use.file)[use.name].sizes;
   std::vector<std::int64_t> sizes = use.panels->sizes;
   sizes[0] = (sizes[0] + panel_width - 1) / panel_width;
+  if (use.panels->is_winograd) sizes[1] = sizes[2] = 4;
   sizes.push_back(panel_width);
   return sizes;
 }

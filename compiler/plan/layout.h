@@ -29,6 +29,8 @@ Layout converted(const Layout& operand);
 
 bool is_dense_in(const Layout& layout, const Order& order);
 Order row_major(std::size_t rank);
+/// Of a batch of images.
+inline Order channels_last_order() { return {1, 3, 2, 0}; }
 
 /// The order of the strides' magnitudes.
 Order memory_order(std::span<const Product> strides);

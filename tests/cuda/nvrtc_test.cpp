@@ -71,7 +71,7 @@ TEST_F(Nvrtc, BuildsEveryBuiltInWithNoLocalMemory) {
       "c128[])\n"
       "add(bf16[64,64]@cuda, f16[64,64]@cuda{strides=[1,64]})\nlogical_not(bool[99]@cuda)\n";
   manifest += "threshold(f16[999]@cuda, 1, 2)\n";
-  std::set<std::string> named = {"threshold"};
+  std::set<std::string> named = {"threshold", "winograd_conv2d"};  // That one is for CPUs.
   for (const std::string& call : calls_of_every_form()) {
     manifest += on_cuda(call) + "\n";
     named.insert(call.substr(0, call.find('(')));

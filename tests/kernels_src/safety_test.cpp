@@ -130,6 +130,8 @@ TEST_F(Safety, TheBuiltInsWithTheLargestFramesRunOnASmallStack) {
       cache.op("add")(square, make_tensor(TensorMeta(dtype, {200, 200}, {.strides = {1, 200}})));
       cache.op("scaled_dot_product_attention")(heads, heads, heads);
       cache.op("conv2d")(image, blank({8, 8, 3, 3}));
+      if (dtype == DType::f32)
+        cache.op("winograd_conv2d")(image, blank({1, 4, 4, 8, 16}), arg("features", 8));
     });
   }
   EXPECT_GE(cache.stats().compiles, 16);

@@ -145,11 +145,16 @@ inline Span share_of(u64 size, u64 index, u64 parts, u64 grain) {
   return {edge(index), edge(index + 1)};
 }
 
-/// The unit at (m, n). The units across are even in number, so that two threads get equal work.
+/// How many units of at most `most` make up `size`: one, or an even number, so that two threads get
+/// equal work.
+inline i64 even_units(i64 size, i64 most) {
+  return ceil_div(size, 2 * most) * (size > most ? 2 : 1);
+}
+
+/// The unit at (m, n).
 template <class P>
 void multiply_block(const P& product, i64 m, i64 n) {
-  const i64 across =
-      ceil_div(product.columns(), 2 * unit_columns) * (product.columns() > unit_columns ? 2 : 1);
+  const i64 across = even_units(product.columns(), unit_columns);
   const i64 down = ceil_div(product.rows(), unit_rows);
   const Span columns =
       share_of(product.columns(), n, across, max(TileShape<f32>::width, panel_width));

@@ -71,8 +71,13 @@ Panels<T> read_panels(const Matrix& matrix, PanelBuffer<T>& buffer, i64 start, i
 }
 
 template <class T>
-Panels<T> read_panels(const Packed<T>& matrix, PanelBuffer<T>&, i64 start, i64, i64 first, i64) {
+Panels<T> panels_at(const Packed<T>& matrix, i64 start, i64 first) {
   return {matrix.at(start, first).address, matrix.depth * panel_width * i64{sizeof(T)}};
+}
+
+template <class T>
+Panels<T> read_panels(const Packed<T>& matrix, PanelBuffer<T>&, i64 start, i64, i64 first, i64) {
+  return panels_at(matrix, start, first);
 }
 
 constexpr u64 one_piece = ~u64{0};
