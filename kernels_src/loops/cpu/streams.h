@@ -16,9 +16,11 @@ constexpr bool has_streams = false;
 inline void finish_streams() {}
 #endif
 
-/// Visits each multiple of `step` below `end` once, taking four parts of the range in
-/// rotation. One core reads memory half as fast again in four places at once, if they are pages
-/// apart.
+/// An EPYC with AVX2 reads memory half as fast again in four places at once, if they are pages
+/// apart. One with AVX-512 then streams at as little as half the speed.
+constexpr bool gains_from_parts = vector_bytes < 64;
+
+/// Visits each multiple of `step` below `end` once, taking four parts of the range in rotation.
 template <i64 step>
 class Interleaved {
  public:
@@ -81,7 +83,7 @@ void write_line(StreamedLine<E> output, i64 count, Value value) {
     first += plain;
     if (first == count) return;
     const i64 whole = (count - first) & -line;
-    Interleaved<line> lines(whole, !in_order && whole >= 1024 * line);
+    Interleaved<line> lines(whole, gains_from_parts && !in_order && whole >= 1024 * line);
 #pragma clang loop unroll(disable)
     for (i64 left = whole; left != 0; left -= line) {
       const i64 start = first + lines.next();
