@@ -130,15 +130,6 @@ i64 seek_rows(Odometer<rank>& at, i64 run, i64 width, i64 length, i64 index) {
   return min(width, at.sizes[0] - column);
 }
 
-/// Starts to read an operand's elements, if it has any in memory.
-template <i64 count, class Operand>
-void prefetch(Operand) {}
-template <i64 count, class E>
-void prefetch(Line<E> line) {
-#pragma unroll
-  for (i64 i = 0; i < count; i += cache_line / E::bytes) __builtin_prefetch(line.from(i).start);
-}
-
 /// An input whose rows span `row_loops` loops. Any short piece of a row can be read as one line,
 /// because a piece that is not one in memory is gathered in `copy`.
 template <int row_loops, class Operand>

@@ -181,4 +181,13 @@ void run_line(i64 count, Body body, Output output, Inputs... inputs) {
                            [&](i64 first, i64 i) { return body(inputs.from(first)[i]...); });
 }
 
+/// Starts to read an operand's elements, if it has any in memory.
+template <i64 count, class Operand>
+void prefetch(Operand) {}
+template <i64 count, class E>
+void prefetch(Line<E> line) {
+#pragma unroll
+  for (i64 i = 0; i < count; i += cache_line / E::bytes) __builtin_prefetch(line.from(i).start);
+}
+
 }  // namespace kernary::detail

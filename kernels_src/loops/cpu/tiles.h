@@ -73,12 +73,18 @@ struct Tiles {
   Operand operand;
   char* copy;
 
-  template <int rank>
+  template <bool is_far, int rank>
   void enter(const Odometer<rank>&, i64, i64) const {}
 
   template <int rank>
   auto line(const Odometer<rank>& at, i64) const {
     return operand.line(at);
+  }
+
+  template <int rank>
+  void fetch_ahead(Odometer<rank> at) const {
+    at.index[1] += 4;
+    prefetch<width>(operand.line(at));
   }
 };
 
@@ -89,7 +95,7 @@ struct Tiles<width, Tensor<E, Step::transposed>> {
   Tensor<E, Step::transposed> tensor;
   char* copy;
 
-  template <int rank>
+  template <bool is_far, int rank>
   void enter(const Odometer<rank>& corner, i64 columns, i64 rows) const {
     using Squares = Transpose<E::bytes>;
     const char* from = tensor.address(corner);
@@ -98,6 +104,15 @@ struct Tiles<width, Tensor<E, Step::transposed>> {
     const i64 square_rows = rows & -Squares::side;
     for (i64 i = 0; i < square_columns; i += Squares::width) {
       for (i64 j = 0; j < square_rows; j += Squares::side) {
+        if constexpr (is_far) {
+          // A cache line lasts four rounds, so each round fetches ahead for a quarter of the
+          // columns.
+#pragma unroll
+          for (int k = 0; k < Squares::width; k += 4) {
+            const i64 ahead = i + 2 * Squares::width + k + j / Squares::side % 4;
+            __builtin_prefetch(from + ahead * step + j * E::bytes, 0, 2);
+          }
+        }
         Squares::run(copy + j * row_bytes + i * E::bytes, row_bytes, from + i * step + j * E::bytes,
                      step);
       }
@@ -114,10 +129,14 @@ struct Tiles<width, Tensor<E, Step::transposed>> {
   Line<E> line(const Odometer<rank>&, i64 row) const {
     return {copy + row * row_bytes, 1};
   }
+
+  void fetch_ahead(const auto&) const {}
 };
 
 template <int rank, i64 width, i64 height, class Body, class... Operands>
 void run_tiles(const i64* sizes, i64 begin, i64 end, Body body, Operands... operands) {
+  // A result that is streamed has inputs that come from memory.
+  constexpr bool is_far = (requires { operands.operand.streams; } || ...);
   Odometer<rank> tile = odometer<rank>(sizes);
   tile.sizes[0] = (sizes[0] - 1) / width + 1;
   tile.sizes[1] = (sizes[1] - 1) / height + 1;
@@ -127,8 +146,9 @@ void run_tiles(const i64* sizes, i64 begin, i64 end, Body body, Operands... oper
     at.index[1] *= height;
     const i64 columns = min(width, sizes[0] - at.index[0]);
     const i64 rows = min(height, sizes[1] - at.index[1]);
-    (operands.enter(at, columns, rows), ...);
+    (operands.template enter<is_far>(at, columns, rows), ...);
     for (i64 row = 0; row < rows; ++row, ++at.index[1]) {
+      if constexpr (is_far) (operands.fetch_ahead(at), ...);
       run_line(columns, body, operands.line(at, row)...);
     }
   }
