@@ -90,6 +90,18 @@ TEST_F(GpuCublas, MultipliesEveryLayoutAsAPlainLoopDoes) {
   expect_products(12);
 }
 
+TEST_F(GpuCublas, ServesASymbolicGuardFromABundle) {
+  const fs::path shipped = bundle("matmul(f32[N,A,B]@cuda{strides=[*,*,*]}, f32[N,B,C]@cuda)", "b",
+                                  {"--target", cuda::gpu(Device::cuda()).target().name()});
+  const Op matmul = Cache({.bundles = {shipped}, .on_miss = OnMiss::error}).op("matmul");
+  for (const std::int64_t depth : {1, 5, 9}) {
+    const Tensor a = matrices(DType::f32, 2, 7, depth);
+    const Tensor b = filled(DType::f32, {2, depth, 3}, {depth * 3, 3, 1});
+    EXPECT_EQ(fetched(matmul(cuda::upload(a), cuda::upload(b))), product(a, b));
+  }
+  expect_products(3);
+}
+
 TEST_F(GpuCublas, ServesEveryRankAsTheCpuDoes) {
   if (!compiles_for_cpu()) GTEST_SKIP() << "there is no CPU compiler";
   const Cache cache;

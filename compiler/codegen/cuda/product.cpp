@@ -67,8 +67,8 @@ std::optional<Recipe::Launch> lower_product(const Step::Factors& factors, Shaped
                         .product = Recipe::MatrixProduct{dtype, result.tensor.stored}};
   for (const View& view : {left_view, right_view, result}) {
     launch.operands.emplace_back(view.tensor.source).offset = view.offset_bytes;
-    for (const Product& stride : matrices_of(view).value().strides)
-      launch.integers.emplace_back(stride);
+    const Matrices matrices = matrices_of(view).value();
+    for (const Product& stride : matrices.strides) launch.integers.emplace_back(stride);
   }
   return launch;
 }
