@@ -23,6 +23,7 @@ TEST(FuzzSeeds, Declaration) { replay("declaration", fuzz::declaration); }
 TEST(FuzzSeeds, Graph) { replay("graph", fuzz::graph); }
 TEST(FuzzSeeds, Safetensors) { replay("safetensors", fuzz::safetensors); }
 TEST(FuzzSeeds, Manifest) { replay("manifest", fuzz::manifest); }
+TEST(FuzzSeeds, Tuning) { replay("tuning", fuzz::tuning); }
 TEST(FuzzSeeds, Npy) { replay("npy", fuzz::npy); }
 TEST(FuzzSeeds, Entry) { replay("entry", fuzz::entry); }
 TEST(FuzzSeeds, ModuleList) { replay("module_list", fuzz::module_list); }

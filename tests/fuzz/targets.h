@@ -15,6 +15,8 @@ bool graph(std::string_view input);
 /// Its tensor `w` is read.
 bool safetensors(std::string_view input);
 bool manifest(std::string_view input);
+/// The choices of `kernary tune`, which must be written as text that gives the same ones.
+bool tuning(std::string_view input);
 /// Each element is read.
 bool npy(std::string_view input);
 /// It is mapped, and never run.
