@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(kernary VERSION 0.1.0 LANGUAGES C CXX)
+project(kernary VERSION 0.2.0 LANGUAGES C CXX)
 
 option(KERNARY_BUILD_TESTS "Build the tests and benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(KERNARY_WITH_LLVM "Build the worker that compiles CPU kernels" ON)
