@@ -75,8 +75,8 @@ struct WeightUse {
     std::vector<std::int64_t> sizes;
     std::vector<std::int64_t> strides;
     std::int64_t offset;
-    bool
-        is_winograd;  ///< Whether it has 3x3 filters, to be stored as `winograd_conv2d` takes them.
+    /// Whether it has 3x3 filters, to be stored as `winograd_conv2d` takes them.
+    bool is_winograd;
     friend bool operator==(const Panels&, const Panels&) = default;
   };
 

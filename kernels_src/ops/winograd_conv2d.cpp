@@ -11,8 +11,13 @@
 
 constexpr int patch_side = 4;
 constexpr int point_count = patch_side * patch_side;
-/// The launch counts its units with this.
-constexpr i64 unit_tiles = 72;
+// The declaration counts its units, and sizes its scratch, with these.
+constexpr i64 block_tiles = 72;
+constexpr i64 most_bands = 64;
+static_assert(block_tiles % TileShape<f32>::height == 0 && unit_columns <= block_width<f32>);
+
+/// Along each axis, how much of each point goes into each of the two outputs.
+constexpr f32 output_factors[2][patch_side] = {{1, 1, 1, 0}, {0, 1, -1, -1}};
 
 /// The images, with their padding, as patches that overlap by half.
 template <class Images>
@@ -65,9 +70,10 @@ void transform_patch(const auto& grid, Pixel tile, auto read, auto write) {
   }
 }
 
-/// Fills points(p, index, c) for one patch.
+/// Fills points(p, row, c) from the patch at `index`.
 template <class Images>
-void transform_patch(auto points, const PatchGrid<Images>& grid, i64 index) {
+[[gnu::noinline]] void write_points(auto points, i64 row, const PatchGrid<Images>& grid,
+                                    i64 index) {
   constexpr int lanes = vector_lanes<f32>;
   const Images& images = grid.images;
   const Pixel tile = grid.tile(index);
@@ -76,14 +82,14 @@ void transform_patch(auto points, const PatchGrid<Images>& grid, i64 index) {
     for (; c + lanes <= images.size(1); c += lanes) {
       transform_patch<Vector<f32>>(
           grid, tile, [&](i64 y, i64 x) { return load_lanes<lanes>(images.at(tile.b, c, y, x)); },
-          [&](int p, Vector<f32> v) { detail::machine::store(points.at(p, index, c).address, v); });
+          [&](int p, Vector<f32> v) { detail::machine::store(points.at(p, row, c).address, v); });
     }
   }
 #pragma clang loop vectorize(disable)
   for (; c < images.size(1); ++c) {
     transform_patch<f32>(
         grid, tile, [&](i64 y, i64 x) -> f32 { return images(tile.b, c, y, x); },
-        [&](int p, f32 v) { points(p, index, c) = v; });
+        [&](int p, f32 v) { points(p, row, c) = v; });
   }
 }
 
@@ -97,9 +103,11 @@ class TileBlock {
   TileBlock(Packed<f32> filters, Span tiles, Span features)
       : filters_(filters), tiles_(tiles), features_(features) {}
 
-  void multiply(auto points) {
+  /// The tiles' points start at the row `top`.
+  void multiply(auto points, i64 top) {
     for (int point = 0; point < point_count; ++point) {
-      for (i64 start = 0; start < channels(); start += block_depth) add_block(points, point, start);
+      for (i64 start = 0; start < channels(); start += block_depth)
+        add_block(points, top, point, start);
     }
   }
 
@@ -124,7 +132,7 @@ class TileBlock {
  private:
   i64 channels() const { return filters_.depth / point_count; }
 
-  void add_block(const auto& points, int point, i64 start) {
+  void add_block(const auto& points, i64 top, int point, i64 start) {
     const i64 depth = min(channels() - start, block_depth);
     const i64 k = point * channels() + start;
     const bool is_last = k + depth == filters_.depth;
@@ -136,11 +144,11 @@ class TileBlock {
                                  max(Strips::prefetches(depth, features_.size()), i64{1}));
     const bool ends_point = start + depth == channels();
     const char* next_block =
-        points.at(point + ends_point, tiles_.first, ends_point ? 0 : start + depth).address;
+        points.at(point + ends_point, top, ends_point ? 0 : start + depth).address;
     for (i64 row = 0; row < tiles_.size();) {
       const i64 height = Strips::height_for(tiles_.size() - row);
       const i64 count = min(height, tiles_.size() - row);
-      const auto row_at = [&](i64 i) { return points.at(point, tiles_.first + i, start).address; };
+      const auto row_at = [&](i64 i) { return points.at(point, top + i, start).address; };
 #pragma clang loop unroll(disable) vectorize(disable)
       for (i64 i = 0; i < height; ++i) strip.rows[i] = row_at(row + min(i, count - 1));
       strip.next_rows =
@@ -152,14 +160,13 @@ class TileBlock {
     }
   }
 
-  /// Along each axis, output 0 is the points 0 + 1 + 2, and output 1 is 1 - 2 - 3.
   void add_to_outputs(f32* sums, i64 top, i64 rows, int i, int j) {
 #pragma clang loop unroll(disable)
     for (int place = 0; place < 4; ++place) {
       const int y = place / 2;
       const int x = place % 2;
-      if (!is_within(i - y, 3) || !is_within(j - x, 3)) continue;
-      const Vector<f32> sign = (y == 1 && i > 1) != (x == 1 && j > 1) ? -1.0F : 1.0F;
+      const f32 sign = output_factors[y][i] * output_factors[x][j];
+      if (sign == 0) continue;
       const bool is_first = i == y && j == x;
       for (i64 row = 0; row < rows; ++row) {
 #pragma unroll
@@ -213,20 +220,34 @@ class TileBlock {
   Packed<f32> filters_;
   Span tiles_;
   Span features_;
-  alignas(64) f32 sums_[unit_tiles][width];
-  alignas(64) f32 totals_[unit_tiles][4][width];
+  alignas(64) f32 sums_[block_tiles][width];
+  alignas(64) f32 totals_[block_tiles][4][width];
 };
 
-/// The unit at (m, n).
-void convolve_tiles(auto out, auto points, const f32* weight, auto bias, const auto& grid, i64 m,
-                    i64 n) {
-  TileBlock block(
-      packed(weight, point_count * points.size(2), out.size(1)),
-      share_of(grid.count(), m, even_units(grid.count(), unit_tiles), TileShape<f32>::height),
-      share_of(out.size(1), n, ceil_div(out.size(1), unit_columns),
-               max(TileShape<f32>::width, panel_width)));
-  block.multiply(points);
-  block.write(out, bias, grid);
+/// The unit at (m, n), where m is a band of tiles. The points of a few tiles are ready. Those of
+/// many would take too much memory, so a band makes a block's at a time, and takes all the
+/// features.
+void convolve_band(auto out, auto points, const f32* weight, auto bias, const auto& grid, i64 m,
+                   i64 n) {
+  constexpr i64 grain = TileShape<f32>::height;
+  const bool has_points = grid.count() < most_bands * block_tiles;
+  const i64 across = ceil_div(out.size(1), unit_columns);
+  const Span band =
+      share_of(grid.count(), m, min(even_units(grid.count(), block_tiles), most_bands), grain);
+  const i64 blocks = ceil_div(band.size(), block_tiles);
+  for (i64 index = 0; index < blocks; ++index) {
+    const Span part = share_of(band.size(), index, blocks, grain);
+    const Span tiles{band.first + part.first, band.first + part.last};
+    const i64 top = has_points ? tiles.first : m * block_tiles;
+    for (i64 i = 0; !has_points && i < tiles.size(); ++i)
+      write_points(points, top + i, grid, tiles.first + i);
+    for (i64 j = n; j < (has_points ? n + 1 : across); ++j) {
+      TileBlock block(packed(weight, point_count * points.size(2), out.size(1)), tiles,
+                      share_of(out.size(1), j, across, max(TileShape<f32>::width, panel_width)));
+      block.multiply(points, top);
+      block.write(out, bias, grid);
+    }
+  }
 }
 
 #endif
@@ -241,9 +262,12 @@ void convolve_tiles(auto out, auto points, const f32* weight, auto bias, const a
     check(min(padding[0], padding[1]) >= 0, "padding must not be negative") \
     check(C > 0, "weight must not be empty") \
     check(H + 2 * padding[0] > 2 && W + 2 * padding[1] > 2, "the kernel is larger than the padded input") \
-    scratch(f32[16, TILES := B * ceil_div(OH, 2) * ceil_div(OW, 2), C] points) pointers(weight) epilogue \
-    cpu(transform_patch(points, patches_of(input, padding, OH, OW), t)) over(t < TILES) cost(16 * C) \
-    cpu(convolve_tiles(out, points, weight, bias, patches_of(input, padding, OH, OW), m, n)) \
-        over(m < ceil_div(TILES, 144) * (1 + (TILES > 72)), n < ceil_div(features, 64)) \
-        cost(min(TILES, 72) * min(features, 64) * 2 * C)
+    scratch(f32[16, ROWS := min(B * ceil_div(OH, 2) * ceil_div(OW, 2), 64 * 72), C] points) \
+    pointers(weight) epilogue \
+    cpu(write_points(points, t, patches_of(input, padding, OH, OW), t)) over(t < ROWS) \
+        when(ROWS < 64 * 72) cost(16 * C) \
+    cpu(convolve_band(out, points, weight, bias, patches_of(input, padding, OH, OW), m, n)) \
+        over(m < ceil_div(ROWS, 144) * (1 + (ROWS > 72)), \
+             n < min(ceil_div(features, 64), 1 + features * (ROWS < 64 * 72))) \
+        cost(min(ROWS, 72) * min(features, 64) * 2 * C)
 // clang-format on

@@ -38,6 +38,16 @@ def test_small_integers_give_exact_results_in_any_layout(seed, target, tmp_path,
         assert torch.equal(op(x).double(), expected(x, weight, bias, padding=padding))
 
 
+@pytest.mark.parametrize("sizes", [(1, 143, 126), (2, 96, 96), (1, 95, 194), (5, 101, 99)], ids=str)
+def test_large_batches_go_in_bands_with_the_same_bits(sizes, tmp_path):
+    x = torch.randn(sizes[0], 32, *sizes[1:])
+    weight, bias = torch.randn(70, 32, 3, 3), torch.randn(70)
+    op = convolution(tmp_path, weight, bias, "padding=1")
+    whole = op(x)
+    assert_near(whole, expected(x, weight, bias, padding=1))
+    assert torch.equal(op(x[-1:, :, :20])[..., :19, :], whole[-1:, :, :19])
+
+
 def test_it_is_as_accurate_as_a_plain_sum_and_has_the_same_bits_in_a_batch(tmp_path):
     x, weight, bias = torch.randn(5, 256, 14, 13), torch.randn(80, 256, 3, 3), torch.randn(80)
     op = convolution(tmp_path, weight, bias, "padding=1")

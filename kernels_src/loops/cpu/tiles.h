@@ -25,6 +25,13 @@ struct Transpose {
     }
   }
 
+  /// For the lines two squares on. A cache line lasts four rounds, so each round takes a quarter.
+  static void fetch_ahead(const char* from, i64 from_step, i64 round) {
+#pragma unroll
+    for (int line = 2 * width; line < 3 * width; line += 4)
+      __builtin_prefetch(from + (line + round % 4) * from_step, 0, 2);
+  }
+
  private:
   template <class, int... lane>
   struct Lanes {
@@ -83,7 +90,8 @@ struct Tiles {
 
   template <int rank>
   void fetch_ahead(Odometer<rank> at) const {
-    at.index[1] += 4;
+    constexpr i64 rows_ahead = 4;
+    at.index[1] += rows_ahead;
     prefetch<width>(operand.line(at));
   }
 };
@@ -104,15 +112,8 @@ struct Tiles<width, Tensor<E, Step::transposed>> {
     const i64 square_rows = rows & -Squares::side;
     for (i64 i = 0; i < square_columns; i += Squares::width) {
       for (i64 j = 0; j < square_rows; j += Squares::side) {
-        if constexpr (is_far) {
-          // A cache line lasts four rounds, so each round fetches ahead for a quarter of the
-          // columns.
-#pragma unroll
-          for (int k = 0; k < Squares::width; k += 4) {
-            const i64 ahead = i + 2 * Squares::width + k + j / Squares::side % 4;
-            __builtin_prefetch(from + ahead * step + j * E::bytes, 0, 2);
-          }
-        }
+        if constexpr (is_far)
+          Squares::fetch_ahead(from + i * step + j * E::bytes, step, j / Squares::side);
         Squares::run(copy + j * row_bytes + i * E::bytes, row_bytes, from + i * step + j * E::bytes,
                      step);
       }
