@@ -152,3 +152,9 @@ def test_a_recording_makes_a_bundle_that_serves_with_no_compiler(run_python, tmp
     kernary.precompile(tmp_path / "calls.txt", tmp_path / "model.kbundle")
     nothing = {"KERNARY_CACHE_DIR": tmp_path / "empty", "KERNARY_WORKER_DIR": tmp_path / "none"}
     run_python(PROGRAM, KERNARY_BUNDLES=tmp_path / "model.kbundle", **nothing)
+
+
+def test_an_option_of_another_backend_is_named():
+    compiled = torch.compile(torch.neg, backend="kernary", options={"max_autotune": True})
+    with pytest.raises(RuntimeError, match="'max_autotune' is not one of the options dir, "):
+        compiled(torch.ones(2))

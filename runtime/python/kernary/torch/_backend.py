@@ -16,6 +16,8 @@ from kernary._errors import Error
 from kernary._sources import source
 from kernary.torch._graph.partition import Part, partition
 
+_OPTIONS = "dir bundles on_miss remote record trust sign allow_unsigned cache_size".split()
+
 
 def backend(
     module: torch.fx.GraphModule,
@@ -24,7 +26,10 @@ def backend(
     options: dict[str, Any] | None = None,
     mode: str | None = None,
 ) -> Callable[..., Any]:
-    """`options` are the arguments of `kernary.Cache`. Every `mode` gives the same result."""
+    """`options` are arguments of `kernary.Cache`. Every `mode` gives the same result."""
+    for name in options or {}:
+        if name not in _OPTIONS:
+            raise Error(f"torch.compile: '{name}' is not one of the options {', '.join(_OPTIONS)}")
     compiler = functools.partial(_compile, options=options or {})
     compiled: Callable[..., Any] = aot_autograd(fw_compiler=compiler)(module, example_inputs)
     return compiled
