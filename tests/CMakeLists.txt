@@ -16,6 +16,9 @@ add_library(stand_in_driver MODULE cuda/stand_in/driver.cpp cuda/stand_in/device
 kernary_expose_folder(stand_in_driver PRIVATE tests)
 add_library(stand_in_nvrtc MODULE cuda/stand_in/nvrtc.cpp)
 target_link_libraries(stand_in_nvrtc PRIVATE fmt::fmt)
+# A worker loads it, and the workers are never built with a sanitizer.
+target_compile_options(stand_in_nvrtc PRIVATE -fno-sanitize=all)
+target_link_options(stand_in_nvrtc PRIVATE -fno-sanitize=all)
 target_compile_definitions(stand_in_nvrtc PRIVATE "KERNARY_SOURCE_DIR=\"${PROJECT_SOURCE_DIR}\"")
 add_dependencies(kernary_tests stand_in_driver stand_in_nvrtc)
 find_path(KERNARY_CUDA_INCLUDE cuda.h PATHS /usr/local/cuda/include)
