@@ -322,10 +322,11 @@ def test_a_call_that_pytorch_refuses_or_warns_of_is_left_to_it(tmp_path, op):
     calls = [Mixed(route, dice).call() for route in routes_of(op) * 30 * ROUNDS]
     outcomes, _ = outcomes_of(calls)
     # Bad data is found only by running, and has its own test.
+    bad_data = "ZeroDivisionError", "negative integer powers"
     unusual = [
         call
         for call, outcome in zip(calls, outcomes, strict=True)
-        if (outcome.error or outcome.warnings) and "ZeroDivisionError" not in str(outcome.error)
+        if (outcome.error or outcome.warnings) and not any(map(str(outcome.error).count, bad_data))
     ]
     assert unusual or op == "isnan"
     # With this cache, any call that Kernary took on would raise MissError.

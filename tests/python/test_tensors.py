@@ -313,6 +313,8 @@ def test_only_accelerate_needs_the_adapter(run_python, tmp_path):
     left_out = shutil.ignore_patterns("adapter-*", "bin", "libexec")
     kernary.Cache().preload("neg(f32[2097152])")  # The copy has no compiler.
     shutil.copytree(Path(kernary.__file__).parent, copy, ignore=left_out)
+    for libraries in Path(kernary.__file__).parents[1].glob("kernary.libs"):  # A wheel has them.
+        (tmp_path / libraries.name).symlink_to(libraries)
     program = """
         import sys, kernary, pytest, torch
 
