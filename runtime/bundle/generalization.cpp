@@ -7,6 +7,7 @@
 #include <array>
 #include <bit>
 #include <map>
+#include <tuple>
 
 #include "cache/base/interruption.h"
 #include "cache/base/text.h"
@@ -56,7 +57,8 @@ class Generalizer {
     for_each_tensor(call.guard(), [&](const std::string& argument, const TensorPattern& tensor) {
       for (std::size_t dim = 0; dim < tensor.sizes.size(); ++dim) {
         by_value_[tensor.sizes[dim].factor()].push_back(sizes_.size());
-        sizes_.push_back({argument, dim, tensor.sizes.size() - dim, tensor.sizes[dim].factor()});
+        sizes_.push_back(
+            {argument, &tensor, dim, tensor.sizes.size() - dim, tensor.sizes[dim].factor()});
       }
     });
   }
@@ -90,6 +92,7 @@ class Generalizer {
  private:
   struct Size {
     std::string argument;
+    const TensorPattern* tensor;  ///< In `call_`.
     std::size_t dim;
     std::size_t from_end;
     std::int64_t value;
@@ -214,17 +217,32 @@ class Generalizer {
         });
   }
 
+  [[nodiscard]] std::string name_of(const Size& size) const {
+    const auto* list = call_.guard()[size.argument].as<List>();
+    if (list == nullptr) return size.argument;
+    const auto tensor_of = [](const Value& item) { return item.as<TensorPattern>(); };
+    return item_name(size.argument,
+                     std::ranges::find(*list, size.tensor, tensor_of) - list->begin());
+  }
+
   [[nodiscard]] std::vector<std::string> fixed_sizes(const Labels& labels) const {
     const bool broadcasts =
         overload_.form != Declaration::Form::general && overload_.form != Declaration::Form::graph;
-    std::vector<std::string> fixed;
+    // The items of a list that have the same size share a line.
+    std::map<std::tuple<std::string, std::size_t, std::int64_t>, Sizes> alike;
     for (std::size_t i = 0; i < sizes_.size(); ++i) {
-      const auto& [argument, dim, from_end, value] = sizes_[i];
-      if (labels[i] != 0 || (value == 1 && broadcasts)) continue;
-      const auto* list = call_.guard()[argument].as<List>();
-      std::string line = fmt::format(
-          "{}: sizes[{}] is {}", list != nullptr ? "an item of " + argument : argument, dim, value);
-      if (std::ranges::count(fixed, line) == 0) fixed.push_back(std::move(line));
+      const Size& size = sizes_[i];
+      if (labels[i] == 0 && (size.value != 1 || !broadcasts))
+        alike[{size.argument, size.dim, size.value}].push_back(i);
+    }
+    std::map<std::size_t, std::size_t> others;
+    for (const auto& [key, places] : alike) others[places.front()] = places.size() - 1;
+    std::vector<std::string> fixed;
+    for (const auto& [first, more] : others) {
+      const Size& size = sizes_[first];
+      fixed.push_back(fmt::format("{}{}: sizes[{}] is {}", name_of(size),
+                                  more == 0 ? "" : fmt::format(" and {} more", more), size.dim,
+                                  size.value));
     }
     return fixed;
   }

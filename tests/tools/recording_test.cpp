@@ -74,6 +74,14 @@ TEST_F(Recording, OfOneRequestCoversOtherBatchSizesAndLengths) {
   EXPECT_THAT(testing::read_calls("unseen"), testing::IsCoveredBy(bundle(read("m.txt"))));
 }
 
+TEST_F(Recording, GeneralizeNamesTheItemsWhoseSizesStayFixed) {
+  write("g.kgraph",
+        "#pragma kernary graph g(Tensor[] x) -> y\n{\ny = layer_norm(x[0], [12], x[1], x[2])\n}\n");
+  write("calls", "g([f32[5,12]@meta, f32[12]@meta, f32[12]@meta])");
+  EXPECT_THAT(kernary({"generalize", "calls", "-o", "m.txt", "--kernels", "g.kgraph"}).out,
+              HasSubstr("  x[0]: sizes[1] is 12\n  x[1] and 1 more: sizes[0] is 12\n"));
+}
+
 TEST_F(Recording, CanNameItsKernelFiles) {
   write("logs/ops/f.cpp",
         "#pragma kernary elementwise f(Tensor x)\nfloat f(float x) { return x; }");
