@@ -59,7 +59,8 @@ std::unique_ptr<Remote> Remote::from_options(const std::string& url, const Trust
   if (!trust.demands_signatures() && !signer && !allow_unsigned && !environment_allows_unsigned()) {
     fail<Untrusted>(
         "the remote {} needs a key to trust or to sign with, because whoever can write to it could "
-        "run code here.\n  To accept that risk, set KERNARY_ALLOW_UNSIGNED=1 or the option "
+        "run code here.\n  Make one with `kernary keygen`, and give it to --trust or --sign.\n  "
+        "Or, to accept that risk, set KERNARY_ALLOW_UNSIGNED=1 or the option "
         "allow_unsigned (--allow-unsigned).",
         address.name());
   }

@@ -261,7 +261,9 @@ bool LocalCache::use(Access access, const Action& action) {
     if (access == Access::read || !file_) no_reads_until_ = no_writes_until_;
     file_.reset();
     warn_once(warned_of_failure_,
-              fmt::format("new kernels will be kept in memory only: {}", failure.what()));
+              fmt::format("{}new kernels will be kept in memory only: {}",
+                          access == Access::read ? "the cache cannot be read, and " : "",
+                          failure.what()));
     return false;
   }
 }

@@ -75,7 +75,8 @@ fs::path worker_folder() {
   if (const auto folder = environment("KERNARY_WORKER_DIR")) return fs::absolute(*folder);
   // The Python module is at the root of its tree, and the others are in bin/ or lib/.
   std::error_code ignored;
-  const bool is_root = fs::is_directory(own_folder() / "libexec" / "kernary", ignored);
+  const bool is_root = fs::is_directory(own_folder() / "libexec" / "kernary", ignored) ||
+                       fs::exists(own_folder() / "__init__.py", ignored);
   return (is_root ? own_folder() : own_folder().parent_path()) / "libexec" / "kernary";
 }
 

@@ -128,7 +128,7 @@ Exit doctor(const Common& common) {
           "Kernary needs x86-64-v2 or later, or aarch64."),
       check(
           "cpu compiler", [] { return try_compiler("neg(f32[N])", Target::native()); },
-          "Bundles need none. To compile, install Kernary's worker and the LLVM 19 libraries."),
+          "Bundles need none. To compile, install the wheel `kernary`, or build with LLVM 19."),
       check(
           "cuda compiler", [] { return try_compiler("neg(f32[8]@cuda)", Target::parse("sm_80")); },
           "Only building CUDA kernels needs it. Install the CUDA toolkit or NVIDIA's pip package "
@@ -136,10 +136,9 @@ Exit doctor(const Common& common) {
       check("gpu", examine_gpus, "CPU calls, and building CUDA bundles, work without one."),
       check(
           "cache", [&] { return examine_cache(common); },
-          "Calls still work. A damaged file is replaced by the next one. For any other problem, "
-          "set "
-          "KERNARY_CACHE_DIR to a writable folder of your own, or each process will compile "
-          "again.")};
+          "Calls still work, stored kernels hit if they can be read, and a damaged file is "
+          "replaced. "
+          "To keep new kernels, KERNARY_CACHE_DIR must name a writable folder of your own.")};
   if (remote) {
     checks.push_back(check(
         "remote", [&] { return examine_remote(*remote); },
