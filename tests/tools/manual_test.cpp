@@ -23,19 +23,20 @@ class Manual : public Sandbox {
   }
 
   /// Puts a page's kernels in ops.cpp, and runs its uses of the command.
-  static Output follow(const std::string& page) {
+  static Output follow(const std::string& page, const std::string& word = "\nkernary ") {
     write("ops.cpp", blocks(page, "cpp", "#pragma kernary"));
     const std::string folder = fs::canonical("/proc/self/exe").parent_path();
-    return spawn({"/bin/sh", "-ec", "PATH=\"$0\"\n" + blocks(page, "sh", "\nkernary "), folder});
+    return spawn({"/bin/sh", "-ec", "PATH=\"$0\"\n" + blocks(page, "sh", word), folder});
   }
 };
 
 TEST_F(Manual, TheExamplesOfTheCommandRun) {
   for (const char* name : {"a.npy", "b.npy"}) kernary({"run", "neg(f32[2,3])", "-o", name});
   write("constants.h", "");
+  // The README's first example needs PyTorch, so the Python tests run that.
+  EXPECT_THAT(follow("../README.md", "a.npy").out, HasSubstr("hit: add"));
   for (const auto& [page, ending] :
-       std::vector<std::pair<std::string, std::string>>{{"../README.md", "model.kbundle"},
-                                                        {"command.md", "hit"},
+       std::vector<std::pair<std::string, std::string>>{{"command.md", "hit"},
                                                         {"kernels.md", "-> f32[4,8]"},
                                                         {"ops.md", "-> f32[2,5]"},
                                                         {"graphs.md", "workspace"},
