@@ -1,5 +1,7 @@
 #include "runtime/lookup/entry_rules.h"
 
+#include <algorithm>
+
 #include "cache/base/hash.h"
 #include "cache/base/text.h"
 #include "runtime/backends/cuda/gpu.h"
