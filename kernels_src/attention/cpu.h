@@ -85,7 +85,8 @@ class QueryTile {
   }
 
   static TileColumns columns_at(const T* rows) {
-    return {reinterpret_cast<const char*>(rows), width * sizeof(T), panel_width * sizeof(T)};
+    return {reinterpret_cast<const char*>(rows), width * sizeof(T), panel_width * sizeof(T),
+            width * sizeof(T)};
   }
 
   Visible visible_keys(i64 first, i64 keys) const {

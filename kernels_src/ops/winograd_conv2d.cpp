@@ -14,7 +14,8 @@ constexpr int point_count = patch_side * patch_side;
 // The declaration counts its units, and sizes its scratch, with these.
 constexpr i64 block_tiles = 72;
 constexpr i64 most_bands = 64;
-static_assert(block_tiles % TileShape<f32>::height == 0 && unit_columns <= block_width<f32>);
+static_assert(block_tiles % VectorStrips<f32, false>::most_rows == 0 &&
+              unit_columns <= block_width<f32>);
 
 /// Along each axis, how much of each point goes into each of the two outputs.
 constexpr f32 output_factors[2][patch_side] = {{1, 1, 1, 0}, {0, 1, -1, -1}};
@@ -229,7 +230,7 @@ class TileBlock {
 /// features.
 void convolve_band(auto out, auto points, const f32* weight, auto bias, const auto& grid, i64 m,
                    i64 n) {
-  constexpr i64 grain = TileShape<f32>::height;
+  constexpr i64 grain = VectorStrips<f32, false>::most_rows;
   const bool has_points = grid.count() < most_bands * block_tiles;
   const i64 across = ceil_div(out.size(1), unit_columns);
   const Span band =

@@ -55,10 +55,10 @@ struct Panels {
   Panels(const PanelBuffer<T>& buffer)
       : data(reinterpret_cast<const char*>(buffer.panels)), stride(sizeof buffer.panels[0]) {}
 
-  /// A tile that reaches past the last panel repeats that panel.
   TileColumns from(u64 column, i64 columns) const {
     return {data + column / panel_width * stride + column % panel_width * sizeof(T),
-            panel_width * sizeof(T), column + panel_width < columns ? stride : 0};
+            panel_width * sizeof(T), stride,
+            i64((columns - 1) / panel_width - column / panel_width) * stride};
   }
 };
 

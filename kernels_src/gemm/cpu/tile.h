@@ -7,6 +7,7 @@
 #include "vectors.h"
 
 /// For f32: 6 by 16 with AVX2 and with NEON, 8 by 32 with AVX-512, and 6 by 8 with SSE.
+/// Strips choose their own heights, and with AVX-512 a wider tile.
 template <class T>
 struct TileShape {
 #ifdef __aarch64__
@@ -24,6 +25,7 @@ struct TileColumns {
   const char* data;
   i64 step;        ///< From one k to the next.
   i64 next_panel;  ///< To the 17th column.
+  i64 last_panel;  ///< A tile that reaches past the last panel repeats it.
 };
 
 /// Where `are_pairs`, each f32 of both factors holds two bf16 terms: see pairs.h.
@@ -58,8 +60,9 @@ struct Tile {
 #pragma unroll
     for (int j = 0; j < vectors; ++j) {
       const int column = j * lanes;
-      factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step +
-                                                    column / panel_width * columns.next_panel +
+      const i64 panel = column / panel_width;
+      const i64 offset = panel == 0 ? 0 : min(panel * columns.next_panel, columns.last_panel);
+      factors[j] = detail::machine::load<Vector<T>>(columns.data + k * columns.step + offset +
                                                     column % panel_width * sizeof(T));
     }
     add_terms(rows, row_step, factors, k);
