@@ -3,6 +3,7 @@
 #include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
+#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
@@ -93,7 +94,35 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
   passes.run(module, modules);
 }
 
-/// A kernel has no C library, so a copy that is too long to be inlined becomes a loop.
+/// Puts plain moves in place of a short copy or fill, such as a struct's. A loop would go by bytes.
+bool expand_to_moves(llvm::MemIntrinsic& call) {
+  constexpr std::uint64_t longest = 256;
+  auto* length = llvm::dyn_cast<llvm::ConstantInt>(call.getLength());
+  if (length == nullptr || length->getZExtValue() > longest) return false;
+  llvm::IRBuilder<> builder(&call);
+  if (const auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call)) {
+    builder.CreateMemCpyInline(copy->getRawDest(), copy->getDestAlign(), copy->getRawSource(),
+                               copy->getSourceAlign(), length, copy->isVolatile());
+  } else if (const auto* fill = llvm::dyn_cast<llvm::MemSetInst>(&call)) {
+    builder.CreateMemSetInline(fill->getRawDest(), fill->getDestAlign(), fill->getValue(), length,
+                               fill->isVolatile());
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void expand_to_loop(llvm::MemIntrinsic& call, const llvm::TargetTransformInfo& target) {
+  if (auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call)) {
+    llvm::expandMemCpyAsLoop(copy, target);
+  } else if (auto* move = llvm::dyn_cast<llvm::MemMoveInst>(&call)) {
+    llvm::expandMemMoveAsLoop(move, target);
+  } else {
+    llvm::expandMemSetAsLoop(llvm::cast<llvm::MemSetInst>(&call));
+  }
+}
+
+/// A kernel has no C library, so a copy that the code generator might not inline is expanded.
 void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& machine) {
   constexpr std::uint64_t always_inlined = 32;
   std::vector<llvm::MemIntrinsic*> calls;
@@ -104,13 +133,7 @@ void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& ma
     if (length == nullptr || length->getZExtValue() > always_inlined) calls.push_back(call);
   }
   for (llvm::MemIntrinsic* call : calls) {
-    if (auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(call)) {
-      llvm::expandMemCpyAsLoop(copy, machine.getTargetTransformInfo(function));
-    } else if (auto* move = llvm::dyn_cast<llvm::MemMoveInst>(call)) {
-      llvm::expandMemMoveAsLoop(move, machine.getTargetTransformInfo(function));
-    } else {
-      llvm::expandMemSetAsLoop(llvm::cast<llvm::MemSetInst>(call));
-    }
+    if (!expand_to_moves(*call)) expand_to_loop(*call, machine.getTargetTransformInfo(function));
     call->eraseFromParent();
   }
 }
