@@ -172,3 +172,12 @@ def test_an_op_outlives_its_cache():
     neg = kernary.Cache().op("neg")
     gc.collect()
     np.testing.assert_array_equal(neg(GRID), -GRID)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "int64", "complex128"])
+def test_a_column_is_broadcast_over_short_rows(cache, dtype):
+    random = np.random.default_rng(0)
+    for width in (2, 3, 4, 7, 16):
+        x = random.integers(0, 9, (333, width + 1)).astype(dtype)
+        rows, column = x[:, :width].copy(), x[:, width:]
+        np.testing.assert_array_equal(cache.op("mul")(rows, column), rows * column)

@@ -73,6 +73,12 @@ struct Blocks<width, Tensor<E, inner, outer>> {
       char* flat = copy + row * width * E::bytes;
       if constexpr (inner == Step::dense) {
         __builtin_memcpy_inline(inward ? flat : start, inward ? start : flat, width * E::bytes);
+      } else if constexpr (inward && inner == Step::fixed && E::bytes <= 8) {
+        // One broadcast and one store, where the loop below would have a store for each element.
+        using Word = unsigned _BitInt(8 * E::bytes);
+        using Row = Word __attribute__((ext_vector_type(width)));
+        const Row row_of_copies = machine::load<Word>(start);
+        __builtin_memcpy_inline(flat, &row_of_copies, width * E::bytes);
       } else {
         char first[E::bytes];
         if constexpr (inner == Step::fixed) copy_element<E>(first, start);
