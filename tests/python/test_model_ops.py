@@ -54,7 +54,7 @@ def packed(weight):
 @pytest.mark.parametrize("dtype", list(TOLERANCE), ids=str)
 def test_a_row_of_a_product_has_the_same_bits_in_any_batch_and_layout(cache, dtype):
     linear, packed_linear = cache.op("linear"), cache.op("packed_linear")
-    for columns, depth in [(150, 700), (17, 5), (64, 128), (1100, 131)]:
+    for columns, depth in [(150, 700), (17, 5), (40, 130), (64, 128), (1100, 131)]:
         x, weight, bias = (
             torch.randn(size).to(dtype) for size in [(200, depth), (columns, depth), (columns,)]
         )
