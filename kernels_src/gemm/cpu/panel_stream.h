@@ -38,7 +38,8 @@ template <int height, int vectors, class Right, class T>
   constexpr int lanes = vector_lanes<T>;
   constexpr int unrolled = 4;
   constexpr int panels = ceil_div(vectors * lanes, panel_width);
-  constexpr i64 distance = 8192 / panels;
+  // In bytes. The multiply-adds of many rows leave less room to catch up after a late line.
+  constexpr i64 distance = (height == 1 ? 8192 : 12288) / panels;
   const auto weights = weights_of(right);
   constexpr i64 row_bytes = panel_width * decltype(weights)::Element::bytes;
   constexpr i64 step_bytes = row_bytes * (is_paired<Right> ? 2 : 1);
@@ -74,8 +75,8 @@ template <int height, int vectors, class Right, class T>
 #pragma unroll
           for (int line = 0; line < panels * ceil_div(step_bytes, 64); ++line) {
             if (i * step_bytes % 64 != 0) continue;
-            __builtin_prefetch(
-                ahead + line % panels * panel_bytes + i * step_bytes + line / panels * 64, 0, 2);
+            __builtin_prefetch(ahead + line % panels * panel_bytes + i * step_bytes +
+                               line / panels * 64);
           }
           add(k + i);
         }
