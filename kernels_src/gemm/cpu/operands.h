@@ -107,7 +107,7 @@ struct Prefetcher {
                                            ? done
                                            : done / piece_bytes * piece_pitch + done % piece_bytes);
 #pragma unroll
-        for (int i = 0; i < streams; ++i) __builtin_prefetch(address + i * stream_pitch, 0, 2);
+        for (int i = 0; i < streams; ++i) __builtin_prefetch(address + i * stream_pitch);
       }
     }
   }
