@@ -165,9 +165,9 @@ void in_lanes(i64 count, Step step) {
 
 /// Sets each element i + j below `count` to `value(i, j)`. That is safe in lanes because the
 /// runtime lets an output overlap an input only element for element. streams.h adds a case, which
-/// may take the elements in another order unless they must be `in_order`.
-template <int lanes, bool in_order, class Output, class Value>
-void write_line(Output output, i64 count, Value value) {
+/// may take the elements in another order unless they must be `in_order`, and prefetch `inputs`.
+template <int lanes, bool in_order, class Output, class Value, class... Inputs>
+void write_line(Output output, i64 count, Value value, Inputs... /*inputs*/) {
   in_lanes<lanes>(count, [&](i64 i) { output.set(i, value(0, i)); });
 }
 
@@ -177,8 +177,8 @@ void run_line(i64 count, Body body, Output output, Inputs... inputs) {
   // LLVM's own choice is too narrow around conversions.
   constexpr int widest = widest_of<lane_bytes<Output>, lane_bytes<Inputs>...>;
   constexpr int lanes = max(vector_bytes / widest, 2);
-  write_line<lanes, false>(output, count,
-                           [&](i64 first, i64 i) { return body(inputs.from(first)[i]...); });
+  write_line<lanes, false>(
+      output, count, [&](i64 first, i64 i) { return body(inputs.from(first)[i]...); }, inputs...);
 }
 
 /// Starts to read an operand's elements, if it has any in memory.

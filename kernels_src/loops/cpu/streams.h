@@ -66,8 +66,18 @@ Streamed<E> streamed(Tensor<E, Step::dense> output, bool streams) {
   return {output, streams};
 }
 
-template <int lanes, bool in_order, class E, class Value>
-void write_line(StreamedLine<E> output, i64 count, Value value) {
+/// An input that is wider than the result outruns the hardware's prefetcher. The others are faster
+/// when left to it.
+template <class Result, class Operand>
+void prefetch_if_wider(Operand /*operand*/) {}
+template <class Result, class E>
+  requires(E::bytes > Result::bytes && !gains_from_parts)
+void prefetch_if_wider(Line<E> line) {
+  prefetch<cache_line / Result::bytes>(line);
+}
+
+template <int lanes, bool in_order, class E, class Value, class... Inputs>
+void write_line(StreamedLine<E> output, i64 count, Value value, Inputs... inputs) {
   using Bytes = char __attribute__((vector_size(vector_bytes)));
   constexpr i64 line = cache_line / E::bytes;
   const i64 gap = -reinterpret_cast<i64>(output.start) & (cache_line - 1);
@@ -87,6 +97,7 @@ void write_line(StreamedLine<E> output, i64 count, Value value) {
 #pragma clang loop unroll(disable)
     for (i64 left = whole; left != 0; left -= line) {
       const i64 start = first + lines.next();
+      (prefetch_if_wider<E>(inputs.from(start + 1024)), ...);
       constexpr int width = min(lanes, int{line});
       alignas(cache_line) Bytes staged[cache_line / vector_bytes];
       const Line<E> to{reinterpret_cast<char*>(staged), 1};
