@@ -49,6 +49,7 @@ void remote_hit_beside_a_compile(benchmark::State& state, bool is_signed) {
                             "template <class T> T g(T x, i64 k) { return x + k; }\n";
   CacheOptions options{.dir = "uploads", .kernels = {"g.cpp"}, .remote = server.url()};
   if (is_signed) options.sign = signing_key() + ".key";
+  options.allow_unsigned = !is_signed;
   const Cache uploads(options);
   options.dir = "downloads";
   options.on_miss = OnMiss::error;
