@@ -119,6 +119,26 @@ void two(auto a, auto b, auto x, i64 i) { a(i) = x(i), b(i) = -x(i); }
     np.testing.assert_array_equal(results, [GRID[0], -GRID[0]])
 
 
+def test_memcpy_and_memset_touch_just_their_bytes():
+    kernels = kernary.source("""
+#include <cstring>
+#pragma kernary general moves(u8[N] x, u8![M] to, u8![M] filled, int fixed) \\
+    pointers(x, to, filled) body(moves(x, to, filled, fixed ? fixed : N)) over()
+void moves(const u8* x, u8* to, u8* filled, i64 count) {
+  memcpy(to + 1, x, count);
+  memset(filled + 1, 7, count);
+}
+""")
+    moves = kernary.Cache(kernels=kernels).op("moves")
+    at_run_time = [(count, 0) for count in (2, 31, 32, 33, 64, 1001)]
+    for count, fixed in [*at_run_time, (256, 256), (257, 257), (512, 512)]:
+        x = np.random.default_rng(count).integers(1, 256, count, np.uint8)
+        to, filled = np.zeros((2, count + 40), np.uint8)
+        moves(x, to, filled, fixed)
+        np.testing.assert_array_equal(to, np.pad(x, (1, 39)))
+        np.testing.assert_array_equal(filled, np.pad(np.full(count, 7), (1, 39)))
+
+
 def test_named_arguments_are_not_confused(cache):
     clamp = cache.op("clamp")
     np.testing.assert_array_equal(clamp(GRID, min=5), GRID.clip(min=5))

@@ -12,6 +12,7 @@
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Utils/BasicBlockUtils.h>
 #include <llvm/Transforms/Utils/LowerMemIntrinsics.h>
 
 #include <array>
@@ -94,22 +95,57 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
   passes.run(module, modules);
 }
 
-/// Puts plain moves in place of a short copy or fill, such as a struct's. A loop would go by bytes.
-bool expand_to_moves(llvm::MemIntrinsic& call) {
+/// Whether it is a copy or fill of a few bytes, such as a struct's.
+bool is_short(const llvm::MemIntrinsic& call) {
   constexpr std::uint64_t longest = 256;
-  auto* length = llvm::dyn_cast<llvm::ConstantInt>(call.getLength());
-  if (length == nullptr || length->getZExtValue() > longest) return false;
+  const auto* length = llvm::dyn_cast<llvm::ConstantInt>(call.getLength());
+  return length != nullptr && length->getZExtValue() <= longest &&
+         !llvm::isa<llvm::MemMoveInst>(call);
+}
+
+void expand_to_moves(llvm::MemIntrinsic& call) {
   llvm::IRBuilder<> builder(&call);
   if (const auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call)) {
     builder.CreateMemCpyInline(copy->getRawDest(), copy->getDestAlign(), copy->getRawSource(),
-                               copy->getSourceAlign(), length, copy->isVolatile());
-  } else if (const auto* fill = llvm::dyn_cast<llvm::MemSetInst>(&call)) {
-    builder.CreateMemSetInline(fill->getRawDest(), fill->getDestAlign(), fill->getValue(), length,
-                               fill->isVolatile());
+                               copy->getSourceAlign(), call.getLength(), call.isVolatile());
   } else {
-    return false;
+    builder.CreateMemSetInline(call.getRawDest(), call.getDestAlign(),
+                               llvm::cast<llvm::MemSetInst>(call).getValue(), call.getLength(),
+                               call.isVolatile());
   }
-  return true;
+}
+
+/// Does most of a copy or fill in a loop of vectors, and leaves the call with the last few bytes.
+/// LLVM's own loops go by bytes.
+void peel_vectors(llvm::MemIntrinsic& call) {
+  constexpr unsigned bytes = 32;
+  llvm::IRBuilder<> builder(&call);
+  llvm::Value* size = llvm::ConstantInt::get(call.getLength()->getType(), bytes);
+  llvm::Value* count = builder.CreateUDiv(call.getLength(), size);
+  llvm::Type* vector = llvm::FixedVectorType::get(builder.getInt8Ty(), bytes);
+  const auto at = [&](llvm::Value* start, llvm::Value* i) {
+    return builder.CreateGEP(vector, start, i);
+  };
+  auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call);
+
+  auto* if_any = llvm::SplitBlockAndInsertIfThen(builder.CreateIsNotNull(count), &call, false);
+  const auto [body, index] = llvm::SplitBlockAndInsertSimpleForLoop(count, if_any);
+  builder.SetInsertPoint(body);
+  llvm::Value* value =
+      copy != nullptr
+          ? builder.CreateAlignedLoad(vector, at(copy->getRawSource(), index), llvm::Align(1),
+                                      call.isVolatile())
+          : builder.CreateVectorSplat(bytes, llvm::cast<llvm::MemSetInst>(call).getValue());
+  builder.CreateAlignedStore(value, at(call.getRawDest(), index), llvm::Align(1),
+                             call.isVolatile());
+
+  builder.SetInsertPoint(&call);
+  call.setLength(builder.CreateURem(call.getLength(), size));
+  call.setDest(at(call.getRawDest(), count));
+  call.setDestAlignment(llvm::Align(1));
+  if (copy == nullptr) return;
+  copy->setSource(at(copy->getRawSource(), count));
+  copy->setSourceAlignment(llvm::Align(1));
 }
 
 void expand_to_loop(llvm::MemIntrinsic& call, const llvm::TargetTransformInfo& target) {
@@ -133,7 +169,12 @@ void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& ma
     if (length == nullptr || length->getZExtValue() > always_inlined) calls.push_back(call);
   }
   for (llvm::MemIntrinsic* call : calls) {
-    if (!expand_to_moves(*call)) expand_to_loop(*call, machine.getTargetTransformInfo(function));
+    if (!is_short(*call) && !llvm::isa<llvm::MemMoveInst>(call)) peel_vectors(*call);
+    if (is_short(*call)) {
+      expand_to_moves(*call);
+    } else {
+      expand_to_loop(*call, machine.getTargetTransformInfo(function));
+    }
     call->eraseFromParent();
   }
 }
