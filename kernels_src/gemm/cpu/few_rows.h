@@ -59,27 +59,42 @@ void stream_columns(const P& product, Span columns) {
   using T = ValueOf<P>;
   constexpr int steps = transposed_rows<decltype(product.right)>;
   BlockTotal<Vector<T>, T> totals[rows];
-  for (i64 start = 0; start < product.depth(); start += block_depth) {
-    Vector<T> sums[rows] = {};
-    const auto add = [&](i64 k, Vector<T> factors) {
+  const auto add = [&](Vector<T>* sums, i64 k, Vector<T> factors) {
 #pragma unroll
-      for (int m = 0; m < rows; ++m)
-        sums[m] = add_products<T>(sums[m], product.left(m, k), factors);
-    };
-    const i64 end = min(start + block_depth, product.depth());
-    const i64 whole_end = end - (end - start) % steps;
-    for (i64 k = start; k < whole_end; k += steps) {
-      Vector<T> factors[steps];
-      load_rows<steps>(factors, product.right, k, columns.first);
+    for (int m = 0; m < rows; ++m) sums[m] = add_products<T>(sums[m], product.left(m, k), factors);
+  };
+  const auto add_steps = [&](Vector<T>* sums, i64 k) {
+    Vector<T> factors[steps];
+    load_rows<steps>(factors, product.right, k, columns.first);
 #pragma unroll
-      for (int i = 0; i < steps; ++i) add(k + i, factors[i]);
-    }
-    for (i64 k = whole_end; k < end; ++k)
-      add(k, gather<T>([&](int j) {
-            return product.right(k, min(columns.first + j, columns.last - 1));
-          }));
+    for (int i = 0; i < steps; ++i) add(sums, k + i, factors[i]);
+  };
+  const auto end_block = [&](const Vector<T>* sums, i64 start) {
 #pragma unroll
     for (int m = 0; m < rows; ++m) totals[m].add(start, sums[m]);
+  };
+  i64 start = 0;
+  // Each sum waits for the one before it, and a few cheap shuffles do not fill that time. Blocks
+  // are independent, so two of them take turns.
+  for (; steps == 4 && start + 2 * block_depth <= product.depth(); start += 2 * block_depth) {
+    Vector<T> sums[2][rows] = {};
+    for (i64 k = start; k < start + block_depth; k += steps) {
+      add_steps(sums[0], k);
+      add_steps(sums[1], k + block_depth);
+    }
+    end_block(sums[0], start);
+    end_block(sums[1], start + block_depth);
+  }
+  for (; start < product.depth(); start += block_depth) {
+    Vector<T> sums[rows] = {};
+    const i64 end = min(start + block_depth, product.depth());
+    const i64 whole_end = end - (end - start) % steps;
+    for (i64 k = start; k < whole_end; k += steps) add_steps(sums, k);
+    for (i64 k = whole_end; k < end; ++k)
+      add(sums, k, gather<T>([&](int j) {
+            return product.right(k, min(columns.first + j, columns.last - 1));
+          }));
+    end_block(sums, start);
   }
   alignas(64) T results[rows][vector_lanes<T>];
 #pragma unroll
