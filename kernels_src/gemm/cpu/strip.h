@@ -22,7 +22,7 @@ class VectorStrips {
   static constexpr bool spans_block = 4 * Shape::lanes == block_width<T>;
   static constexpr int low_height = 4;
   /// The steps along k between prefetches.
-  static constexpr int unrolled = 4;
+  static constexpr int unrolled = spans_block ? 4 : 8;
 
  public:
   static constexpr int most_rows = 6;
