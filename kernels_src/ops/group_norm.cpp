@@ -18,15 +18,29 @@ void find_moments(auto moments, Input input, i64 b, i64 group) {
   // A line lies along whichever axis is dense.
   constexpr bool is_across = Input::is_dense(1);
   const i64 length = is_across ? channels : input.size(2);
+  const auto add = [&]<int steps>(i64 line, i64 first, i64 count) {
+    each_element<f64>(count, [&](i64 i) {
+      f64 sum = sums[i];
+      f64 square = squares[i];
+#pragma unroll
+      for (int step = 0; step < steps; ++step) {
+        const i64 at = first + step * width + i;
+        const i64 c = group * channels + (is_across ? at : line);
+        const f64 gap = input(b, c, is_across ? line : at) - origin;
+        sum += gap;
+        square = add_product(square, gap, gap);
+      }
+      sums[i] = sum;
+      squares[i] = square;
+    });
+  };
   for (i64 line = 0; line < (is_across ? input.size(2) : channels); ++line) {
-    for (i64 first = 0; first < length; first += width) {
-      each_element<f64>(min(length - first, width), [&](i64 i) {
-        const i64 c = is_across ? first + i : line;
-        const f64 gap = input(b, group * channels + c, is_across ? line : first + i) - origin;
-        sums[i] += gap;
-        squares[i] = add_product(squares[i], gap, gap);
-      });
-    }
+    i64 first = 0;
+    // Several steps at once save stores, which would else set the pace.
+    for (; first + 4 * width <= length; first += 4 * width)
+      add.template operator()<4>(line, first, width);
+    for (; first < length; first += width)
+      add.template operator()<1>(line, first, min(length - first, width));
   }
   for (i64 i = 1; i < width; ++i) {
     sums[0] += sums[i];
