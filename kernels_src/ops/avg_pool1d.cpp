@@ -15,9 +15,9 @@
     check(W > 0 && OW > 0, "input is too small for the window") \
     epilogue \
     cpu(reduce_windows(out, input, pool_window(kernel_size, stride, padding), \
-            Average{count_include_pad, {}}, b, c, y)) \
+            Average{ceil_mode, count_include_pad, {}}, b, c, y)) \
         over(b < B, c < ceil_div(C, 64), y < 1) cost(min(C, 64) * OW * kernel_size[0] / 4) \
     cuda(reduce_window(out, input, pool_window(kernel_size, stride, padding), \
-            Average{count_include_pad, {}}, b, c, y, x)) \
+            Average{ceil_mode, count_include_pad, {}}, b, c, y, x)) \
         over(b < B, c < C, y < 1, x < OW)
 // clang-format on

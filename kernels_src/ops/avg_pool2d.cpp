@@ -18,9 +18,9 @@
     check(H > 0 && OH > 0 && W > 0 && OW > 0, "input is too small for the window") \
     epilogue \
     cpu(reduce_windows(out, input, pool_window(kernel_size, stride, padding), \
-            Average{count_include_pad, divisor_override}, b, c, y)) \
+            Average{ceil_mode, count_include_pad, divisor_override}, b, c, y)) \
         over(b < B, c < ceil_div(C, 64), y < ceil_div(OH, 8)) cost(min(C, 64) * min(OH, 8) * OW * kernel_size[0] * kernel_size[1] / 4) \
     cuda(reduce_window(out, input, pool_window(kernel_size, stride, padding), \
-            Average{count_include_pad, divisor_override}, b, c, y, x)) \
+            Average{ceil_mode, count_include_pad, divisor_override}, b, c, y, x)) \
         over(b < B, c < C, y < OH, x < OW)
 // clang-format on

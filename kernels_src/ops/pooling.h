@@ -50,6 +50,7 @@ struct Maximum {
 };
 
 struct Average {
+  bool ceil_mode;
   bool counts_padding;
   Optional<i64> divisor;
 
@@ -68,6 +69,8 @@ struct Average {
   }
 
   i64 counted(const Window& window, i64 o, i64 extent) const {
+    // A constant divisor is far cheaper than one for each lane.
+    if (!ceil_mode && (counts_padding || window.padding == 0)) return window.size;
     const i64 margin = counts_padding ? window.padding : 0;
     return min(window.place(o, window.size), extent + margin) - max(window.place(o, 0), -margin);
   }
