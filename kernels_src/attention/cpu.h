@@ -6,6 +6,7 @@
 
 // The launches in the op's declaration count their units with these sizes.
 constexpr i64 unit_queries = 32;
+constexpr i64 unit_lone_queries = 4;
 constexpr i64 widest_head = 256;
 
 /// Attends with a tile's width of queries, one in each lane. So the softmax needs no operation
@@ -247,60 +248,113 @@ void attend_in_tiles(const H& head, i64 unit) {
     QueryTile<H>(head, top, min(end - top, width), memory).run();
 }
 
-/// One query, with vectors along the rows. It gives the `part`-th `widest_head` columns of its
-/// result.
+/// One query, with vectors along the rows. It gives at most `widest_head` columns of its result.
 template <class H>
-void attend_alone(const H& head, i64 l, i64 part) {
+class LoneQuery {
   using T = typename H::T;
-  constexpr int lanes = vector_lanes<T>;
-  constexpr i64 block_keys = 64;
-  const i64 left = part * widest_head;
-  const i64 columns = min(head.value.size(1) - left, widest_head);
-  const i64 depth = head.key.size(1);
-  alignas(64) T sums[widest_head];
-  alignas(64) T scores[block_keys + lanes];
-  each_element<T>(columns, [&](i64 v) { sums[v] = 0; });
-  T largest = lowest<T>;
-  T total = 0;
-  for (i64 first = 0; first < head.keys_for(l); first += block_keys) {
-    const i64 keys = min(head.keys_for(l) - first, block_keys);
-    const T earlier = largest;
+  static constexpr int lanes = vector_lanes<T>;
+
+ public:
+  static constexpr i64 block_keys = 64;
+
+  void start(i64 l, Span columns) {
+    l_ = l;
+    columns_ = columns;
+    largest_ = lowest<T>;
+    total_ = 0;
+    each_element<T>(columns.size(), [&](i64 v) { sums_[v] = 0; });
+  }
+
+  void add_block(const H& head, i64 first) {
+    const i64 keys = min(head.keys_for(l_) - first, block_keys);
+    if (keys <= 0) return;
+    alignas(64) T scores[block_keys + lanes];
+    for (i64 s = 0; s + 8 <= keys; s += 8) score<8>(head, first + s, scores + s);
+    for (i64 s = keys & -8; s < keys; ++s) score<1>(head, first + s, scores + s);
+    const T earlier = largest_;
+    T largest = earlier;
     for (i64 s = 0; s < keys; ++s) {
-      Vector<T> products = 0;
-      i64 e = 0;
-      for (; e + lanes <= depth; e += lanes) {
-        products = add_products<T>(products, load_along<1, lanes>(head.query, l, e),
-                                   load_along<1, lanes>(head.key, first + s, e));
-      }
-      T sum = sum_of_lanes<T, lanes>(products);
-#pragma clang loop vectorize(disable)
-      for (; e < depth; ++e) sum = add_product<T>(sum, head.query(l, e), head.key(first + s, e));
-      scores[s] = head.score(sum, l, first + s);
+      scores[s] = head.score(scores[s], l_, first + s);
       largest = max(largest, scores[s]);
     }
+    largest_ = largest;
     // The earlier largest score is raised with the others, and gives how much the sums shrink.
     vector_at(&scores[ceil_div(keys, lanes) * lanes]) = earlier;
     for (i64 s = keys; s % lanes != 0; ++s) scores[s] = earlier;
     each_element<T>((keys / lanes + 1) * lanes, [&](i64 s) {
       scores[s] = detail::exp_of_nonpositive(scores[s] - offset_for(largest));
     });
-    each_element<T>(columns, [&](i64 v) { sums[v] *= scores[keys]; });
-    total *= scores[keys];
-    const auto add_values = [&]<int count>(i64 s) {
-      T weights[count];
-#pragma unroll
-      for (int i = 0; i < count; ++i) total += weights[i] = scores[s + i];
-      each_element<T>(columns, [&](i64 v) {
-        T sum = sums[v];
-#pragma unroll
-        for (int i = 0; i < count; ++i)
-          sum = add_product<T>(sum, weights[i], head.value(first + s + i, left + v));
-        sums[v] = sum;
-      });
-    };
-    for (i64 s = 0; s + 4 <= keys; s += 4) add_values.template operator()<4>(s);
-    for (i64 s = keys & -4; s < keys; ++s) add_values.template operator()<1>(s);
+    each_element<T>(columns_.size(), [&](i64 v) { sums_[v] *= scores[keys]; });
+    total_ *= scores[keys];
+    for (i64 s = 0; s + 8 <= keys; s += 8) add_values<8>(head, first + s, scores + s);
+    for (i64 s = keys & -8; s < keys; ++s) add_values<1>(head, first + s, scores + s);
   }
-  const T factor = reciprocal_of_total(total);
-  each_element<T>(columns, [&](i64 v) { head.output(l, left + v, sums[v] * factor); });
+
+  void write(const H& head) const {
+    const T factor = reciprocal_of_total(total_);
+    each_element<T>(columns_.size(),
+                    [&](i64 v) { head.output(l_, columns_.first + v, sums_[v] * factor); });
+  }
+
+ private:
+  /// Several keys share each load of the query, and do not wait for one another.
+  template <int count>
+  void score(const H& head, i64 first, T* scores) const {
+    const i64 depth = head.key.size(1);
+    const i64 whole = depth & -lanes;
+    Vector<T> products[count] = {};
+    for (i64 e = 0; e < whole; e += lanes) {
+      const Vector<T> query = load_along<1, lanes>(head.query, l_, e);
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        products[i] =
+            add_products<T>(products[i], query, load_along<1, lanes>(head.key, first + i, e));
+    }
+#pragma unroll
+    for (int i = 0; i < count; ++i) scores[i] = sum_of_lanes<T, lanes>(products[i]);
+#pragma clang loop vectorize(disable)
+    for (i64 e = whole; e < depth; ++e) {
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        scores[i] = add_product<T>(scores[i], head.query(l_, e), head.key(first + i, e));
+    }
+  }
+
+  template <int count>
+  void add_values(const H& head, i64 first, const T* scores) {
+    T weights[count];
+#pragma unroll
+    for (int i = 0; i < count; ++i) total_ += weights[i] = scores[i];
+    const i64 left = columns_.first;
+    each_element<T>(columns_.size(), [&](i64 v) {
+      T sum = sums_[v];
+#pragma unroll
+      for (int i = 0; i < count; ++i)
+        sum = add_product<T>(sum, weights[i], head.value(first + i, left + v));
+      sums_[v] = sum;
+    });
+  }
+
+  i64 l_;
+  Span columns_;
+  T largest_;
+  T total_;
+  alignas(64) T sums_[widest_head];
+};
+
+/// The `part`-th `widest_head` columns of the `unit`-th few queries. These take turns at each block
+/// of keys, which is so read from memory once.
+template <class H>
+void attend_alone(const H& head, i64 unit, i64 part) {
+  const i64 top = unit * unit_lone_queries;
+  const i64 count = min(head.query.size(0) - top, unit_lone_queries);
+  const Span columns{part * widest_head, min((part + 1) * widest_head, head.value.size(1))};
+  LoneQuery<H> queries[unit_lone_queries];
+  for (i64 i = 0; i < count; ++i) queries[i].start(top + i, columns);
+  for (i64 first = 0; first < head.keys_for(top + count - 1); first += LoneQuery<H>::block_keys) {
+#pragma clang loop unroll(disable)
+    for (i64 i = 0; i < count; ++i) queries[i].add_block(head, first);
+  }
+#pragma clang loop unroll(disable)
+  for (i64 i = 0; i < count; ++i) queries[i].write(head);
 }

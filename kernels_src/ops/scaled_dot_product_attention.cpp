@@ -20,8 +20,8 @@ inline void refuse_dropout(f64 dropout_p, Status& status) { status.fail_if(dropo
         over(b < B, h < H, l < ceil_div(L, 32)) when(L > 4 && E <= 256 && V <= 256) \
         cost((S + 16) * (E + V) * 2) \
     cpu(attend_alone(heads_of(out, query, key, value, attn_mask, is_causal, scale)(b, h), l, v)) \
-        over(b < B, h < H, l < L, v < ceil_div(V, 256)) when(L <= 4 || E > 256 || V > 256) \
-        cost(S * (E + V)) \
+        over(b < B, h < H, l < ceil_div(L, 4), v < ceil_div(V, 256)) when(L <= 4 || E > 256 || V > 256) \
+        cost(min(L, 4) * S * (E + V)) \
     cuda(attend_in_block(heads_of(out, query, key, value, attn_mask, is_causal, scale), H)) \
         grid(B * H * ceil_div(L, 16) * ceil_div(V, 128)) block(32, 4)
 #pragma kernary general scaled_dot_product_attention(T<float>[B=1, H=1, L, E] query, \
@@ -38,8 +38,8 @@ inline void refuse_dropout(f64 dropout_p, Status& status) { status.fail_if(dropo
         over(b < B, h < H, l < ceil_div(L, 32)) when(L > 4 && E <= 256 && V <= 256) \
         cost((S + 16) * (E + V) * 2) \
     cpu(attend_alone(heads_of(out, query, key, value, attn_mask, is_causal, scale)(b, h), l, v)) \
-        over(b < B, h < H, l < L, v < ceil_div(V, 256)) when(L <= 4 || E > 256 || V > 256) \
-        cost(S * (E + V)) \
+        over(b < B, h < H, l < ceil_div(L, 4), v < ceil_div(V, 256)) when(L <= 4 || E > 256 || V > 256) \
+        cost(min(L, 4) * S * (E + V)) \
     cuda(attend_in_block(heads_of(out, query, key, value, attn_mask, is_causal, scale), H)) \
         grid(B * H * ceil_div(L, 16) * ceil_div(V, 128)) block(32, 4) \
     body(refuse_dropout(dropout_p, status)) over() fails("dropout_p must be 0: only inference is supported")

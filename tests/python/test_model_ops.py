@@ -141,9 +141,16 @@ def test_pooling(cache, seed):
     check(cache, f"adaptive_{kind}_pool{rank}d", x, [pick.choice([1, 4, 25]) for _ in size])
 
 
+@pytest.mark.parametrize("ceil_mode", [False, True])
+@pytest.mark.parametrize("count_include_pad", [False, True])
+def test_an_average_counts_the_taps_at_each_edge(cache, ceil_mode, count_include_pad):
+    named = {"ceil_mode": ceil_mode, "count_include_pad": count_include_pad}
+    check(cache, "avg_pool2d", torch.randn(2, 3, 10, 20), 3, 2, (1, 0), **named)
+
+
 @pytest.mark.parametrize("layout", LAYOUTS)
 def test_norms(cache, layout):
-    for sizes in [(2, 70, 33, 35), (3, 14, 1), (5, 14)]:
+    for sizes in [(2, 70, 33, 35), (2, 7 * 300, 3), (3, 14, 1), (5, 14)]:
         x = layout(torch.randn(sizes) + 1000)
         mean, variance, weight, bias = torch.rand(4, sizes[1])
         check(cache, "batch_norm", x, mean + 1000, variance, weight, bias)
@@ -212,7 +219,10 @@ ATTENTION = "scaled_dot_product_attention"
 
 @pytest.mark.parametrize(
     ("queries", "keys", "size", "columns"),
-    [(37, 210, 64, 64), (1, 150, 20, 35), (5, 3, 7, 130), (130, 130, 32, 256), (4, 70, 300, 270)],
+    [
+        *[(37, 210, 64, 64), (1, 150, 20, 35), (3, 77, 20, 35), (5, 3, 7, 130)],
+        *[(130, 130, 32, 256), (4, 70, 300, 270), (70, 70, 300, 270)],
+    ],
 )
 def test_attention(cache, queries, keys, size, columns):
     q, k, v = heads(queries, 4, size), heads(keys, 4, size), heads(keys, 4, columns)
