@@ -45,6 +45,22 @@ auto members_of(State state) {
   }
 }
 
+/// In 8 rows of 8, swaps the upper right and lower left of each square of `2 * side`. Most such
+/// shuffles stay within 16 bytes, or move whole registers.
+template <int side, class Row>
+void swap_corners(Row* rows) {
+  const auto swap = [&]<int... lane>(int top) {
+    const Row upper = rows[top];
+    const Row lower = rows[top + side];
+    rows[top] = __builtin_shufflevector(upper, lower, (lane & side ? lane - side + 8 : lane)...);
+    rows[top + side] =
+        __builtin_shufflevector(upper, lower, (lane & side ? lane + 8 : lane + side)...);
+  };
+#pragma unroll
+  for (int pair = 0; pair < 4; ++pair)
+    swap.template operator()<0, 1, 2, 3, 4, 5, 6, 7>(pair / side * 2 * side + pair % side);
+}
+
 template <class T, int count>
 struct Columns {
   static constexpr int widest = sizeof(T) / (is_complex<T> ? 2 : 1);
@@ -61,16 +77,9 @@ struct Columns {
     if constexpr (sizeof(T) == 4 || sizeof(T) == 8) {
       using Row = If<sizeof(T) == 4, f32, f64> __attribute__((ext_vector_type(8)));
       Row* rows = reinterpret_cast<Row*>(bytes);
-      // Three perfect shuffles.
-#pragma unroll
-      for (int round = 0; round < 3; ++round) {
-        const Row old[] = {rows[0], rows[1], rows[2], rows[3], rows[4], rows[5], rows[6], rows[7]};
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          rows[2 * i] = __builtin_shufflevector(old[i], old[i + 4], 0, 8, 1, 9, 2, 10, 3, 11);
-          rows[2 * i + 1] = __builtin_shufflevector(old[i], old[i + 4], 4, 12, 5, 13, 6, 14, 7, 15);
-        }
-      }
+      swap_corners<4>(rows);
+      swap_corners<2>(rows);
+      swap_corners<1>(rows);
     } else {
       const Columns old = *this;
       for (int i = 0; i < count; ++i) set(i, old.template get<T>(i % 8 * 8 + i / 8));
