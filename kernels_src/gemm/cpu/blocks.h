@@ -1,7 +1,7 @@
 // The product of many rows. A unit of work is a block of the result, whose sums wait on the stack.
 //
 // For each block along k, 32 KB of the right matrix is read as panels, and the left matrix's rows
-// pass over those a strip at a time. Meanwhile the next panels and the next rows are prefetched.
+// pass over those a strip at a time. Meanwhile the next panels are prefetched.
 // The frame takes under 96 KB.
 #pragma once
 

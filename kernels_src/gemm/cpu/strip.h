@@ -58,7 +58,7 @@ class VectorStrips {
     constexpr i64 width = vectors * Shape::lanes;
     // A tile that spans the block meets the next rows slowly enough for the hardware's prefetcher.
     constexpr i64 lines_per_tile =
-        spans_block ? 0 : block_depth * sizeof(T) / 64 * width / block_width<T>;
+        width == block_width<T> ? 0 : block_depth * sizeof(T) / 64 * width / block_width<T>;
     auto prefetcher = strip.prefetcher;
     const char* rows[height];
 #pragma unroll
