@@ -42,8 +42,8 @@ struct Maximum {
   template <class T>
   T add(T most, T value, auto /*weight*/) const {
     const T larger = value > most ? value : most;
-    // The sum is a NaN too. With a plain `value`, LLVM would merge the two tests and lose its
-    // `max`.
+    // `value + value` keeps a NaN. With a plain `value`, LLVM would merge the two tests and lose
+    // its `max`.
     return value != value ? T(value + value) : larger;
   }
   auto finish(auto most, const auto& /*place*/) const { return most; }

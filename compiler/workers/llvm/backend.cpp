@@ -95,7 +95,7 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
   passes.run(module, modules);
 }
 
-/// Whether it is a copy or fill of a few bytes, such as a struct's.
+/// Whether it is a `memcpy` or `memset` of a few bytes, such as a struct's.
 bool is_short(const llvm::MemIntrinsic& call) {
   constexpr std::uint64_t longest = 256;
   const auto* length = llvm::dyn_cast<llvm::ConstantInt>(call.getLength());
@@ -170,6 +170,7 @@ void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& ma
   }
   for (llvm::MemIntrinsic* call : calls) {
     if (!is_short(*call) && !llvm::isa<llvm::MemMoveInst>(call)) peel_vectors(*call);
+    // What is left of a constant length is now short.
     if (is_short(*call)) {
       expand_to_moves(*call);
     } else {

@@ -25,7 +25,7 @@ struct TileColumns {
   const char* data;
   i64 step;        ///< From one k to the next.
   i64 next_panel;  ///< To the 17th column.
-  i64 last_panel;  ///< A tile that reaches past the last panel repeats it.
+  i64 last_panel;  ///< The furthest offset of a panel, which those past it repeat.
 };
 
 /// Where `are_pairs`, each f32 of both factors holds two bf16 terms: see pairs.h.

@@ -67,7 +67,7 @@ Streamed<E> streamed(Tensor<E, Step::dense> output, bool streams) {
 }
 
 /// An input that is wider than the result outruns the hardware's prefetcher. The others are faster
-/// when left to it.
+/// when left to it, and so is any input on a machine that reads in parts.
 template <class Result, class Operand>
 void prefetch_if_wider(Operand /*operand*/) {}
 template <class Result, class E>
@@ -80,6 +80,7 @@ template <int lanes, bool in_order, class E, class Value, class... Inputs>
 void write_line(StreamedLine<E> output, i64 count, Value value, Inputs... inputs) {
   using Bytes = char __attribute__((vector_size(vector_bytes)));
   constexpr i64 line = cache_line / E::bytes;
+  constexpr i64 elements_ahead = 1024;
   const i64 gap = -reinterpret_cast<i64>(output.start) & (cache_line - 1);
   // Part of a cache line must wait for the rest to be read, which undoes the gain of a few lines.
   const bool gains = (gap == 0 && (count & (line - 1)) == 0) || count >= 32 * line;
@@ -97,7 +98,7 @@ void write_line(StreamedLine<E> output, i64 count, Value value, Inputs... inputs
 #pragma clang loop unroll(disable)
     for (i64 left = whole; left != 0; left -= line) {
       const i64 start = first + lines.next();
-      (prefetch_if_wider<E>(inputs.from(start + 1024)), ...);
+      (prefetch_if_wider<E>(inputs.from(start + elements_ahead)), ...);
       constexpr int width = min(lanes, int{line});
       alignas(cache_line) Bytes staged[cache_line / vector_bytes];
       const Line<E> to{reinterpret_cast<char*>(staged), 1};
