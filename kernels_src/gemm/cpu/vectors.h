@@ -146,13 +146,6 @@ struct SquareShuffles {
     }
   }
 
-  /// Takes every other run of `run` lanes from `a`, and the runs between from `b`.
-  template <int half, int run>
-  static V interleave(V a, V b) {
-    return __builtin_shufflevector(
-        a, b, (lane / (2 * run) * 2 * run + half * run + lane % run + lane / run % 2 * lanes)...);
-  }
-
   /// Transposes as many vectors as each has lanes.
   template <int run = lanes / 2>
   static void transpose_whole(V* rows) {
@@ -160,13 +153,7 @@ struct SquareShuffles {
 #pragma unroll
       for (int i = 0; i < lanes; i += side) transpose(rows + i);
     } else {
-#pragma unroll
-      for (int pair = 0; pair < lanes / 2; ++pair) {
-        const int i = pair / run * 2 * run + pair % run;
-        const V first = rows[i];
-        rows[i] = interleave<0, run>(first, rows[i + run]);
-        rows[i + run] = interleave<1, run>(first, rows[i + run]);
-      }
+      detail::swap_corners<run, lane...>(rows);
       transpose_whole<run / 2>(rows);
     }
   }

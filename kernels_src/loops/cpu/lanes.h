@@ -45,20 +45,21 @@ auto members_of(State state) {
   }
 }
 
-/// In 8 rows of 8, swaps the upper right and lower left of each square of `2 * side`. Most such
-/// shuffles stay within 16 bytes, or move whole registers.
-template <int side, class Row>
-void swap_corners(Row* rows) {
-  const auto swap = [&]<int... lane>(int top) {
-    const Row upper = rows[top];
-    const Row lower = rows[top + side];
-    rows[top] = __builtin_shufflevector(upper, lower, (lane & side ? lane - side + 8 : lane)...);
-    rows[top + side] =
-        __builtin_shufflevector(upper, lower, (lane & side ? lane + 8 : lane + side)...);
-  };
+/// In as many rows as each has lanes, swaps the upper right and lower left of each square of
+/// `2 * side`. Most such shuffles stay within 16 bytes, or move whole registers.
+template <int side, int... lane>
+void swap_corners(auto* rows) {
+  constexpr int lanes = sizeof...(lane);
 #pragma unroll
-  for (int pair = 0; pair < 4; ++pair)
-    swap.template operator()<0, 1, 2, 3, 4, 5, 6, 7>(pair / side * 2 * side + pair % side);
+  for (int pair = 0; pair < lanes / 2; ++pair) {
+    const int top = pair / side * 2 * side + pair % side;
+    const auto upper = rows[top];
+    const auto lower = rows[top + side];
+    rows[top] =
+        __builtin_shufflevector(upper, lower, (lane & side ? lane - side + lanes : lane)...);
+    rows[top + side] =
+        __builtin_shufflevector(upper, lower, (lane & side ? lane + lanes : lane + side)...);
+  }
 }
 
 template <class T, int count>
@@ -77,9 +78,9 @@ struct Columns {
     if constexpr (sizeof(T) == 4 || sizeof(T) == 8) {
       using Row = If<sizeof(T) == 4, f32, f64> __attribute__((ext_vector_type(8)));
       Row* rows = reinterpret_cast<Row*>(bytes);
-      swap_corners<4>(rows);
-      swap_corners<2>(rows);
-      swap_corners<1>(rows);
+      swap_corners<4, 0, 1, 2, 3, 4, 5, 6, 7>(rows);
+      swap_corners<2, 0, 1, 2, 3, 4, 5, 6, 7>(rows);
+      swap_corners<1, 0, 1, 2, 3, 4, 5, 6, 7>(rows);
     } else {
       const Columns old = *this;
       for (int i = 0; i < count; ++i) set(i, old.template get<T>(i % 8 * 8 + i / 8));
