@@ -1,25 +1,21 @@
 #include "compiler/workers/llvm/backend.h"
 
-#include <llvm/Analysis/TargetTransformInfo.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
-#include <llvm/IR/IRBuilder.h>
 #include <llvm/IR/InstIterator.h>
-#include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/MC/TargetRegistry.h>
 #include <llvm/Passes/PassBuilder.h>
 #include <llvm/Support/CommandLine.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
-#include <llvm/Transforms/Utils/BasicBlockUtils.h>
-#include <llvm/Transforms/Utils/LowerMemIntrinsics.h>
 
 #include <array>
 #include <stdexcept>
 
 #include "compiler/workers/llvm/division_checks.h"
 #include "compiler/workers/llvm/exponent_instructions.h"
+#include "compiler/workers/llvm/memory_calls.h"
 #include "compiler/workers/llvm/skip_unused_arms.h"
 #include "compiler/workers/llvm/stack_usage.h"
 
@@ -93,91 +89,6 @@ void run_passes(llvm::Module& module, llvm::TargetMachine& machine, const char* 
   llvm::ModulePassManager passes;
   llvm::cantFail(builder.parsePassPipeline(passes, names));
   passes.run(module, modules);
-}
-
-/// Whether it is a `memcpy` or `memset` of a few bytes, such as a struct's.
-bool is_short(const llvm::MemIntrinsic& call) {
-  constexpr std::uint64_t longest = 256;
-  const auto* length = llvm::dyn_cast<llvm::ConstantInt>(call.getLength());
-  return length != nullptr && length->getZExtValue() <= longest &&
-         !llvm::isa<llvm::MemMoveInst>(call);
-}
-
-void expand_to_moves(llvm::MemIntrinsic& call) {
-  llvm::IRBuilder<> builder(&call);
-  if (const auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call)) {
-    builder.CreateMemCpyInline(copy->getRawDest(), copy->getDestAlign(), copy->getRawSource(),
-                               copy->getSourceAlign(), call.getLength(), call.isVolatile());
-  } else {
-    builder.CreateMemSetInline(call.getRawDest(), call.getDestAlign(),
-                               llvm::cast<llvm::MemSetInst>(call).getValue(), call.getLength(),
-                               call.isVolatile());
-  }
-}
-
-/// Does most of a copy or fill in a loop of vectors, and leaves the call with the last few bytes.
-/// LLVM's own loops go by bytes.
-void peel_vectors(llvm::MemIntrinsic& call) {
-  constexpr unsigned bytes = 32;
-  llvm::IRBuilder<> builder(&call);
-  llvm::Value* size = llvm::ConstantInt::get(call.getLength()->getType(), bytes);
-  llvm::Value* count = builder.CreateUDiv(call.getLength(), size);
-  llvm::Type* vector = llvm::FixedVectorType::get(builder.getInt8Ty(), bytes);
-  const auto at = [&](llvm::Value* start, llvm::Value* i) {
-    return builder.CreateGEP(vector, start, i);
-  };
-  auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call);
-
-  auto* if_any = llvm::SplitBlockAndInsertIfThen(builder.CreateIsNotNull(count), &call, false);
-  const auto [body, index] = llvm::SplitBlockAndInsertSimpleForLoop(count, if_any);
-  builder.SetInsertPoint(body);
-  llvm::Value* value =
-      copy != nullptr
-          ? builder.CreateAlignedLoad(vector, at(copy->getRawSource(), index), llvm::Align(1),
-                                      call.isVolatile())
-          : builder.CreateVectorSplat(bytes, llvm::cast<llvm::MemSetInst>(call).getValue());
-  builder.CreateAlignedStore(value, at(call.getRawDest(), index), llvm::Align(1),
-                             call.isVolatile());
-
-  builder.SetInsertPoint(&call);
-  call.setLength(builder.CreateURem(call.getLength(), size));
-  call.setDest(at(call.getRawDest(), count));
-  call.setDestAlignment(llvm::Align(1));
-  if (copy == nullptr) return;
-  copy->setSource(at(copy->getRawSource(), count));
-  copy->setSourceAlignment(llvm::Align(1));
-}
-
-void expand_to_loop(llvm::MemIntrinsic& call, const llvm::TargetTransformInfo& target) {
-  if (auto* copy = llvm::dyn_cast<llvm::MemCpyInst>(&call)) {
-    llvm::expandMemCpyAsLoop(copy, target);
-  } else if (auto* move = llvm::dyn_cast<llvm::MemMoveInst>(&call)) {
-    llvm::expandMemMoveAsLoop(move, target);
-  } else {
-    llvm::expandMemSetAsLoop(llvm::cast<llvm::MemSetInst>(&call));
-  }
-}
-
-/// A kernel has no C library, so a copy that the code generator might not inline is expanded.
-void expand_memory_calls(llvm::Function& function, const llvm::TargetMachine& machine) {
-  constexpr std::uint64_t always_inlined = 32;
-  std::vector<llvm::MemIntrinsic*> calls;
-  for (llvm::Instruction& instruction : llvm::instructions(function)) {
-    auto* call = llvm::dyn_cast<llvm::MemIntrinsic>(&instruction);
-    if (call == nullptr || call->getIntrinsicID() == llvm::Intrinsic::memcpy_inline) continue;
-    const auto* length = llvm::dyn_cast<llvm::ConstantInt>(call->getLength());
-    if (length == nullptr || length->getZExtValue() > always_inlined) calls.push_back(call);
-  }
-  for (llvm::MemIntrinsic* call : calls) {
-    if (!is_short(*call) && !llvm::isa<llvm::MemMoveInst>(call)) peel_vectors(*call);
-    // What is left of a constant length is now short.
-    if (is_short(*call)) {
-      expand_to_moves(*call);
-    } else {
-      expand_to_loop(*call, machine.getTargetTransformInfo(function));
-    }
-    call->eraseFromParent();
-  }
 }
 
 /// What the code generator reports.
